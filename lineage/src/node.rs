@@ -1,0 +1,229 @@
+//! One node an operator, and the dependencies between them.
+
+use std::ops::Range;
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::{fmt, mem};
+
+use crate::{DatasetId, Partitioning, ShuffleId, even_share};
+
+/// What computing a partition again would give. Later levels promise less.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Determinism {
+    /// The same records in the same order.
+    Determinate,
+    /// The same records, in any order.
+    Unordered,
+    /// Perhaps other records.
+    Indeterminate,
+}
+
+/// Which partitions of a narrow parent a partition reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mapping {
+    /// The one with the same index.
+    OneToOne,
+    /// In a union: the parent's partitions start at this index.
+    Offset(usize),
+    /// An even share of them.
+    Coalesce,
+    /// In a product: the index divided by the right side's partition count, which is given.
+    Row(usize),
+    /// In a product: the index modulo the parent's partition count.
+    Column,
+}
+
+/// An edge to a parent.
+#[derive(Clone, Debug)]
+pub enum Dependency {
+    /// Computed within the same task.
+    Narrow(Arc<Node>, Mapping),
+    /// Written by a stage of its own, which ends in the parent.
+    Shuffle(Arc<Node>, ShuffleId),
+}
+
+impl Dependency {
+    /// The node at the far end.
+    pub fn parent(&self) -> &Arc<Node> {
+        let (Self::Narrow(parent, _) | Self::Shuffle(parent, _)) = self;
+        parent
+    }
+
+    fn into_parent(self) -> Arc<Node> {
+        let (Self::Narrow(parent, _) | Self::Shuffle(parent, _)) = self;
+        parent
+    }
+}
+
+/// What an operator says about its node.
+#[derive(Debug)]
+pub struct NodeSpec {
+    /// The operator's name, such as `map`.
+    pub operator: &'static str,
+    /// Where the user applied it.
+    pub location: &'static Location<'static>,
+    /// How many partitions it has.
+    pub partitions: usize,
+    /// Where its keys are, if that is known.
+    pub partitioning: Option<Partitioning>,
+    /// Its inputs, in the operator's order.
+    pub dependencies: Vec<Dependency>,
+    /// Its own level. [`Node::new`] lowers it to what the inputs allow.
+    pub determinism: Determinism,
+}
+
+/// A dataset without its types.
+pub struct Node {
+    id: DatasetId,
+    spec: NodeSpec,
+    narrow_depth: usize,
+    name: Mutex<Option<Arc<str>>>,
+    cached: AtomicBool,
+    preferred_hosts: OnceLock<Vec<Vec<Arc<str>>>>,
+}
+
+impl Node {
+    /// Makes a node, which is no more determinate than its inputs.
+    pub fn new(id: DatasetId, mut spec: NodeSpec) -> Arc<Self> {
+        let mut narrow_depth = 1;
+        for dependency in &spec.dependencies {
+            spec.determinism = spec.determinism.max(dependency.parent().determinism());
+            match dependency {
+                Dependency::Narrow(parent, _) => {
+                    narrow_depth = narrow_depth.max(parent.narrow_depth + 1)
+                }
+                Dependency::Shuffle(..) => {
+                    spec.determinism = spec.determinism.max(Determinism::Unordered)
+                }
+            }
+        }
+        let (name, cached, preferred_hosts) = Default::default();
+        Arc::new(Self { id, spec, narrow_depth, name, cached, preferred_hosts })
+    }
+
+    /// Its id, which is higher than those of its ancestors.
+    pub fn id(&self) -> DatasetId {
+        self.id
+    }
+
+    /// The operator's name.
+    pub fn operator(&self) -> &'static str {
+        self.spec.operator
+    }
+
+    /// Where the user applied the operator.
+    pub fn location(&self) -> &'static Location<'static> {
+        self.spec.location
+    }
+
+    /// How many partitions it has.
+    pub fn partitions(&self) -> usize {
+        self.spec.partitions
+    }
+
+    /// Where its keys are, if that is known.
+    pub fn partitioning(&self) -> Option<Partitioning> {
+        self.spec.partitioning
+    }
+
+    /// Its inputs.
+    pub fn dependencies(&self) -> &[Dependency] {
+        &self.spec.dependencies
+    }
+
+    /// What computing it again would give.
+    pub fn determinism(&self) -> Determinism {
+        self.spec.determinism
+    }
+
+    /// The longest chain of operators that one task runs to compute it.
+    pub fn narrow_depth(&self) -> usize {
+        self.narrow_depth
+    }
+
+    /// The name that the user gave it.
+    pub fn name(&self) -> Option<Arc<str>> {
+        self.name.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Names it.
+    pub fn set_name(&self, name: Arc<str>) {
+        *self.name.lock().unwrap_or_else(PoisonError::into_inner) = Some(name);
+    }
+
+    /// Whether its partitions are kept once they are computed.
+    pub fn is_cached(&self) -> bool {
+        self.cached.load(Ordering::Acquire)
+    }
+
+    /// Switches keeping on or off.
+    pub fn set_cached(&self, cached: bool) {
+        self.cached.store(cached, Ordering::Release);
+    }
+
+    /// For each partition, the hosts that it is best computed on, if the user named any.
+    pub fn preferred_hosts(&self) -> Option<&[Vec<Arc<str>>]> {
+        self.preferred_hosts.get().map(Vec::as_slice)
+    }
+
+    /// Names the hosts for each partition. The first call stands.
+    pub fn set_preferred_hosts(&self, hosts: Vec<Vec<Arc<str>>>) {
+        self.preferred_hosts.get_or_init(|| hosts);
+    }
+
+    /// The narrow parents, each with those of its partitions that `partition` reads.
+    pub fn narrow_inputs(
+        &self,
+        partition: usize,
+    ) -> impl Iterator<Item = (&Arc<Node>, Range<usize>)> {
+        self.dependencies().iter().filter_map(move |dependency| {
+            let Dependency::Narrow(parent, mapping) = dependency else {
+                return None;
+            };
+            let index = match *mapping {
+                Mapping::OneToOne => partition,
+                Mapping::Offset(start) => {
+                    partition.checked_sub(start).filter(|&index| index < parent.partitions())?
+                }
+                Mapping::Row(columns) => partition / columns,
+                Mapping::Column => partition % parent.partitions(),
+                Mapping::Coalesce => {
+                    let share =
+                        even_share(parent.partitions() as u64, self.partitions(), partition);
+                    return Some((parent, share.start as usize..share.end as usize));
+                }
+            };
+            Some((parent, index..index + 1))
+        })
+    }
+}
+
+impl Drop for Node {
+    // The derived drop would recurse once for each ancestor.
+    fn drop(&mut self) {
+        let mut edges = mem::take(&mut self.spec.dependencies);
+        while let Some(edge) = edges.pop() {
+            if let Some(mut orphan) = Arc::into_inner(edge.into_parent()) {
+                edges.append(&mut orphan.spec.dependencies);
+            }
+        }
+    }
+}
+
+/// Shows the operator, its name and its source line, as plans and errors do.
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.operator())?;
+        if let Some(name) = self.name() {
+            write!(f, " {name:?}")?;
+        }
+        write!(f, " at {}:{}", self.location().file(), self.location().line())
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "#{} {self}", self.id)
+    }
+}
