@@ -1,0 +1,245 @@
+//! The seam to whatever runs tasks: commands go down and reports come up, all as ids.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tindra_lineage::{CodeId, DatasetId, JobId, RunId, ShuffleId, StageId, TaskId, WorkerId};
+use tindra_waiter::Failure;
+
+/// Runs tasks.
+pub trait Backend: Send + Sync {
+    /// Takes a command. Called on the scheduler's thread, so it must not block or run user code.
+    fn send(&self, command: Command);
+}
+
+/// What the schedulers ask of a backend. One that names something gone is ignored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// Run these tasks in turn, then report [`RunNews::Ended`].
+    Launch(Arc<Launch>),
+    /// Change what a run may do.
+    Signal(WorkerId, RunId, Signal),
+    /// Answer [`RunNews::CommitRequested`].
+    AnswerCommit(WorkerId, RunId, bool),
+    /// Delete what these attempts wrote.
+    DiscardOutputs(ShuffleId, Vec<TaskId>),
+    /// Delete stored data.
+    Release(Stored),
+}
+
+/// What a run is told while it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Signal {
+    /// Park at the next check, or hand back the tasks not yet begun.
+    Pause,
+    /// Go on.
+    Resume,
+    /// Stop as soon as possible.
+    Kill,
+}
+
+/// Data that outlives a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Stored {
+    /// A shuffle's output.
+    Shuffle(ShuffleId),
+    /// A dataset's cached partitions.
+    Cache(DatasetId),
+}
+
+/// A run: a batch of tasks for one slot.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// Its id.
+    pub run: RunId,
+    /// Where it runs.
+    pub worker: WorkerId,
+    /// What its tasks share.
+    pub attempt: Arc<StageAttempt>,
+    /// The tasks, at least one. Their ids are consecutive.
+    pub tasks: Vec<Assignment>,
+}
+
+/// One attempt at a stage.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StageAttempt {
+    /// The stage.
+    pub stage: StageId,
+    /// Counts from 0.
+    pub number: u32,
+    /// The oldest job that has the stage, whose priority and memory the attempt uses.
+    pub job: JobId,
+    /// That job's pool.
+    pub pool: Arc<str>,
+    /// What the tasks run.
+    pub code: CodeId,
+    /// The shuffle that they write, if any.
+    pub writes: Option<ShuffleId>,
+    /// The shuffles that they may read.
+    pub inputs: Inputs,
+}
+
+/// The map outputs of each shuffle that a stage reads, by shuffle id, fixed when its attempt began.
+pub type Inputs = Arc<[Arc<MapOutputs>]>;
+
+/// One task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    /// Its id.
+    pub task: TaskId,
+    /// Its place in the stage: the partition's position in a job's request, or else the partition.
+    pub index: u32,
+    /// The partition to compute.
+    pub partition: u32,
+    /// Counts from 0 within the stage attempt.
+    pub attempt: u32,
+}
+
+/// Which attempt's output stands for each map partition of a shuffle.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MapOutputs {
+    /// The shuffle.
+    pub shuffle: ShuffleId,
+    /// Rises with every change, so that readers can keep an index for each.
+    pub version: u64,
+    /// Rises when the shuffle is written again with perhaps other records. A block cached from one
+    /// generation must not be served to a task that was given another.
+    pub generation: u64,
+    /// By map partition. There are gaps only where a cache should make reading needless.
+    pub outputs: Vec<Option<MapOutput>>,
+}
+
+/// One map task's output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MapOutput {
+    /// The attempt that wrote it.
+    pub task: TaskId,
+    /// Where it is.
+    pub worker: WorkerId,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// A worker, as it introduces itself.
+#[derive(Clone, Debug)]
+pub struct WorkerSpec {
+    /// Its id.
+    pub id: WorkerId,
+    /// Its machine.
+    pub host: Arc<str>,
+    /// How many runs it has going at once.
+    pub slots: usize,
+    /// How many more it can keep parked.
+    pub spare_threads: usize,
+    /// How long a run should last for the round trip to the scheduler not to matter.
+    pub batch_time: Duration,
+}
+
+/// Why a worker went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkerLoss {
+    /// Its process died, perhaps because of a task. Its cache is gone; its shuffle output is not.
+    Crashed,
+    /// Its node left or fell silent, with all that it held. May follow `Crashed`.
+    Removed,
+}
+
+/// What a backend tells the schedulers. Late and repeated reports are harmless, but one run's
+/// [`RunNews::Blocked`] and [`RunNews::Unblocked`] must keep their order.
+#[derive(Clone, Debug)]
+pub enum Report {
+    /// A worker can take tasks.
+    WorkerAdded(WorkerSpec),
+    /// A worker is gone for good, and with it its runs. The text says why.
+    WorkerLost(WorkerId, WorkerLoss, String),
+    /// News of one run.
+    Run(RunId, RunNews),
+    /// The backend cannot go on. Every job fails, and the engine stops.
+    Broken(Failure),
+}
+
+/// What a run reports.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum RunNews {
+    /// It has ended, with a report for each of its first tasks, at least one. The rest were not begun.
+    Ended(Vec<TaskReport>),
+    /// It waits for a block that another run is computing, so it can spare its slot.
+    Blocked,
+    /// It has that block.
+    Unblocked,
+    /// Its task asks for the right to commit, once, and waits for [`Command::AnswerCommit`].
+    CommitRequested(TaskId),
+}
+
+/// How one task went.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TaskReport {
+    /// How it ended.
+    pub outcome: TaskOutcome,
+    /// Nanoseconds from the end of the run's previous task, or the run's start, to its end.
+    pub nanos: u64,
+    /// What it moved.
+    pub metrics: TaskMetrics,
+    /// The partitions that it put in its worker's cache.
+    pub cached: Vec<CachedBlock>,
+}
+
+/// How a task ended.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum TaskOutcome {
+    /// Its result or shuffle output is in place.
+    #[default]
+    Succeeded,
+    /// Counts against its attempts.
+    Failed(Box<Failure>),
+    /// It could not read a shuffle.
+    FetchFailed(Box<FetchFailure>),
+    /// It was stopped, or its worker went for a reason outside the job. Does not count.
+    Killed,
+    /// It was refused the right to commit. Does not count.
+    CommitDenied,
+}
+
+/// A shuffle that could not be read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FetchFailure {
+    /// The shuffle.
+    pub shuffle: ShuffleId,
+    /// Every output found missing or damaged, by map partition. Empty if the inputs had gaps.
+    pub lost: Vec<(u32, TaskId)>,
+    /// What was wrong.
+    pub reason: String,
+}
+
+/// What a task moved.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct TaskMetrics {
+    /// Records from sources, caches and shuffles.
+    pub records_read: u64,
+    /// Bytes from files.
+    pub input_bytes: u64,
+    /// Bytes from shuffles.
+    pub shuffle_bytes_read: u64,
+    /// Records written to a shuffle.
+    pub shuffle_records_written: u64,
+    /// Bytes written to a shuffle.
+    pub shuffle_bytes_written: u64,
+    /// Bytes written to scratch files.
+    pub spilled_bytes: u64,
+    /// Nanoseconds parked, having lent its slot or waiting for a block.
+    pub parked_nanos: u64,
+}
+
+/// A cached partition.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CachedBlock {
+    /// The dataset.
+    pub dataset: DatasetId,
+    /// The partition.
+    pub partition: u32,
+    /// Its size.
+    pub bytes: u64,
+    /// Whether it is in a scratch file.
+    pub on_disk: bool,
+}

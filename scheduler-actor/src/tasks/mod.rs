@@ -1,0 +1,306 @@
+//! The task scheduler's state machine: task sets in, runs out.
+//!
+//! Tasks go to workers in *runs*, batches sized so that the round trip costs little. A free slot
+//! goes to the job with the best claim, and when none is free, a run with a worse claim lends its own.
+
+mod alarms;
+mod exclusion;
+mod fair;
+mod keeping;
+mod lending;
+mod locality;
+mod membership;
+mod offers;
+mod pools;
+mod runs;
+mod set;
+mod speculation;
+mod workers;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use tindra_lineage::{JobId, RunId, StageId, WorkerId};
+use tindra_waiter::Failure;
+
+use self::alarms::Alarms;
+use self::exclusion::Bans;
+use self::keeping::KeptSlot;
+pub use self::locality::Preference;
+use self::pools::Pools;
+use self::runs::Run;
+use self::set::TaskSet;
+use self::workers::Workers;
+use crate::backend::{
+    self, Assignment, Launch, RunNews, StageAttempt, TaskReport, WorkerLoss, WorkerSpec,
+};
+use crate::{Map, Notice, Pool, Settings, Time};
+
+/// The tasks of one stage attempt.
+#[derive(Debug)]
+pub struct TaskSetSpec {
+    /// What they share.
+    pub attempt: Arc<StageAttempt>,
+    /// The pool of the attempt's job.
+    pub pool: Arc<Pool>,
+    /// Failures of one task that abort the stage.
+    pub max_attempts: u32,
+    /// Each task's index and partition, by rising index. Never empty.
+    pub tasks: Vec<(u32, u32)>,
+    /// Where each task would like to run. Empty if none minds.
+    pub preferences: Vec<Preference>,
+}
+
+/// What the DAG scheduler asks of the task scheduler.
+#[derive(Debug)]
+pub enum Order {
+    /// Run these tasks.
+    Submit(TaskSetSpec),
+    /// An earlier attempt has finished these indexes of the stage.
+    MarkDone(StageId, Vec<u32>),
+    /// Stop every attempt at the stage.
+    CancelStage(StageId),
+    /// The job will have no more stages.
+    ForgetJob(JobId),
+}
+
+/// What the task scheduler tells the DAG scheduler.
+#[derive(Debug)]
+pub enum News {
+    /// A run ended. Each run is reported once.
+    TasksEnded(Arc<EndedRun>),
+    /// Every task of the attempt has succeeded.
+    StageCompleted(Arc<StageAttempt>),
+    /// A task of the attempt cannot succeed.
+    StageAborted(Arc<StageAttempt>, Failure),
+    /// A live task asks for the right to commit.
+    CommitRequested(Arc<Launch>, Assignment),
+    /// A worker joined, on this host.
+    WorkerAdded(WorkerId, Arc<str>),
+    /// A worker went. No report of its runs follows.
+    WorkerLost(WorkerId, WorkerLoss),
+}
+
+/// A run that has ended.
+#[derive(Debug)]
+pub struct EndedRun {
+    /// What it was given.
+    pub launch: Arc<Launch>,
+    /// When.
+    pub launched_at: Time,
+    /// A report for each of its first tasks, at least one.
+    pub reports: Vec<TaskReport>,
+}
+
+impl EndedRun {
+    /// The tasks that it began, each with its report.
+    pub fn tasks(&self) -> impl Iterator<Item = (&Assignment, &TaskReport)> {
+        self.launch.tasks.iter().zip(&self.reports)
+    }
+}
+
+/// What the task scheduler hears.
+#[derive(Debug)]
+pub enum Event {
+    /// From the DAG scheduler.
+    Ordered(Order),
+    /// A worker joined.
+    WorkerAdded(WorkerSpec),
+    /// A worker went, for the reason given.
+    WorkerLost(WorkerId, WorkerLoss, String),
+    /// From a run.
+    Run(RunId, RunNews),
+    /// The time from [`TaskScheduler::next_wake`] has come.
+    Woke,
+}
+
+/// What the task scheduler asks for.
+#[derive(Debug)]
+pub enum Command {
+    /// Of the backend.
+    Backend(backend::Command),
+    /// Tell the DAG scheduler.
+    Dag(News),
+    /// Tell whoever watches.
+    Notify(Notice),
+}
+
+/// A stage and the number of one of its attempts.
+type SetId = (StageId, u32);
+
+fn set_id(attempt: &StageAttempt) -> SetId {
+    (attempt.stage, attempt.number)
+}
+
+/// Decides which task runs where and when, and whether a failed one is tried again.
+#[derive(Debug)]
+pub struct TaskScheduler {
+    settings: Settings,
+    now: Time,
+    sets: BTreeMap<SetId, TaskSet>,
+    pools: Pools,
+    runs: Map<RunId, Run>,
+    /// The runs that hold a slot.
+    active: BTreeSet<RunId>,
+    /// Oldest first.
+    kept: Vec<KeptSlot>,
+    workers: Workers,
+    bans: Bans,
+    alarms: Alarms,
+    /// When to give up on the task sets, while they have no worker at all.
+    workers_due: Option<Time>,
+    last_rebalance: Time,
+    /// The run at which the next rebalancing begins.
+    rebalance_from: RunId,
+    next_run: u64,
+    next_task: u64,
+    out: Vec<Command>,
+}
+
+impl TaskScheduler {
+    /// Makes a scheduler with no workers.
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            now: Time::default(),
+            sets: BTreeMap::new(),
+            pools: Pools::default(),
+            runs: Map::default(),
+            active: BTreeSet::new(),
+            kept: Vec::new(),
+            workers: Workers::default(),
+            bans: Bans::default(),
+            alarms: Alarms::default(),
+            workers_due: None,
+            last_rebalance: Time::default(),
+            rebalance_from: RunId(0),
+            next_run: 0,
+            next_task: 0,
+            out: Vec::new(),
+        }
+    }
+
+    /// Takes one event, and returns what to do about it, in order.
+    pub fn handle(&mut self, now: Time, event: Event) -> impl Iterator<Item = Command> {
+        self.now = now;
+        // Timers are checked on every event, because a busy mailbox delays them.
+        self.ring_alarms();
+        let new_claim = matches!(event, Event::Ordered(Order::Submit(_)));
+        let ends_keeping = new_claim
+            || matches!(event, Event::Ordered(Order::ForgetJob(_)) | Event::WorkerLost(..));
+        if ends_keeping || self.kept_until().is_some_and(|due| due <= now) {
+            self.free_kept_slots();
+        }
+        match event {
+            Event::Ordered(Order::Submit(spec)) => self.on_submitted(spec),
+            Event::Ordered(Order::MarkDone(stage, indexes)) => self.on_marked_done(stage, &indexes),
+            Event::Ordered(Order::CancelStage(stage)) => self.cancel_stage(stage),
+            Event::Ordered(Order::ForgetJob(job)) => self.pools.forget_job(job),
+            Event::WorkerAdded(spec) => self.on_worker_added(spec),
+            Event::WorkerLost(worker, loss, reason) => self.on_worker_lost(worker, loss, &reason),
+            Event::Run(run, RunNews::Ended(reports)) => {
+                let held = self.active.get(&run).map(|run| Arc::clone(&self.runs[run].launch));
+                self.on_run_ended(run, reports);
+                held.into_iter().for_each(|held| self.keep_slot(held.attempt.job, held.worker));
+            }
+            Event::Run(run, RunNews::Blocked) => self.on_run_blocked(run),
+            Event::Run(run, RunNews::Unblocked) => self.on_run_unblocked(run),
+            Event::Run(run, RunNews::CommitRequested(task)) => self.on_commit_requested(run, task),
+            Event::Woke => {}
+        }
+        self.await_workers();
+        self.fill_free_slots();
+        if self.next_rebalance().is_some_and(|due| new_claim || due <= now) {
+            self.rebalance();
+            self.fill_free_slots();
+        }
+        self.out.drain(..)
+    }
+
+    /// When it next needs [`Event::Woke`]. Never, while it has nothing to do.
+    pub fn next_wake(&self) -> Option<Time> {
+        let ban = self.bans.next_ending().filter(|_| self.pools.is_wanted());
+        let alarm = self.alarms.next().map(|(due, _)| due);
+        [self.next_rebalance(), alarm, ban, self.workers_due, self.kept_until()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Whether it holds no record of any job, task set or run.
+    pub fn is_empty(&self) -> bool {
+        self.sets.is_empty()
+            && self.runs.is_empty()
+            && self.active.is_empty()
+            && self.kept.is_empty()
+            && self.pools.is_empty()
+            && self.alarms.next().is_none()
+    }
+
+    fn ring_alarms(&mut self) {
+        while let Some((_, id)) = self.alarms.next().filter(|(due, _)| *due <= self.now) {
+            self.copy_stragglers(id);
+            if self.review_set(id) {
+                self.workers.offer_again();
+            }
+        }
+        while self.bans.next_ending().is_some_and(|due| due <= self.now) {
+            self.bans.end_next();
+            self.workers.offer_again();
+        }
+    }
+
+    fn on_submitted(&mut self, spec: TaskSetSpec) {
+        let id = set_id(&spec.attempt);
+        self.pools.add_set(spec.attempt.job, &spec.pool, id);
+        self.sets.insert(id, TaskSet::new(spec, self.settings.locality_wait, &self.workers));
+        self.review_set(id);
+    }
+
+    fn on_marked_done(&mut self, stage: StageId, indexes: &[u32]) {
+        if let Some((&id, set)) = self.sets.range_mut((stage, 0)..=(stage, u32::MAX)).next_back() {
+            indexes.iter().for_each(|index| set.mark_done(*index));
+            self.review_set(id);
+        }
+    }
+
+    fn cancel_stage(&mut self, stage: StageId) {
+        let ids: Vec<_> =
+            self.sets.range((stage, 0)..=(stage, u32::MAX)).map(|(id, _)| *id).collect();
+        for id in ids {
+            let set = self.set_mut(id);
+            set.close();
+            for run in set.runs.clone() {
+                self.kill(run);
+            }
+            self.review_set(id);
+        }
+    }
+
+    /// Acts on a set that may have finished, or gained or lost work. Says whether it wants a slot.
+    fn review_set(&mut self, id: SetId) -> bool {
+        let set = self.sets.get_mut(&id).expect("a task set is kept until its last run has ended");
+        if set.is_open() && set.is_complete() {
+            self.out.push(Command::Dag(News::StageCompleted(Arc::clone(&set.attempt))));
+            self.blame_workers(id);
+            // Whatever still runs for this stage is a duplicate.
+            self.cancel_stage(id.0);
+            return false;
+        }
+        self.alarms.follow(self.now, id, set);
+        let (job, wants_slot) = (set.attempt.job, set.wants_slot());
+        // Only the first few claimants are asked, so one that leaves makes way for another.
+        if self.pools.set_pending(job, id, wants_slot) {
+            self.workers.offer_again();
+        }
+        if !set.is_open() && set.runs.is_empty() {
+            self.sets.remove(&id);
+            self.pools.remove_set(job, id);
+        }
+        wants_slot
+    }
+
+    fn set_mut(&mut self, id: SetId) -> &mut TaskSet {
+        self.sets.get_mut(&id).expect("a task set is kept until its last run has ended")
+    }
+}
