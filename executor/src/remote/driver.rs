@@ -1,0 +1,338 @@
+//! The scheduler's backend for a cluster.
+
+use std::collections::HashMap;
+use std::mem;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use dashmap::DashMap;
+use parking_lot::Mutex;
+use tindra_lineage::{CodeId, DatasetId, JobId, RunId, ShuffleId, TaskId, WorkerId};
+use tindra_scheduler_actor::Inbox;
+use tindra_scheduler_actor::backend::{
+    Assignment, Backend, Command, Launch, Report, RunNews, StageAttempt, Stored, TaskOutcome,
+    WorkerSpec,
+};
+use tindra_waiter::{Failure, FailureKind};
+
+use super::directory::{Directory, blocks};
+use super::wire::{self, Attachment, AttemptId, ToDriver, ToWorker, Welcome};
+use super::{Endpoint, EndpointId};
+use crate::transport::{Cluster, ClusterEvent};
+use crate::{Executor, ReportSink, Worker, catch_panic};
+
+/// A round trip through a cluster takes a few milliseconds.
+pub(super) const BATCH_TIME: Duration = Duration::from_millis(50);
+
+/// Sends the scheduler's commands to workers, and their reports back.
+pub struct Driver {
+    executor: Arc<Executor>,
+    inbox: Inbox,
+    /// Takes the news of runs, once their attachments are delivered.
+    sink: Arc<dyn ReportSink>,
+    cluster: OnceLock<(Arc<dyn Cluster>, Welcome)>,
+    endpoints: DashMap<EndpointId, Weak<dyn Endpoint>>,
+    /// For each piece of code, the plan call that builds it.
+    plans: DashMap<CodeId, EndpointId>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Workers that joined before the cluster was connected.
+    early: Vec<(WorkerId, Arc<str>, usize)>,
+    workers: HashMap<WorkerId, Told>,
+    runs: HashMap<RunId, Arc<Launch>>,
+    directory: Directory,
+    switches: HashMap<DatasetId, bool>,
+}
+
+/// The attempts that a worker knows.
+type Told = HashMap<AttemptId, (Weak<StageAttempt>, JobId)>;
+
+impl Driver {
+    /// Makes a driver that has no cluster yet.
+    pub fn new(executor: Arc<Executor>, inbox: Inbox, sink: Arc<dyn ReportSink>) -> Arc<Self> {
+        let (cluster, endpoints, plans, state) = Default::default();
+        Arc::new(Self { executor, inbox, sink, cluster, endpoints, plans, state })
+    }
+
+    /// The listener to connect a cluster with.
+    pub fn listener(self: &Arc<Self>) -> impl Fn(ClusterEvent) + Send + Sync + use<> {
+        let this = Arc::downgrade(self);
+        move |event| {
+            this.upgrade().into_iter().zip([event]).for_each(|(this, event)| this.on_event(event))
+        }
+    }
+
+    /// The slots of the workers that joined while the cluster was being connected.
+    pub fn early_slots(&self) -> usize {
+        self.state.lock().early.iter().map(|(_, _, slots)| slots).sum()
+    }
+
+    /// Starts using a cluster. Each worker's own slot count goes into its `welcome`.
+    pub fn attach(&self, cluster: Arc<dyn Cluster>, welcome: Welcome) {
+        let mut state = self.state.lock();
+        self.cluster.get_or_init(|| (cluster, welcome));
+        for (worker, host, slots) in mem::take(&mut state.early) {
+            self.on_joined(&mut state, worker, host, slots);
+        }
+    }
+
+    /// Ends the workers.
+    pub fn shut_down(&self) {
+        self.cluster.get().inspect(|(cluster, _)| cluster.shut_down());
+    }
+
+    /// Lets workers reach `endpoint`.
+    pub fn add_endpoint(&self, id: EndpointId, endpoint: Weak<dyn Endpoint>) {
+        self.endpoints.insert(id, endpoint);
+    }
+
+    /// Undoes [`add_endpoint`](Self::add_endpoint), and has workers drop what they got from it.
+    pub fn remove_endpoint(&self, id: EndpointId) {
+        self.endpoints.remove(&id);
+        self.broadcast(&self.state.lock(), &ToWorker::Forget(id));
+    }
+
+    /// Says which plan call builds `code`, or that none does any more.
+    pub fn set_plan(&self, code: CodeId, call: Option<EndpointId>) {
+        match call {
+            Some(call) => drop(self.plans.insert(code, call)),
+            None => drop(self.plans.remove(&code)),
+        }
+    }
+
+    /// Switches a cache on or off on every worker; or, with `None`, forgets a dataset that is gone.
+    pub fn switch_cache(&self, dataset: DatasetId, on: Option<bool>) {
+        let mut state = self.state.lock();
+        match on {
+            Some(on) => {
+                state.switches.insert(dataset, on);
+                self.broadcast(&state, &ToWorker::Switch(dataset, on));
+            }
+            None if state.switches.remove(&dataset).is_some() => {
+                self.broadcast(&state, &ToWorker::Forget(EndpointId(dataset.0)))
+            }
+            None => {}
+        }
+    }
+
+    /// How many records a map task wrote to each bucket that has any.
+    pub fn output_records(&self, shuffle: ShuffleId, task: TaskId) -> Vec<(u32, u64)> {
+        self.state.lock().directory.records(shuffle, task)
+    }
+
+    /// Deletes a map partition's output without telling the scheduler, as a fault would.
+    pub fn lose_output(&self, shuffle: ShuffleId, partition: u32) {
+        let tasks = self.state.lock().directory.writers_of(shuffle, partition);
+        self.send(Command::DiscardOutputs(shuffle, tasks));
+    }
+
+    fn on_event(self: &Arc<Self>, event: ClusterEvent) {
+        match event {
+            ClusterEvent::Joined { worker, host, slots } => {
+                self.on_joined(&mut self.state.lock(), worker, host, slots)
+            }
+            ClusterEvent::Lost(worker, loss, reason) => {
+                let mut state = self.state.lock();
+                state.early.retain(|(early, ..)| *early != worker);
+                state.workers.remove(&worker);
+                state.runs.retain(|_, launch| launch.worker != worker);
+                self.inbox.report(Report::WorkerLost(worker, loss, reason));
+            }
+            ClusterEvent::Broken(reason) => self.on_broken(&reason),
+            ClusterEvent::Message(worker, message) => match postcard::from_bytes(&message) {
+                Ok(ToDriver::News(run, news, attachments)) => self.on_news(run, news, attachments),
+                Ok(ToDriver::Request(number, endpoint, key)) => {
+                    self.on_request(worker, number, endpoint, key)
+                }
+                Err(error) => self.on_broken(&format!(
+                    "worker {worker} sent a message that cannot be read: {error}"
+                )),
+            },
+        }
+    }
+
+    fn on_broken(&self, reason: &str) {
+        self.inbox.report(Report::Broken(Failure::new(
+            FailureKind::Cluster,
+            format!("the cluster is gone: {reason}"),
+        )));
+    }
+
+    fn on_joined(&self, state: &mut State, id: WorkerId, host: Arc<str>, slots: usize) {
+        let Some((_, welcome)) = self.cluster.get() else {
+            return state.early.push((id, host, slots));
+        };
+        self.tell(id, &ToWorker::Welcome(Welcome { slots, ..welcome.clone() }));
+        state
+            .switches
+            .iter()
+            .for_each(|(dataset, on)| self.tell(id, &ToWorker::Switch(*dataset, *on)));
+        state.workers.insert(id, Told::new());
+        let spare_threads = Worker::spare_threads(slots);
+        self.inbox.report(Report::WorkerAdded(WorkerSpec {
+            id,
+            host,
+            slots,
+            spare_threads,
+            batch_time: BATCH_TIME,
+        }));
+    }
+
+    fn on_news(&self, run: RunId, mut news: RunNews, attachments: Vec<(TaskId, Attachment)>) {
+        let Some(launch) = self.state.lock().runs.get(&run).cloned() else {
+            return;
+        };
+        if let RunNews::Ended(reports) = &mut news {
+            self.state.lock().runs.remove(&run);
+            for (task, attachment) in attachments {
+                let position = (task.0 - launch.tasks[0].task.0) as usize;
+                let delivered = catch_panic(FailureKind::Codec, || {
+                    self.deliver(&launch, launch.tasks[position], attachment)
+                });
+                if let Err(failure) = delivered.flatten() {
+                    reports[position].outcome = TaskOutcome::Failed(failure);
+                }
+            }
+            self.sink.review(&launch, &mut news);
+        }
+        self.sink.report(&launch, news, Vec::new());
+    }
+
+    fn deliver(
+        &self,
+        launch: &Launch,
+        assignment: Assignment,
+        attachment: Attachment,
+    ) -> Result<(), Box<Failure>> {
+        let task = assignment.task;
+        match attachment {
+            Attachment::Result(bytes) => {
+                let results =
+                    self.executor.job(launch.attempt.job).and_then(|job| job.results.clone());
+                results.map_or(Ok(()), |results| results.receive(assignment, bytes))
+            }
+            Attachment::Update(id, bytes) => {
+                self.endpoint(id).map_or(Ok(()), |endpoint| endpoint.receive(task, bytes))
+            }
+            Attachment::Output(parts, records) => {
+                let mut state = self.state.lock();
+                // The shuffle may have been released while a killed task finished.
+                match launch.attempt.writes.filter(|shuffle| self.executor.has_code(shuffle.code()))
+                {
+                    Some(shuffle) => {
+                        state.directory.add(shuffle, (assignment.partition, task), parts, records)
+                    }
+                    None => {
+                        self.with_cluster(|cluster| cluster.release(blocks(task, &parts).collect()))
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn on_request(
+        self: &Arc<Self>,
+        worker: WorkerId,
+        number: u64,
+        id: EndpointId,
+        key: (u32, u32),
+    ) {
+        let this = Arc::clone(self);
+        self.executor.chores().spawn(move || {
+            let gone = || {
+                Box::new(Failure::new(
+                    FailureKind::Cluster,
+                    "a worker asked for a value that the driver has dropped",
+                ))
+            };
+            let reply =
+                catch_panic(FailureKind::Codec, || this.endpoint(id).ok_or_else(gone)?.serve(key));
+            this.tell(worker, &ToWorker::Reply(number, reply.flatten()));
+        });
+    }
+
+    fn endpoint(&self, id: EndpointId) -> Option<Arc<dyn Endpoint>> {
+        self.endpoints.get(&id)?.upgrade()
+    }
+
+    fn launch(&self, state: &mut State, launch: Arc<Launch>) {
+        let (worker, attempt) = (launch.worker, &launch.attempt);
+        // The scheduler has yet to hear that this worker is lost.
+        let Some(told) = state.workers.get_mut(&worker) else {
+            return;
+        };
+        let id = (attempt.stage, attempt.number);
+        if told.insert(id, (Arc::downgrade(attempt), attempt.job)).is_none() {
+            self.retire_attempts(worker, told);
+            let outputs: Vec<_> = attempt
+                .inputs
+                .iter()
+                .flat_map(|inputs| state.directory.news_for(worker, inputs))
+                .collect();
+            let shared = outputs.iter().flat_map(|(_, task, parts)| blocks(*task, parts)).collect();
+            self.with_cluster(|cluster| cluster.share(worker, shared));
+            let plan = self.plans.get(&attempt.code).map(|call| *call);
+            let limits = self.executor.job_limits(attempt.job);
+            self.tell(
+                worker,
+                &ToWorker::Attempt { attempt: Arc::clone(attempt), plan, limits, outputs },
+            );
+        }
+        self.tell(worker, &ToWorker::Launch(launch.run, id, launch.tasks.clone()));
+        state.runs.insert(launch.run, launch);
+    }
+
+    fn retire_attempts(&self, worker: WorkerId, told: &mut Told) {
+        let over = |_: &AttemptId, (attempt, _): &mut (Weak<StageAttempt>, JobId)| {
+            attempt.strong_count() == 0
+        };
+        let (attempts, jobs): (Vec<_>, Vec<_>) =
+            told.extract_if(over).map(|(id, (_, job))| (id, job)).unzip();
+        if !attempts.is_empty() {
+            let ended =
+                jobs.into_iter().filter(|job| told.values().all(|(_, live)| live != job)).collect();
+            self.tell(worker, &ToWorker::Retire(attempts, ended));
+        }
+    }
+
+    fn tell(&self, worker: WorkerId, message: &ToWorker) {
+        self.with_cluster(|cluster| cluster.send(worker, wire::encode(message)));
+    }
+
+    fn broadcast(&self, state: &State, message: &ToWorker) {
+        let message: Bytes = wire::encode(message);
+        self.with_cluster(|cluster| {
+            state.workers.keys().for_each(|worker| cluster.send(*worker, message.clone()))
+        });
+    }
+
+    fn with_cluster(&self, call: impl FnOnce(&dyn Cluster)) {
+        if let Some((cluster, _)) = self.cluster.get() {
+            call(&**cluster);
+        }
+    }
+}
+
+impl Backend for Driver {
+    fn send(&self, command: Command) {
+        let mut state = self.state.lock();
+        let doomed = match &command {
+            Command::Launch(launch) => return self.launch(&mut state, Arc::clone(launch)),
+            Command::Signal(worker, ..) | Command::AnswerCommit(worker, ..) => {
+                return self.tell(*worker, &ToWorker::Command(command));
+            }
+            Command::DiscardOutputs(shuffle, tasks) => {
+                state.directory.remove(*shuffle, Some(tasks))
+            }
+            Command::Release(Stored::Shuffle(shuffle)) => state.directory.remove(*shuffle, None),
+            Command::Release(Stored::Cache(_)) => Vec::new(),
+        };
+        self.with_cluster(|cluster| cluster.release(doomed));
+        self.broadcast(&state, &ToWorker::Command(command));
+    }
+}

@@ -1,0 +1,135 @@
+//! Scratch files, in a private folder that is made on first use and goes with the engine.
+//!
+//! The engine holds a lock on a file in its folder. A folder whose lock is free belongs to a
+//! process that was killed, and the next engine removes it. No other file is kept open.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+const PREFIX: &str = "tindra-scratch-";
+const LOCK: &str = "lock";
+
+pub(crate) struct Scratch {
+    root: PathBuf,
+    folder: Mutex<Folder>,
+    next_file: AtomicU64,
+    bytes: Arc<AtomicU64>,
+}
+
+enum Folder {
+    Unmade,
+    Made { dir: TempDir, _lock: File },
+    Removed,
+}
+
+impl Scratch {
+    pub(crate) fn new(root: PathBuf) -> Self {
+        Self {
+            root,
+            folder: Mutex::new(Folder::Unmade),
+            next_file: AtomicU64::new(0),
+            bytes: Arc::default(),
+        }
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    pub(crate) fn create(&self) -> io::Result<ScratchFile> {
+        let path = self.folder()?.join(self.next_file.fetch_add(1, Relaxed).to_string());
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.write(true).create_new(true).open(&path)?;
+        Ok(ScratchFile { path, len: 0, total: Arc::clone(&self.bytes) })
+    }
+
+    fn folder(&self) -> io::Result<PathBuf> {
+        let mut folder = self.folder.lock();
+        match &*folder {
+            Folder::Removed => return Err(io::Error::other("the engine has shut down")),
+            Folder::Made { dir, .. } if dir.path().join(LOCK).exists() => {
+                return Ok(dir.path().to_owned());
+            }
+            // A cleaner of temporary files may have taken it.
+            Folder::Made { .. } | Folder::Unmade => self.sweep(),
+        }
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let dir = builder.prefix(PREFIX).tempdir_in(&self.root)?;
+        // Locked before it has its name, so that no other engine's sweep finds it free.
+        let lock = tempfile::NamedTempFile::new_in(&dir)?;
+        lock.as_file().lock()?;
+        let path = dir.path().to_owned();
+        *folder = Folder::Made { _lock: lock.persist(path.join(LOCK))?, dir };
+        Ok(path)
+    }
+
+    /// Removes the folders of engines that were killed. Other users' are closed to us, and stay.
+    pub(crate) fn sweep(&self) {
+        for entry in fs::read_dir(&self.root).into_iter().flatten().flatten() {
+            let is_scratch = entry.file_name().to_string_lossy().starts_with(PREFIX)
+                && entry.file_type().is_ok_and(|kind| kind.is_dir());
+            let lock = entry.path().join(LOCK);
+            if is_scratch
+                && lock.is_file()
+                && File::open(lock).is_ok_and(|lock| lock.try_lock().is_ok())
+            {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+
+    pub(crate) fn remove(&self) {
+        *self.folder.lock() = Folder::Removed;
+    }
+}
+
+/// A file that is deleted on drop. It is opened anew for each use.
+pub(crate) struct ScratchFile {
+    path: PathBuf,
+    len: u64,
+    total: Arc<AtomicU64>,
+}
+
+impl ScratchFile {
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        File::options().append(true).open(&self.path)?.write_all(bytes)?;
+        self.total.fetch_add(bytes.len() as u64, Relaxed);
+        self.len += bytes.len() as u64;
+        Ok(())
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub(crate) fn read(&self, span: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut file = File::open(&self.path)?;
+        let mut bytes = vec![0; (span.end - span.start) as usize];
+        file.seek(SeekFrom::Start(span.start))?;
+        file.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+impl Drop for ScratchFile {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.len, Relaxed);
+        // It may have gone with its folder.
+        let _ = fs::remove_file(&self.path);
+    }
+}

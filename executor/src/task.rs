@@ -1,0 +1,296 @@
+//! A running task, as its operators see it.
+//!
+//! A task ends early by *latching*: a failure or a kill raises a flag, every source then ends, and
+//! whatever the operators made of the truncated input is thrown away. So user code cannot swallow
+//! a read failure, and cancelling needs no unwinding.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use tindra_lineage::{ShuffleId, TaskId};
+use tindra_scheduler_actor::backend::{
+    Assignment, CachedBlock, FetchFailure, Launch, MapOutputs, RunNews, StageAttempt, TaskMetrics,
+    TaskOutcome, TaskReport,
+};
+use tindra_waiter::{Cause, Failure, FailureKind, UserError};
+
+use crate::block::{BlockError, Cursor};
+use crate::remote::Attachment;
+use crate::signal::RunSignal;
+use crate::{Account, Executor, JobScope, Record, ReportSink, catch_panic, codec, heap_bytes};
+
+/// How often a task is begun again because of its own scratch files, before the disk is blamed.
+const SCRATCH_RETRIES: u32 = 4;
+/// How many times in a run values are tried through the codec.
+const CODEC_CHECKS: u32 = 8;
+
+/// A handle on the task that this thread is running. Cheap to clone.
+#[derive(Clone)]
+pub struct Task(Rc<Run>);
+
+/// One serves all the tasks of a run, in turn.
+struct Run {
+    signal: Arc<RunSignal>,
+    executor: Arc<Executor>,
+    launch: Arc<Launch>,
+    job: Arc<JobScope>,
+    sink: Arc<dyn ReportSink>,
+    assignment: Cell<Assignment>,
+    report: RefCell<TaskReport>,
+    on_success: RefCell<Vec<OnSuccess>>,
+    attachments: RefCell<Vec<(TaskId, Attachment)>>,
+    codec_checks: Cell<u32>,
+    /// The last task that asked to commit. The scheduler answers each task once.
+    committer: Cell<Option<TaskId>>,
+}
+
+type OnSuccess = Box<dyn FnOnce(&Task)>;
+
+impl Task {
+    pub(crate) fn new(
+        executor: Arc<Executor>,
+        launch: Arc<Launch>,
+        job: Arc<JobScope>,
+        signal: Arc<RunSignal>,
+        sink: Arc<dyn ReportSink>,
+    ) -> Self {
+        let (report, on_success, attachments, codec_checks, committer) = Default::default();
+        let assignment = Cell::new(launch.tasks[0]);
+        Self(Rc::new(Run {
+            signal,
+            executor,
+            launch,
+            job,
+            sink,
+            assignment,
+            report,
+            on_success,
+            attachments,
+            codec_checks,
+            committer,
+        }))
+    }
+
+    /// Runs `body` as one task of the run.
+    pub(crate) fn run(&self, assignment: Assignment, body: impl FnOnce()) -> TaskReport {
+        self.0.assignment.set(assignment);
+        let ran = catch_panic(FailureKind::TaskFailed, || {
+            if !self.0.signal.is_killed() {
+                body();
+            }
+            for step in self.0.on_success.take().into_iter().filter(|_| !self.is_stopped()) {
+                step(self);
+            }
+        });
+        if let Err(failure) = ran {
+            self.fail(failure);
+            drop(catch_panic(FailureKind::TaskFailed, || self.0.on_success.take().clear()));
+        }
+        let mut report = self.0.report.take();
+        if self.0.signal.is_killed() {
+            report.outcome = TaskOutcome::Killed;
+        }
+        report
+    }
+
+    /// Whether the task must end, because it has failed or been killed. Call it once a record.
+    ///
+    /// If the task has lent its slot, this waits until it has one again.
+    #[inline]
+    pub fn should_stop(&self) -> bool {
+        self.0.signal.is_raised() && self.park_or_stop()
+    }
+
+    #[cold]
+    fn park_or_stop(&self) -> bool {
+        let signal = &self.0.signal;
+        if signal.is_paused() {
+            self.park(|| !signal.is_paused());
+        }
+        signal.is_stopping()
+    }
+
+    /// Like [`should_stop`](Self::should_stop), but never waits.
+    pub fn is_stopped(&self) -> bool {
+        self.0.signal.is_stopping()
+    }
+
+    /// Ends `records` when the task must end.
+    pub fn checked<I: Iterator>(&self, records: I) -> impl Iterator<Item = I::Item> + use<I> {
+        let task = self.clone();
+        records.take_while(move |_| !task.should_stop())
+    }
+
+    /// The records of a block that this task wrote itself.
+    pub fn read_back<T: Record>(&self, cursor: Cursor<T>) -> impl Iterator<Item = T> + use<T> {
+        let task = self.clone();
+        self.checked(
+            cursor
+                .map_while(move |batch| batch.map_err(|error| task.fail_on_block(error)).ok())
+                .flatten(),
+        )
+    }
+
+    /// Fails the task, unless it has ended already.
+    #[cold]
+    pub fn fail(&self, failure: impl Into<Box<Failure>>) {
+        self.latch(TaskOutcome::Failed(failure.into()));
+    }
+
+    /// Fails the task with an error of the user's, which the job's error keeps as its source.
+    #[cold]
+    pub fn fail_with(&self, kind: FailureKind, operator: Option<String>, error: UserError) {
+        let failure = Failure::new(kind, error.to_string());
+        let chores = self.executor().chores().clone();
+        let cause = Cause::new(error, move |error| chores.spawn(|| drop(error)));
+        self.fail(Failure { operator, cause: Some(cause), ..failure });
+    }
+
+    /// Ends the task over a block. If a scratch file was damaged, it runs again at no cost in attempts.
+    #[cold]
+    pub fn fail_on_block(&self, error: BlockError) {
+        match error {
+            BlockError::Failed(failure) => self.fail(failure),
+            BlockError::Damaged(_) if self.assignment().attempt < SCRATCH_RETRIES => {
+                self.latch(TaskOutcome::Killed)
+            }
+            BlockError::Damaged(error) => {
+                let message = format!(
+                    "scratch files keep getting lost or damaged ({error}); set `scratch_dir` to another disk"
+                );
+                self.fail(Failure::new(FailureKind::Io, message));
+            }
+        }
+    }
+
+    pub(crate) fn fail_fetch(&self, failure: FetchFailure) {
+        self.latch(TaskOutcome::FetchFailed(Box::new(failure)));
+    }
+
+    fn latch(&self, outcome: TaskOutcome) {
+        if !self.is_stopped() {
+            self.0.report.borrow_mut().outcome = outcome;
+            self.0.signal.set_failed();
+        }
+    }
+
+    /// Tries a few of `values` through the codec, so that a type that cannot be spilled or sent
+    /// fails on a small run too.
+    pub fn check_codec<T: Record>(&self, values: &[T]) {
+        if values.is_empty() || self.0.codec_checks.get() >= CODEC_CHECKS {
+            return;
+        }
+        self.0.codec_checks.update(|checks| checks + 1);
+        let spread = values
+            .iter()
+            .step_by(values.len().div_ceil(8))
+            .skip(1)
+            .filter(|value| heap_bytes(*value) < 4096);
+        if let Err(failure) = values[..1].iter().chain(spread).try_for_each(codec::check) {
+            self.fail(failure);
+        }
+    }
+
+    /// Asks for the partition's one right to commit. If it is refused, the task is ended.
+    pub fn claim_commit(&self) -> bool {
+        if self.is_stopped() || self.0.committer.replace(Some(self.id())) == Some(self.id()) {
+            return !self.is_stopped();
+        }
+        self.tell(RunNews::CommitRequested(self.id()));
+        let granted = self.0.signal.await_commit_answer();
+        if !granted {
+            self.latch(TaskOutcome::CommitDenied);
+        }
+        granted
+    }
+
+    /// Does `step` when the task has succeeded, before that is reported.
+    pub fn on_success(&self, step: impl FnOnce(&Task) + 'static) {
+        self.0.on_success.borrow_mut().push(Box::new(step));
+    }
+
+    /// Adds to its metrics.
+    #[inline]
+    pub fn count(&self, add: impl FnOnce(&mut TaskMetrics)) {
+        add(&mut self.0.report.borrow_mut().metrics);
+    }
+
+    /// Sends something to a cluster's driver with the task's report.
+    pub fn attach(&self, attachment: Attachment) {
+        self.0.attachments.borrow_mut().push((self.id(), attachment));
+    }
+
+    /// Its id.
+    pub fn id(&self) -> TaskId {
+        self.assignment().task
+    }
+
+    /// Its place in its stage.
+    pub fn assignment(&self) -> Assignment {
+        self.0.assignment.get()
+    }
+
+    /// Its stage attempt.
+    pub fn stage(&self) -> &StageAttempt {
+        &self.0.launch.attempt
+    }
+
+    /// The job that it works for.
+    pub fn job(&self) -> &JobScope {
+        &self.0.job
+    }
+
+    /// What its memory counts against.
+    pub fn account(&self) -> &Arc<Account> {
+        &self.0.job.account
+    }
+
+    /// Its process's share of the engine.
+    pub fn executor(&self) -> &Arc<Executor> {
+        &self.0.executor
+    }
+
+    /// The map outputs that it reads for a shuffle.
+    pub fn input(&self, shuffle: ShuffleId) -> Option<&MapOutputs> {
+        let inputs = &self.stage().inputs;
+        inputs.binary_search_by_key(&shuffle, |outputs| outputs.shuffle).ok().map(|at| &*inputs[at])
+    }
+
+    pub(crate) fn signal(&self) -> &Arc<RunSignal> {
+        &self.0.signal
+    }
+
+    pub(crate) fn note_cached(&self, block: CachedBlock) {
+        let cached = &mut self.0.report.borrow_mut().cached;
+        // A product reads one block over and over.
+        if cached
+            .last()
+            .is_none_or(|last| (last.dataset, last.partition) != (block.dataset, block.partition))
+        {
+            cached.push(block);
+        }
+    }
+
+    pub(crate) fn take_attachments(&self) -> Vec<(TaskId, Attachment)> {
+        self.0.attachments.take()
+    }
+
+    /// Waits for another task, and lets the scheduler use this one's slot meanwhile.
+    pub(crate) fn wait_without_slot(&self, ready: impl Fn() -> bool) {
+        self.tell(RunNews::Blocked);
+        self.park(ready);
+        self.tell(RunNews::Unblocked);
+    }
+
+    fn park(&self, ready: impl Fn() -> bool) {
+        let since = Instant::now();
+        self.0.signal.wait_until(ready);
+        self.count(|metrics| metrics.parked_nanos += since.elapsed().as_nanos() as u64);
+    }
+
+    fn tell(&self, news: RunNews) {
+        self.0.sink.report(&self.0.launch, news, Vec::new());
+    }
+}

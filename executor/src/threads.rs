@@ -1,0 +1,173 @@
+//! A pool that starts threads as they are needed, up to a limit, and retires the extra ones.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tindra_waiter::FailureKind;
+
+use crate::catch_panic;
+
+/// How long an extra thread waits for work before it ends.
+const LINGER: Duration = Duration::from_millis(500);
+/// As much as a main thread has. Untouched pages cost nothing.
+const STACK_BYTES: usize = 8 << 20;
+
+thread_local! {
+    static IN_POOL: Cell<bool> = const { Cell::new(false) };
+}
+
+type LastStep = Box<dyn FnOnce()>;
+type Work = Box<dyn FnOnce() -> Option<LastStep> + Send>;
+
+/// Runs closures. Cheap to clone. A panic in one is logged, and the thread goes on.
+#[derive(Clone)]
+pub struct ThreadPool(Arc<Shared>);
+
+struct Shared {
+    name: &'static str,
+    kept: usize,
+    limit: usize,
+    state: Mutex<State>,
+    thread_ended: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Work>,
+    /// The last to go idle is the first to be woken: its caches and allocator arena are warm.
+    idle: Vec<Thread>,
+    live: usize,
+    handles: Vec<JoinHandle<()>>,
+    closed: bool,
+}
+
+impl ThreadPool {
+    /// Makes a pool with no threads yet. It never has more than `limit`, and keeps `kept` when idle.
+    pub fn new(name: &'static str, kept: usize, limit: usize) -> Self {
+        Self(Arc::new(Shared {
+            name,
+            kept,
+            limit,
+            state: Mutex::default(),
+            thread_ended: Condvar::new(),
+        }))
+    }
+
+    /// Whether this thread belongs to a pool, and so must not wait for a job.
+    pub fn owns_this_thread() -> bool {
+        IN_POOL.get()
+    }
+
+    /// Runs `work` on one of the pool's threads. Never blocks.
+    ///
+    /// It does so even after [`shut_down`](Self::shut_down), on a thread that then ends, because
+    /// a job's handle may depend on it.
+    pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
+        self.push(Box::new(|| {
+            work();
+            None
+        }));
+    }
+
+    /// Runs `work`, and then the brief step that it returns. The thread counts as idle during that
+    /// step, so that more work that the step brings about does not start another thread.
+    pub(crate) fn spawn_then<F: FnOnce() + 'static>(
+        &self,
+        work: impl FnOnce() -> F + Send + 'static,
+    ) {
+        self.push(Box::new(|| Some(Box::new(work()))));
+    }
+
+    fn push(&self, work: Work) {
+        let mut state = self.0.state.lock();
+        state.queue.push_back(work);
+        if let Some(thread) = state.idle.pop() {
+            drop(state);
+            thread.unpark();
+        } else if state.live < self.0.limit {
+            let shared = Arc::clone(&self.0);
+            match thread::Builder::new()
+                .name(self.0.name.into())
+                .stack_size(STACK_BYTES)
+                .spawn(move || shared.serve())
+            {
+                Ok(handle) => {
+                    state.live += 1;
+                    state.handles.retain(|handle| !handle.is_finished());
+                    state.handles.push(handle);
+                }
+                // The work stays queued for a thread that exists.
+                Err(error) => {
+                    assert!(state.live > 0, "could not start a thread: {error}");
+                    tracing::warn!(%error, "could not start another thread");
+                }
+            }
+        }
+    }
+
+    /// Ends the threads once the queue is empty. Waits for them until `deadline`; those still in
+    /// user code then end when it returns.
+    pub fn shut_down(&self, deadline: Instant) {
+        let mut state = self.0.state.lock();
+        state.closed = true;
+        state.idle.drain(..).for_each(|thread| thread.unpark());
+        if !self
+            .0
+            .thread_ended
+            .wait_while_until(&mut state, |state| state.live > 0, deadline)
+            .timed_out()
+        {
+            let handles = mem::take(&mut state.handles);
+            drop(state);
+            handles.into_iter().for_each(|handle| drop(handle.join()));
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self) {
+        IN_POOL.set(true);
+        let me = thread::current();
+        let mut state = self.state.lock();
+        let mut last_step = None;
+        loop {
+            if let Some(work) = state.queue.pop_front() {
+                last_step = MutexGuard::unlocked(&mut state, || {
+                    last_step.take().map(guarded);
+                    guarded(work).flatten()
+                });
+                continue;
+            }
+            let (closed, extra) = (state.closed, state.live > self.kept);
+            state.idle.push(me.clone());
+            let since = Instant::now();
+            MutexGuard::unlocked(&mut state, || {
+                last_step.take().map(guarded);
+                match (closed, extra) {
+                    (true, _) => {}
+                    (false, true) => thread::park_timeout(LINGER),
+                    (false, false) => thread::park(),
+                }
+            });
+            state.idle.retain(|thread| thread.id() != me.id());
+            let retires = state.closed || (state.live > self.kept && since.elapsed() >= LINGER);
+            if retires && state.queue.is_empty() {
+                state.live -= 1;
+                self.thread_ended.notify_all();
+                return;
+            }
+        }
+    }
+}
+
+fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
+    let result = catch_panic(FailureKind::Internal, work);
+    result
+        .inspect_err(|failure| tracing::error!(message = failure.message, "background work failed"))
+        .ok()
+}

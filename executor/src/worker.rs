@@ -1,0 +1,173 @@
+//! Runs the scheduler's batches of tasks on this process's threads.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use dashmap::DashMap;
+use tindra_lineage::{RunId, TaskId};
+use tindra_scheduler_actor::backend::{
+    Backend, Command, Launch, RunNews, Signal, TaskOutcome, TaskReport,
+};
+use tindra_waiter::{Failure, FailureKind};
+use tracing::Span;
+
+use crate::remote::Attachment;
+use crate::signal::RunSignal;
+use crate::{Executor, JobScope, Limits, Task, TaskCode, ThreadPool, catch_panic};
+
+/// Where a worker's news goes.
+pub trait ReportSink: Send + Sync {
+    /// May change how a run ended, before that is reported. May run user code.
+    fn review(&self, _launch: &Launch, _news: &mut RunNews) {}
+
+    /// Takes news of a run, on that run's thread.
+    fn report(&self, launch: &Launch, news: RunNews, attachments: Vec<(TaskId, Attachment)>);
+}
+
+/// The thread backend.
+pub struct Worker(Arc<Shared>);
+
+struct Shared {
+    executor: Arc<Executor>,
+    threads: ThreadPool,
+    runs: DashMap<RunId, Arc<RunSignal>>,
+    sink: Arc<dyn ReportSink>,
+    batch_time: Duration,
+}
+
+impl Worker {
+    /// How many threads beyond its slots a worker keeps for runs that have lent theirs.
+    pub fn spare_threads(slots: usize) -> usize {
+        3 * slots + 20
+    }
+
+    /// Makes a worker whose runs are meant to last about `batch_time`.
+    pub fn new(executor: Arc<Executor>, batch_time: Duration, sink: Arc<dyn ReportSink>) -> Self {
+        let slots = executor.slots();
+        let threads = ThreadPool::new("tindra-worker", slots, slots + Self::spare_threads(slots));
+        Self(Arc::new(Shared { executor, threads, runs: DashMap::new(), sink, batch_time }))
+    }
+
+    /// Starts a run. `prepare` goes first on its thread, and can fail it.
+    pub(crate) fn launch(
+        &self,
+        launch: Arc<Launch>,
+        prepare: impl FnOnce() -> Result<(), Box<Failure>> + Send + 'static,
+    ) {
+        let signal = Arc::new(RunSignal::default());
+        self.0.runs.insert(launch.run, Arc::clone(&signal));
+        let shared = Arc::clone(&self.0);
+        self.0.threads.spawn_then(move || {
+            // Whatever goes wrong, the run is reported. That includes a panic in a closure's destructor.
+            let ran = catch_panic(FailureKind::TaskFailed, || {
+                prepare().map(|()| shared.run(&launch, signal))
+            });
+            let (reports, attachments) = ran
+                .flatten()
+                .unwrap_or_else(|failure| (ended(TaskOutcome::Failed(failure)), Vec::new()));
+            shared.runs.remove(&launch.run);
+            let mut news = RunNews::Ended(reports);
+            shared.sink.review(&launch, &mut news);
+            move || shared.sink.report(&launch, news, attachments)
+        });
+    }
+
+    /// Tells every run to stop.
+    pub fn kill_all(&self) {
+        self.0.runs.iter().for_each(|signal| signal.apply(Signal::Kill));
+    }
+
+    /// Stops every run, and waits until `deadline` for the threads to end.
+    pub fn shut_down(&self, deadline: Instant) {
+        self.kill_all();
+        self.0.threads.shut_down(deadline);
+    }
+}
+
+impl Backend for Worker {
+    fn send(&self, command: Command) {
+        let signal_of = |run| self.0.runs.get(&run).map(|signal| Arc::clone(&signal));
+        match command {
+            Command::Launch(launch) => self.launch(launch, || Ok(())),
+            Command::Signal(_, run, signal) => {
+                signal_of(run).into_iter().for_each(|run| run.apply(signal))
+            }
+            Command::AnswerCommit(_, run, granted) => {
+                signal_of(run).into_iter().for_each(|run| run.answer_commit(granted))
+            }
+            Command::Release(stored) => self.0.executor.release(stored),
+            Command::DiscardOutputs(shuffle, tasks) => {
+                let executor = Arc::clone(&self.0.executor);
+                self.0.executor.chores().spawn(move || executor.discard_outputs(shuffle, &tasks));
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn run(
+        &self,
+        launch: &Arc<Launch>,
+        signal: Arc<RunSignal>,
+    ) -> (Vec<TaskReport>, Vec<(TaskId, Attachment)>) {
+        let attempt = &launch.attempt;
+        // The code goes with the last job that needs it, whose cancellation is on its way.
+        let Some(code) = self.executor.code(attempt.code) else {
+            return (ended(TaskOutcome::Killed), Vec::new());
+        };
+        // A shared stage can outlive the job that started it.
+        let orphan = || {
+            JobScope::new(
+                self.executor.account(&attempt.pool, Limits::default()),
+                Limits::default(),
+                None,
+                Span::none(),
+            )
+        };
+        let job = self.executor.job(attempt.job).unwrap_or_else(orphan);
+        let subscriber = job.subscriber();
+        let _subscribed = subscriber.as_ref().map(tracing::dispatcher::set_default);
+        let stage_span = subscriber.map(|_| job.stage_span(attempt));
+        let task = Task::new(
+            Arc::clone(&self.executor),
+            Arc::clone(launch),
+            job,
+            signal,
+            Arc::clone(&self.sink),
+        );
+        (self.run_tasks(launch, &*code, &task, stage_span.as_ref()), task.take_attachments())
+    }
+
+    fn run_tasks(
+        &self,
+        launch: &Launch,
+        code: &dyn TaskCode,
+        task: &Task,
+        stage_span: Option<&Span>,
+    ) -> Vec<TaskReport> {
+        let mut reports = Vec::with_capacity(launch.tasks.len());
+        let mut previous_end = Instant::now();
+        // Tasks that turn out long hand back those behind them, for other slots to take.
+        let overdue = previous_end + 2 * self.batch_time;
+        for &assignment in &launch.tasks {
+            let _entered = stage_span.map(|stage| {
+                let (id, partition, attempt) =
+                    (assignment.task.0, assignment.partition, assignment.attempt);
+                tracing::info_span!(parent: stage, "task", id, partition, attempt).entered()
+            });
+            let mut report = task.run(assignment, || code.run(task));
+            let now = Instant::now();
+            report.nanos = (now - previous_end).as_nanos() as u64;
+            previous_end = now;
+            reports.push(report);
+            if task.signal().is_raised() || now > overdue {
+                break;
+            }
+        }
+        reports
+    }
+}
+
+fn ended(outcome: TaskOutcome) -> Vec<TaskReport> {
+    vec![TaskReport { outcome, ..TaskReport::default() }]
+}
