@@ -1,0 +1,150 @@
+//! What the examples share: their common flags, the engine, and how they print and fail.
+
+mod progress;
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use clap::{Args, FromArgMatches, Parser};
+use tindra::files::Encoding;
+use tindra::{Action, Engine, EngineBuilder, Files, Plans};
+
+/// The library's messages name the method that settles a problem; here a flag does.
+const FLAGS: [(&str, &str); 7] = [
+    ("`Files::encoding`", "--encoding"),
+    ("`Files::max_record_size`", "--max-record-size"),
+    ("`Files::separator`", "--separator"),
+    ("`Files::decimal_mark`", "--decimal-mark"),
+    ("`Files::no_quotes`", "--no-quotes"),
+    ("`Output::overwrite`", "--overwrite"),
+    ("`memory_limit`", "--memory"),
+];
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+struct Options {
+    /// Worker threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
+    /// The memory budget, such as 64MiB [default: a share of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    memory: Option<usize>,
+    /// How much of a file one task reads [default: by the size of the input]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    split_size: Option<usize>,
+    /// The longest line or record to accept [default: 64MiB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_record_size: Option<usize>,
+    /// The encoding of files without a byte-order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "LABEL")]
+    encoding: Option<Encoding>,
+    /// Print the stages to standard error before running them
+    #[arg(long)]
+    explain: bool,
+    /// Write an event log into this folder
+    #[arg(long, value_name = "DIR")]
+    event_log: Option<PathBuf>,
+    /// Run on the Ray cluster at this address
+    #[cfg(feature = "ray")]
+    #[arg(long, value_name = "ADDRESS")]
+    ray: Option<String>,
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let bytes = text.parse::<ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+    bytes.filter(|&bytes| bytes > 0).ok_or("give a size above zero, such as 4096 or 64MiB")
+}
+
+/// A running example: its engine, set up by the common flags.
+pub struct Program {
+    pub engine: Engine,
+    options: Options,
+}
+
+impl Program {
+    #[cfg_attr(
+        not(feature = "ray"),
+        expect(unused_variables, reason = "only a cluster needs plans")
+    )]
+    fn start(options: Options, plans: Plans) -> Result<Self> {
+        let mut builder = Engine::builder();
+        builder =
+            options.threads.map(NonZero::get).into_iter().fold(builder, EngineBuilder::threads);
+        builder = options.memory.into_iter().fold(builder, EngineBuilder::memory_limit);
+        #[cfg(feature = "ray")]
+        if let Some(address) = &options.ray {
+            builder = builder.ray(address, plans);
+        }
+        Ok(Self { engine: builder.build()?, options })
+    }
+
+    /// Runs `body` under the event log, if one is asked for. A failed job is logged too.
+    fn logging(&self, body: impl FnOnce() -> Result<()>) -> Result<()> {
+        let Some(folder) = &self.options.event_log else { return body() };
+        let log = self.engine.log_events(folder, env!("CARGO_CRATE_NAME"))?;
+        let (outcome, logged) = (body(), log.finish());
+        outcome.and(logged.map(drop).map_err(Into::into))
+    }
+
+    /// Lists the inputs, to be read as the flags say.
+    pub fn files(&self, paths: &[PathBuf]) -> Result<Files> {
+        let paths = paths
+            .iter()
+            .map(|path| if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
+        let Options { split_size, max_record_size, encoding, .. } = self.options;
+        let mut files = Files::find_all(paths)?;
+        files = split_size.into_iter().fold(files, |files, size| files.split_size(size as u64));
+        files = max_record_size.into_iter().fold(files, Files::max_record_size);
+        Ok(encoding.into_iter().fold(files, Files::encoding))
+    }
+
+    /// Runs an action to its end.
+    pub fn run<R: Send + 'static>(&self, action: Action<R>) -> Result<R> {
+        if self.options.explain {
+            tell(action.explain());
+        }
+        let _bars = progress::Bars::show(&self.engine);
+        Ok(action.wait()?)
+    }
+}
+
+/// Parses the example's own flags and the common ones, and runs `body`. `plans` are the functions
+/// that it gives to `Engine::plan`.
+pub fn main<A: Parser>(plans: Plans, body: impl FnOnce(A, &Program) -> Result<()>) -> ExitCode {
+    // On a cluster, the workers are this same program.
+    plans.serve_if_worker();
+    let matches = Options::augment_args(A::command()).get_matches();
+    let run = || {
+        let program = Program::start(Options::from_arg_matches(&matches)?, plans)?;
+        program.logging(|| body(A::from_arg_matches(&matches)?, &program))
+    };
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    // The job and the stage are of no use to someone whose file is at fault.
+    let message = error
+        .downcast_ref::<tindra::Error>()
+        .map_or_else(|| format!("{error:#}"), |error| error.message().into());
+    let message =
+        FLAGS.iter().fold(message, |message, (method, flag)| message.replace(method, flag));
+    tell(format_args!("error: {message}"));
+    ExitCode::FAILURE
+}
+
+/// Writes results to standard output. A reader that has seen enough, as `head` does, is no error.
+#[allow(dead_code, reason = "not every example prints")]
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
+pub fn tell(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}

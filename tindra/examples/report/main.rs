@@ -1,0 +1,245 @@
+//! Counts and sums the rows of tables by one column, and prints the result as CSV.
+//!
+//!     cd tindra/examples/data
+//!     cargo run --release --example report -- --by shore --sum amount \
+//!         --join shops.jsonl --on shop sales.csv
+
+mod amount;
+#[path = "../common/mod.rs"]
+mod common;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use compact_str::CompactString;
+use foldhash::{HashMap, HashMapExt};
+use serde::{Deserialize, Serialize};
+use tindra::files::{CsvStyle, DecimalMark};
+use tindra::{Action, Engine, Files, Plans};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::amount::Amount;
+use crate::common::Program;
+
+/// Counts and sums rows by a column. Reads CSV, TSV and JSON Lines, by file name.
+#[derive(Parser)]
+struct Args {
+    /// The column to group by
+    #[arg(long, value_name = "COLUMN")]
+    by: String,
+    /// A column to add up, exactly; empty cells add nothing
+    #[arg(long, value_name = "COLUMN")]
+    sum: Option<String>,
+    /// Pair each row with the matching rows of this table, where --by and --sum may also be
+    #[arg(long, value_name = "FILE", requires = "on")]
+    join: Option<PathBuf>,
+    /// The column that must match in both tables
+    #[arg(long, value_name = "COLUMN", requires = "join")]
+    on: Option<String>,
+    /// The character between cells [default: found from the header]
+    #[arg(long, value_name = "CHARACTER", value_parser = separator)]
+    separator: Option<char>,
+    /// `point` for 1,234.5 or `comma` for 1.234,5 [default: plain numbers only]
+    #[arg(long, value_name = "MARK", value_parser = decimal_mark)]
+    decimal_mark: Option<DecimalMark>,
+    /// Take quotes as ordinary text
+    #[arg(long)]
+    no_quotes: bool,
+    /// Keep the spaces round cells
+    #[arg(long)]
+    keep_spaces: bool,
+    /// Files, folders or globs; `-` is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+}
+
+type Key = CompactString;
+
+/// A row of the one table: its key, then its amount if that column is read.
+#[derive(Deserialize)]
+struct Row(Key, #[serde(default, deserialize_with = "amount::from_cell")] Amount);
+
+/// A row of either table of a join: what it is matched on, then as `Row`.
+#[derive(Deserialize)]
+struct JoinedRow(Key, Key, #[serde(default, deserialize_with = "amount::from_cell")] Amount);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Tally {
+    count: u64,
+    sum: Amount,
+}
+
+impl Tally {
+    fn add(mut self, other: Self) -> Self {
+        self.count += other.count;
+        self.sum += &other.sum;
+        self
+    }
+
+    /// The tally of all pairs of a row of one and a row of the other.
+    fn pair(&self, other: &Self) -> Self {
+        let mut sum = self.sum.times(other.count);
+        sum += &other.sum.times(self.count);
+        Self { count: self.count * other.count, sum }
+    }
+}
+
+fn tally(engine: &Engine, files: Files) -> Action<Vec<(Key, Tally)>> {
+    engine
+        .read_table(files)
+        .map(|Row(key, sum)| (composed(key), Tally { count: 1, sum }))
+        .reduce_by_key(Tally::add)
+        .collect()
+}
+
+/// Rows that match nothing are tallied under `None`.
+fn tally_joined(
+    engine: &Engine,
+    (files, joined, key_is_joined): (Files, Files, bool),
+) -> Action<Vec<(Option<Key>, Tally)>> {
+    // Tallying each table first leaves the join one record for each value, not for each row.
+    let side = |files| {
+        engine
+            .read_table(files)
+            .map(|JoinedRow(on, key, sum)| ((composed(on), composed(key)), Tally { count: 1, sum }))
+            .reduce_by_key(Tally::add)
+            .map(|((on, key), tally)| (on, (key, tally)))
+    };
+    side(files)
+        .left_outer_join(side(joined))
+        .map(move |(_, ((key, tally), matched))| match matched {
+            Some((other_key, other)) => {
+                (Some(if key_is_joined { other_key } else { key }), tally.pair(&other))
+            }
+            None => (None, tally),
+        })
+        .reduce_by_key(Tally::add)
+        .collect()
+}
+
+/// Makes `é` one key, whether it was saved as one character or, as on macOS, as two.
+#[inline]
+fn composed(key: Key) -> Key {
+    if key.is_ascii() { key } else { key.nfc().collect() }
+}
+
+impl Args {
+    fn tables(&self, program: &Program, paths: &[PathBuf]) -> anyhow::Result<Files> {
+        let mut files = program.files(paths)?;
+        files = self.separator.into_iter().fold(files, Files::separator);
+        files = self.decimal_mark.into_iter().fold(files, Files::decimal_mark);
+        files = if self.no_quotes { files.no_quotes() } else { files };
+        Ok(if self.keep_spaces { files.keep_spaces() } else { files })
+    }
+
+    fn groups(&self, program: &Program) -> anyhow::Result<Vec<(Key, Tally)>> {
+        let files = self.tables(program, &self.files)?;
+        let (Some(join), Some(on)) = (&self.join, &self.on) else {
+            let files = files.columns([&self.by].into_iter().chain(&self.sum));
+            return program.run(program.engine.plan(tally, files));
+        };
+        let (files, joined) =
+            (files.columns([on]), self.tables(program, std::slice::from_ref(join))?.columns([on]));
+        let is_joined =
+            |column| anyhow::Ok(joined.has_column(column)? && !files.has_column(column)?);
+        let key_is_joined = is_joined(&self.by)?;
+        let sum_is_joined = self.sum.as_deref().map_or(Ok(false), is_joined)?;
+        // The table without the key reads `on` in its place.
+        let columns = |has_key, has_sum| {
+            [on, if has_key { &self.by } else { on }]
+                .into_iter()
+                .chain(self.sum.iter().filter(move |_| has_sum))
+        };
+        let files = files.columns(columns(!key_is_joined, !sum_is_joined));
+        let joined = joined.columns(columns(key_is_joined, sum_is_joined));
+        let mut groups = Vec::new();
+        for (key, tally) in
+            program.run(program.engine.plan(tally_joined, (files, joined, key_is_joined)))?
+        {
+            match key {
+                Some(key) => groups.push((key, tally)),
+                None => common::tell(format_args!(
+                    "note: {} of the rows matched no {on:?} in {}, and were left out",
+                    tally.count,
+                    join.display()
+                )),
+            }
+        }
+        Ok(groups)
+    }
+}
+
+/// A spreadsheet's row of totals cannot be told from data for certain, so it is only pointed out.
+fn point_out_totals(groups: &[(Key, Tally)]) {
+    let labels = ["total", "totals", "grand total", "subtotal", "sum"];
+    let is_label = |key: &Key| {
+        labels.iter().any(|label| key.trim_end_matches(':').eq_ignore_ascii_case(label))
+    };
+    let is_half_of_all = |sum: &Amount| {
+        let all = groups.iter().fold(Tally::default(), |all, (_, tally)| all.add(tally.clone()));
+        all.count > 2 && sum.to_string() != "0" && all.sum.to_decimal() == sum.times(2).to_decimal()
+    };
+    for (key, tally) in groups {
+        if is_label(key) || (key.is_empty() && tally.count == 1 && is_half_of_all(&tally.sum)) {
+            common::tell(format_args!(
+                "note: the key {key:?} looks like a totals row; if it is one, remove it from the input"
+            ));
+        }
+    }
+}
+
+/// Keys such as `North` and `north.` are kept apart, but are often one thing typed in two ways.
+fn point_out_lookalikes(groups: &[(Key, Tally)]) {
+    let mut seen = HashMap::with_capacity(groups.len());
+    for (key, _) in groups {
+        let mut plain = Key::new(key.trim());
+        if plain.is_ascii() {
+            plain.make_ascii_lowercase();
+        } else {
+            plain = plain.nfkc().collect::<Key>().to_lowercase();
+        }
+        plain.truncate(plain.trim_end_matches('.').len());
+        if let Some(other) = seen.insert(plain, key) {
+            return common::tell(format_args!(
+                "note: keys that differ only in letter case, character width, outer spaces or a final period are counted apart, such as {other:?} and {key:?}"
+            ));
+        }
+    }
+}
+
+fn separator(text: &str) -> Result<char, &'static str> {
+    if matches!(text, "tab" | "\\t") {
+        Ok('\t')
+    } else {
+        text.parse().or(Err("give one character, or `tab`"))
+    }
+}
+
+fn decimal_mark(text: &str) -> Result<DecimalMark, &'static str> {
+    match text {
+        "point" | "." => Ok(DecimalMark::Point),
+        "comma" | "," => Ok(DecimalMark::Comma),
+        _ => Err("give `point` or `comma`"),
+    }
+}
+
+fn main() -> ExitCode {
+    common::main(Plans::new().with(tally).with(tally_joined), |args: Args, program| {
+        let mut groups = args.groups(program)?;
+        groups.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        point_out_totals(&groups);
+        point_out_lookalikes(&groups);
+        let style = CsvStyle::new().spreadsheet_safe();
+        common::print(|out| match args.sum {
+            Some(_) => {
+                let rows =
+                    groups.iter().map(|(key, tally)| (key, tally.count, tally.sum.to_string()));
+                style.header(["key", "count", "sum"]).write(out, rows)
+            }
+            None => style
+                .header(["key", "count"])
+                .write(out, groups.iter().map(|(key, tally)| (key, tally.count))),
+        })
+    })
+}

@@ -1,0 +1,40 @@
+//! Sorts the lines of files that may be far larger than memory.
+//!
+//!     cargo run --release --example sort_lines -- --memory 64MiB --output sorted big.txt
+
+mod common;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use tindra::files::Output;
+use tindra::{Action, Engine, Files, Plans};
+
+/// Sorts lines in byte order, into part files that are in name order.
+#[derive(Parser)]
+struct Args {
+    /// The folder to write, which must be new or empty
+    #[arg(long, value_name = "DIR")]
+    output: PathBuf,
+    /// Replace the output of an earlier run
+    #[arg(long)]
+    overwrite: bool,
+    /// Files, folders or globs; `-` is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+}
+
+fn sort_lines(engine: &Engine, (files, output): (Files, Output)) -> Action<u64> {
+    engine.read_lines(files).sort().write_lines(output)
+}
+
+fn main() -> ExitCode {
+    common::main(Plans::new().with(sort_lines), |args: Args, program| {
+        let files = program.files(&args.files)?;
+        let output = Output::new(args.output);
+        let output = if args.overwrite { output.overwrite() } else { output };
+        program.run(program.engine.plan(sort_lines, (files, output)))?;
+        Ok(())
+    })
+}

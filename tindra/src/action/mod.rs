@@ -1,0 +1,197 @@
+//! Actions: from a lazy value, through one or more jobs, to a result.
+//!
+//! An action's body is an async block that runs [`Job`]s through its [`Runner`]. Whoever awaits or
+//! waits for the action polls it; after `submit`, the engine's own threads do.
+
+mod actor;
+mod handle;
+mod handler;
+mod job;
+mod results;
+mod runner;
+mod stream;
+
+use std::fmt;
+use std::panic::Location;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::watch;
+
+pub use self::actor::{JobOutcome, JobProgress};
+pub use self::handle::{JobHandle, Progress};
+pub(crate) use self::job::Job;
+pub(crate) use self::results::{Stored, TOO_LARGE};
+pub(crate) use self::runner::Runner;
+pub use self::stream::RecordStream;
+use crate::dataset::Meta;
+use crate::{Error, Explanation};
+
+type Body<R> = Box<dyn FnOnce(Runner) -> BoxFuture<'static, Result<R, Error>> + Send>;
+
+/// Work that gives an `R`. Nothing runs until you `.await` it, [`wait`](Self::wait) for it or
+/// [`submit`](Self::submit) it. Dropping the future cancels the work.
+///
+/// Most actions are one job. Some run others first, such as the sample for a sort.
+///
+/// ```
+/// # let engine = tindra::Engine::new()?;
+/// # use std::time::Duration;
+/// let total = engine.range(0..100, 4).sum().name("totals").pool("tenant-7").timeout(Duration::from_secs(60));
+/// assert_eq!(total.wait()?, 4950);
+/// # Ok::<(), tindra::Error>(())
+/// ```
+#[must_use = "an action does nothing until it is awaited, waited for or submitted"]
+pub struct Action<R> {
+    pub(crate) meta: Meta,
+    options: Options,
+    body: Body<R>,
+}
+
+#[derive(Debug)]
+struct Options {
+    action: &'static str,
+    location: &'static Location<'static>,
+    name: Option<Arc<str>>,
+    pool: Option<Arc<str>>,
+    tags: Vec<Arc<str>>,
+    timeout: Option<Duration>,
+    max_attempts: Option<u32>,
+    memory_limit: Option<usize>,
+}
+
+impl<R: Send + 'static> Action<R> {
+    /// Makes an action on the dataset of `meta`. Its preludes have run when `body` starts.
+    ///
+    /// Make the body's [`Job`]s beforehand: a cluster's workers build the action but never run it.
+    #[track_caller]
+    pub(crate) fn new<F>(
+        meta: &Meta,
+        action: &'static str,
+        body: impl FnOnce(Runner) -> F + Send + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        let (name, pool, tags, timeout, max_attempts, memory_limit) = Default::default();
+        let options = Options {
+            action,
+            location: Location::caller(),
+            name,
+            pool,
+            tags,
+            timeout,
+            max_attempts,
+            memory_limit,
+        };
+        Self {
+            meta: Meta { origin: None, ..meta.clone() },
+            options,
+            body: Box::new(|runner| Box::pin(body(runner))),
+        }
+    }
+
+    /// Says that its job is one that a plan exported with the dataset of `meta`, if a plan did.
+    pub(crate) fn exported_by(mut self, meta: &Meta) -> Self {
+        self.meta.origin = meta.exporting_origin();
+        self
+    }
+
+    /// Names its jobs, in events, errors and the UI.
+    pub fn name(mut self, name: impl AsRef<str>) -> Self {
+        self.options.name = Some(name.as_ref().into());
+        self
+    }
+
+    /// Runs it in a pool, such as one for each tenant. The default is the pool `default`.
+    /// Pools share the engine by weight, and the jobs in one pool share it equally.
+    pub fn pool(mut self, pool: impl AsRef<str>) -> Self {
+        self.options.pool = Some(pool.as_ref().into());
+        self
+    }
+
+    /// Adds a tag, for [`Engine::cancel_tag`](crate::Engine::cancel_tag).
+    pub fn tag(mut self, tag: impl AsRef<str>) -> Self {
+        if self.options.tags.iter().all(|own| **own != *tag.as_ref()) {
+            self.options.tags.push(tag.as_ref().into());
+        }
+        self
+    }
+
+    /// Fails it with [`TimedOut`](crate::ErrorKind::TimedOut) this long after it is submitted.
+    /// Time in the queue counts.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.options.timeout = Some(timeout);
+        self
+    }
+
+    /// How often one task may fail before the job does, in place of the engine's setting.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.options.max_attempts = Some(attempts.max(1));
+        self
+    }
+
+    /// Gives it a budget in bytes of its own, within its pool's and the engine's.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.options.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Describes its stages, without running anything.
+    pub fn explain(&self) -> Explanation {
+        Explanation::of(&self.meta)
+    }
+
+    /// Runs it, and blocks this thread until it ends. In async code, `.await` it instead.
+    pub fn wait(self) -> Result<R, Error> {
+        block_on(self.into_future())
+    }
+
+    /// Starts it, and returns at once.
+    ///
+    /// Fails if it is refused: the engine is [`Overloaded`](crate::ErrorKind::Overloaded) or
+    /// [`ShutDown`](crate::ErrorKind::ShutDown), or the job is [`Invalid`](crate::ErrorKind::Invalid).
+    pub fn submit(self) -> Result<JobHandle<R>, Error> {
+        let (progress, watcher) = watch::channel(Progress::default());
+        let runner = Runner::admit(&self.meta, self.options, Some(progress))?;
+        let (core, control) = (Arc::clone(&self.meta.core), Arc::clone(runner.control()));
+        Ok(JobHandle::spawn(core, control, watcher, run(self.meta, runner, self.body)))
+    }
+}
+
+async fn run<R>(meta: Meta, runner: Runner, body: Body<R>) -> Result<R, Error> {
+    let name = runner.name();
+    let outcome = async {
+        meta.preludes.resolve(&runner).await?;
+        body(runner).await
+    };
+    outcome.await.map_err(|error| error.in_job_named(name))
+}
+
+/// Blocks this thread, also one of tokio's, whose budget for a task would otherwise never be renewed.
+pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
+    pollster::block_on(tokio::task::coop::unconstrained(future))
+}
+
+impl<R: Send + 'static> IntoFuture for Action<R> {
+    type Output = Result<R, Error>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<R, Error>> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let runner = Runner::admit(&self.meta, self.options, None)?;
+            run(self.meta, runner, self.body).await
+        })
+    }
+}
+
+impl<R> fmt::Debug for Action<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Action")
+            .field("action", &self.options.action)
+            .field("dataset", &self.meta.node)
+            .finish_non_exhaustive()
+    }
+}

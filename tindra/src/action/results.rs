@@ -1,0 +1,181 @@
+//! Where tasks leave their results, by attempt, until the scheduler has named the winners.
+//! So no value of the user's passes through the scheduler's thread.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::slice;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tindra_executor::block::{Block, BlockError, Frame};
+use tindra_executor::remote::Attachment;
+use tindra_executor::{
+    Account, Executor, Purpose, Reservation, ResultSink, Task, codec, heap_bytes,
+};
+use tindra_lineage::TaskId;
+use tindra_scheduler_actor::backend::Assignment;
+use tindra_waiter::{Failure, FailureKind, Winner};
+
+use crate::Data;
+
+/// What does not fit, and the advice.
+pub(crate) const TOO_LARGE: (&str, &str) =
+    ("the job's result", "aggregate it, `stream` it or write it to files");
+
+/// What a task can return.
+pub(crate) trait JobResult: Sized + Send + 'static {
+    /// The bytes that it holds and that no budget counts yet.
+    fn measure(&self, task: Option<&Task>) -> usize;
+    fn encode(&self) -> Result<Vec<u8>, Box<Failure>>;
+    fn decode(
+        bytes: &[u8],
+        executor: &Arc<Executor>,
+        account: &Arc<Account>,
+    ) -> Result<Self, Box<Failure>>;
+}
+
+impl<T: Data> JobResult for T {
+    fn measure(&self, task: Option<&Task>) -> usize {
+        let bytes = heap_bytes(self);
+        // Large results are collections, whose actions try a few of the elements instead.
+        task.filter(|_| bytes < 64 << 10).inspect(|task| task.check_codec(slice::from_ref(self)));
+        bytes
+    }
+
+    fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
+        codec::encode(self)
+    }
+
+    fn decode(bytes: &[u8], _: &Arc<Executor>, _: &Arc<Account>) -> Result<Self, Box<Failure>> {
+        codec::decode(bytes)
+    }
+}
+
+/// A partition as a result that can spill.
+pub(crate) struct Stored<T>(pub(crate) Arc<Block<T>>);
+
+impl<T: Data> Stored<T> {
+    /// Explains a block that could not be read where nothing can compute it again.
+    pub(crate) fn failure(error: BlockError) -> Box<Failure> {
+        match error {
+            BlockError::Failed(failure) => failure,
+            BlockError::Damaged(error) => {
+                let message = format!(
+                    "a scratch file with finished results cannot be read ({error}); run the action that made them again"
+                );
+                Box::new(Failure::new(FailureKind::RecoveryFailed, message))
+            }
+        }
+    }
+}
+
+impl<T: Data> JobResult for Stored<T> {
+    fn measure(&self, _: Option<&Task>) -> usize {
+        0
+    }
+
+    fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
+        codec::encode(&self.0.frames(0, usize::MAX).map_err(Self::failure)?.0)
+    }
+
+    fn decode(
+        bytes: &[u8],
+        executor: &Arc<Executor>,
+        account: &Arc<Account>,
+    ) -> Result<Self, Box<Failure>> {
+        Block::import(executor, account, codec::decode::<Vec<Frame>>(bytes)?)
+            .map(Stored)
+            .map_err(Self::failure)
+    }
+}
+
+/// Hands a task's result to its job, here or on the driver.
+pub(super) fn deliver<R: JobResult>(task: &Task, result: R) -> Result<(), Box<Failure>> {
+    if task.executor().uplink().is_some() {
+        task.attach(Attachment::Result(result.encode()?.into()));
+    } else if let Some(results) = task
+        .job()
+        .results
+        .as_deref()
+        .and_then(|sink| (sink as &dyn Any).downcast_ref::<Results<R>>())
+    {
+        results.put(task.assignment(), result.measure(Some(task)), result)?;
+    }
+    Ok(())
+}
+
+/// One job's results.
+pub(super) struct Results<R> {
+    /// By index. A lock each, so that threads do not meet.
+    slots: Vec<Mutex<Option<Entry<R>>>>,
+    /// The results of further attempts, which are rare.
+    later: Mutex<HashMap<TaskId, Entry<R>>>,
+    memory: Mutex<(usize, Reservation)>,
+    executor: Arc<Executor>,
+    account: Arc<Account>,
+}
+
+struct Entry<R> {
+    task: TaskId,
+    bytes: usize,
+    value: R,
+}
+
+impl<R: JobResult> Results<R> {
+    pub(super) fn new(tasks: usize, executor: &Arc<Executor>, account: &Arc<Account>) -> Arc<Self> {
+        Arc::new(Self {
+            slots: (0..tasks).map(|_| Mutex::new(None)).collect(),
+            later: Mutex::default(),
+            memory: Mutex::new((0, account.reserve(Purpose::Required))),
+            executor: Arc::clone(executor),
+            account: Arc::clone(account),
+        })
+    }
+
+    fn put(
+        &self,
+        Assignment { task, index, .. }: Assignment,
+        bytes: usize,
+        value: R,
+    ) -> Result<(), Box<Failure>> {
+        if bytes > 0 {
+            let (held, reservation) = &mut *self.memory.lock();
+            reservation.require(*held + bytes, TOO_LARGE.0, TOO_LARGE.1)?;
+            *held += bytes;
+        }
+        let entry = Entry { task, bytes, value };
+        match &mut *self.slots[index as usize].lock() {
+            slot @ None => *slot = Some(entry),
+            Some(_) => drop(self.later.lock().insert(task, entry)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn take(&self, Winner { index, task }: Winner) -> R {
+        let first = self.slots[index as usize].lock().take_if(|entry| entry.task == task);
+        let entry = first
+            .or_else(|| self.later.lock().remove(&task))
+            .expect("a task leaves its result before it reports");
+        if entry.bytes > 0 {
+            let (held, reservation) = &mut *self.memory.lock();
+            *held -= entry.bytes;
+            reservation.resize(*held);
+        }
+        entry.value
+    }
+
+    /// The winning results, in the order of the job's request.
+    pub(super) fn take_all(&self, winners: Vec<Winner>) -> Vec<R> {
+        let mut tasks = vec![TaskId(0); winners.len()];
+        winners.into_iter().for_each(|winner| tasks[winner.index as usize] = winner.task);
+        (0..).zip(tasks).map(|(index, task)| self.take(Winner { index, task })).collect()
+    }
+}
+
+impl<R: JobResult> ResultSink for Results<R> {
+    fn receive(&self, assignment: Assignment, bytes: Bytes) -> Result<(), Box<Failure>> {
+        let result = R::decode(&bytes, &self.executor, &self.account)?;
+        self.put(assignment, result.measure(None), result)
+    }
+}

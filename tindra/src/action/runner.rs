@@ -1,0 +1,327 @@
+//! Submits an admitted action's jobs, and waits for each.
+
+use std::mem;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use tindra_executor::{Account, JobScope, Limits, ResultSink, ThreadPool, catch_panic};
+use tindra_lineage::{JobId, Node, cut_stages};
+use tindra_scheduler_actor::backend::Inputs;
+use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
+use tindra_scheduler_actor::{Event, JobInfo, Notice, Observer, Pool, Submission, Time};
+use tindra_waiter::{Delivery, Failure, FailureKind, Finished, JobFuture};
+use tokio::sync::{oneshot, watch};
+use tracing::{Dispatch, Span};
+
+use super::handler::{Handler, Role};
+use super::results::{JobResult, Results};
+use super::{Job, Options, Progress};
+use crate::dataset::Meta;
+use crate::engine::{Control, Core, Ticket};
+use crate::error::invalid;
+use crate::{Error, PoolOptions, plan};
+
+static DEFAULT_POOL: LazyLock<Arc<str>> = LazyLock::new(|| "default".into());
+
+/// An action that has been admitted. Cheap to clone.
+#[derive(Clone)]
+pub(crate) struct Runner {
+    action: Arc<Admitted>,
+    /// For a prelude's job: its name, and the dataset that needs it.
+    prepares: Option<(&'static str, Option<Arc<Node>>)>,
+}
+
+struct Admitted {
+    ticket: Ticket,
+    options: Options,
+    pool: Arc<Pool>,
+    limits: Limits,
+    account: Arc<Account>,
+    deadline: Option<Time>,
+    /// Where it was submitted from, so that a request's trace shows its jobs.
+    trace: (Dispatch, Span),
+    progress: Option<watch::Sender<Progress>>,
+    /// The tasks of its earlier jobs.
+    tasks_done: AtomicU64,
+    /// Keeps a plan's call known to the workers.
+    _origin: Option<plan::Origin>,
+}
+
+/// Which writing of its shuffles a job read. If two jobs differ, their results do not fit together.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Generations(Vec<u64>);
+
+impl Runner {
+    pub(super) fn admit(
+        meta: &Meta,
+        mut options: Options,
+        progress: Option<watch::Sender<Progress>>,
+    ) -> Result<Self, Error> {
+        let core = &meta.core;
+        meta.flaw.clone().map_or(Ok(()), Err)?;
+        let Options { action, location, .. } = options;
+        plan::check_runnable(meta, || {
+            format!("{action} at {}:{}", location.file(), location.line())
+        })?;
+        if ThreadPool::owns_this_thread() {
+            let message = "a job cannot be started from inside a task or a result handler, where waiting for it could \
+                           hang the engine; use a join, or run it first and broadcast its result";
+            return Err(invalid(message).into());
+        }
+        let (name, settings) = match &core.pools {
+            Some(rule) => {
+                let name = options.pool.take().unwrap_or_else(|| Arc::clone(&DEFAULT_POOL));
+                let settings = rule(&name);
+                (name, settings)
+            }
+            None => {
+                (Arc::clone(&DEFAULT_POOL), PoolOptions::new().fifo().max_running_jobs(usize::MAX))
+            }
+        };
+        let limits = Limits { pool: settings.memory_limit, job: options.memory_limit };
+        let action = Admitted {
+            ticket: Ticket::request(core, &name, &settings, mem::take(&mut options.tags))?,
+            account: core.executor.account(&name, limits),
+            pool: Arc::new(settings.named(name)),
+            limits,
+            deadline: options.timeout.map(|timeout| core.clock.now() + timeout),
+            options,
+            trace: (tracing::dispatcher::get_default(Dispatch::clone), Span::current()),
+            progress,
+            tasks_done: AtomicU64::new(0),
+            _origin: meta.origin.clone(),
+        };
+        Ok(Self { action: Arc::new(action), prepares: None })
+    }
+
+    pub(crate) fn core(&self) -> &Arc<Core> {
+        &self.action.ticket.core
+    }
+
+    pub(super) fn control(&self) -> &Arc<Control> {
+        &self.action.ticket.control
+    }
+
+    /// Fails if the action is cancelled or overdue. The scheduler sees to that only during a job.
+    pub(super) fn check(&self) -> Result<(), Box<Failure>> {
+        if self.action.deadline.is_some_and(|deadline| deadline <= self.core().clock.now()) {
+            self.control().cancel(self.core(), Failure::timed_out());
+        }
+        self.control().check()
+    }
+
+    pub(super) fn name(&self) -> Option<Arc<str>> {
+        self.action.options.name.clone()
+    }
+
+    /// A runner whose jobs are shown as `step`, in preparation for `dataset`.
+    pub(crate) fn preparing(&self, step: &'static str, dataset: Option<Arc<Node>>) -> Self {
+        Self { action: Arc::clone(&self.action), prepares: Some((step, dataset)) }
+    }
+
+    /// Runs `job` on all its partitions, and returns their results in order.
+    pub(crate) async fn run<R: JobResult>(&self, job: &Job<R>) -> Result<Vec<R>, Error> {
+        Ok(self.run_on(job, all_partitions(job)).await?.0)
+    }
+
+    /// Runs `job` on some of its partitions.
+    pub(crate) async fn run_on<R: JobResult>(
+        &self,
+        job: &Job<R>,
+        partitions: Vec<u32>,
+    ) -> Result<(Vec<R>, Generations), Error> {
+        let results = self.results(&partitions);
+        let goal = Goal::Results { code: job.id, partitions, irrevocable: false };
+        let finished =
+            self.submit(&job.node, goal, Some(results.clone()), Delivery::ToCaller).await?;
+        let generations = finished
+            .inputs
+            .iter()
+            .flat_map(|inputs| inputs.iter())
+            .map(|outputs| outputs.generation)
+            .collect();
+        Ok((results.take_all(finished.winners), Generations(generations)))
+    }
+
+    /// Runs `job` on all its partitions, then `finish` on a worker thread. The job has not ended
+    /// until that returns, and fails if it does.
+    pub(crate) async fn run_then<R: JobResult, O: Send + 'static>(
+        &self,
+        job: &Job<R>,
+        finish: impl FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send + 'static,
+    ) -> Result<O, Error> {
+        self.run_ending(job, Role::Merge, finish).await
+    }
+
+    /// As [`run_then`](Self::run_then), but once `commit` has begun it is too late to cancel.
+    pub(crate) async fn run_and_commit<R: JobResult, O: Send + 'static>(
+        &self,
+        job: &Job<R>,
+        commit: impl FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send + 'static,
+    ) -> Result<O, Error> {
+        self.run_ending(job, Role::Commit, commit).await
+    }
+
+    async fn run_ending<R: JobResult, O: Send + 'static>(
+        &self,
+        job: &Job<R>,
+        role: Role,
+        finish: impl FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send + 'static,
+    ) -> Result<O, Error> {
+        let partitions = all_partitions(job);
+        let results = self.results(&partitions);
+        let (sender, output) = oneshot::channel();
+        let (source, mut unused) = (Arc::clone(&results), Some((finish, sender)));
+        let (_alive, handler) = Handler::start(self.core(), role, move |winners| {
+            let (finish, sender) = unused.take().expect("the waiter calls once");
+            finish(source.take_all(winners)).map(|output| drop(sender.send(output)))
+        });
+        let goal = Goal::Results { code: job.id, partitions, irrevocable: false };
+        self.submit(&job.node, goal, Some(results), Delivery::AtEnd(handler)).await?;
+        Ok(output.await.expect("the job succeeds only after its handler has"))
+    }
+
+    /// Runs `job` on some of its partitions, and `each` on a worker thread as results come in.
+    pub(crate) async fn run_each<R: JobResult>(
+        &self,
+        job: &Job<R>,
+        partitions: Vec<u32>,
+        mut each: impl FnMut(usize, R) -> Result<(), Box<Failure>> + Send + 'static,
+    ) -> Result<(), Error> {
+        let results = self.results(&partitions);
+        let source = Arc::clone(&results);
+        let (_alive, handler) = Handler::start(self.core(), Role::Callback, move |winners| {
+            winners
+                .into_iter()
+                .try_for_each(|winner| each(winner.index as usize, source.take(winner)))
+        });
+        let goal = Goal::Results { code: job.id, partitions, irrevocable: true };
+        self.submit(&job.node, goal, Some(results), Delivery::Eager(handler)).await.map(drop)
+    }
+
+    /// Writes the shuffles that the last stage of `node` reads, and returns where their output is.
+    pub(crate) async fn write_shuffles(&self, node: &Arc<Node>) -> Result<Inputs, Error> {
+        Ok(self
+            .submit(node, Goal::Shuffles, None, Delivery::ToCaller)
+            .await?
+            .inputs
+            .unwrap_or_default())
+    }
+
+    /// Does blocking or heavy work between jobs, away from whoever polls the action.
+    pub(crate) async fn on_worker<O: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> O + Send + 'static,
+    ) -> Result<O, Error> {
+        let (sender, output) = oneshot::channel();
+        self.core()
+            .executor
+            .handlers()
+            .spawn(move || drop(sender.send(catch_panic(FailureKind::HandlerFailed, work))));
+        Ok(output.await.expect("a pool runs all that it is given")?)
+    }
+
+    fn results<R: JobResult>(&self, partitions: &[u32]) -> Arc<Results<R>> {
+        Results::new(partitions.len(), &self.core().executor, &self.action.account)
+    }
+
+    async fn submit(
+        &self,
+        node: &Arc<Node>,
+        goal: Goal,
+        results: Option<Arc<dyn ResultSink>>,
+        delivery: Delivery,
+    ) -> Result<Finished<Inputs>, Error> {
+        let Admitted { ticket, options, pool, account, limits, deadline, .. } = &*self.action;
+        let core = &ticket.core;
+        let scheduler = core.backend.scheduler().expect("a worker's plans run no actions");
+        let stages = cut_stages(node);
+        let has_no_tasks =
+            matches!(&goal, Goal::Results { partitions, .. } if partitions.is_empty());
+        let (_scope, future) = ticket.with_next_job(|id| {
+            core.executor
+                .add_job(id, JobScope::new(Arc::clone(account), *limits, results, self.span(id)));
+            core.notify(Notice::JobSubmitted(Arc::new(self.describe(id))));
+            let (monitor, clock) = (Arc::clone(&core.monitor), core.clock);
+            let announce = move |failure: Option<&Failure>| {
+                monitor.notice(clock.now(), Notice::JobEnded(id, failure.cloned().map(Arc::new)))
+            };
+            let (future, mut completion) = JobFuture::new(id, scheduler.clone(), announce);
+            if has_no_tasks && !matches!(delivery, Delivery::AtEnd(_)) {
+                core.notify(Notice::JobStarted(id, Arc::default()));
+                completion.complete(Ok(Finished { winners: Vec::new(), inputs: None }));
+            } else {
+                let max_attempts = options.max_attempts.unwrap_or(core.max_attempts);
+                let spec = JobSpec {
+                    id,
+                    pool: Arc::clone(pool),
+                    stages,
+                    goal,
+                    max_attempts,
+                    deadline: *deadline,
+                };
+                let submission =
+                    Submission { spec, delivery, completion, on_progress: self.progress_sink() };
+                // If the scheduler has stopped, dropping the completion fails the job.
+                let _ = scheduler.post(Event::JobSubmitted(Box::new(submission)));
+            }
+            (ScopeGuard(core, id), future)
+        })?;
+        let finished = future.await?;
+        self.action.progress.as_ref().inspect(|progress| {
+            self.action.tasks_done.store(progress.borrow().done, Ordering::Relaxed)
+        });
+        Ok(finished)
+    }
+
+    fn label(&self) -> &'static str {
+        self.prepares.as_ref().map_or(self.action.options.action, |(step, _)| step)
+    }
+
+    fn describe(&self, id: JobId) -> JobInfo {
+        let Admitted { options, pool, .. } = &*self.action;
+        let prepares = self.prepares.as_ref().and_then(|(_, dataset)| dataset.clone());
+        let (name, tags) = (options.name.clone(), self.control().tags.clone());
+        JobInfo {
+            id,
+            action: self.label(),
+            location: options.location,
+            name,
+            pool: Arc::clone(pool),
+            tags,
+            prepares,
+        }
+    }
+
+    fn span(&self, id: JobId) -> Span {
+        let Admitted { trace: (subscriber, parent), options, pool, .. } = &*self.action;
+        let (action, name, pool) = (self.label(), options.name.as_deref(), &*pool.name);
+        tracing::dispatcher::with_default(
+            subscriber,
+            || tracing::info_span!(parent: parent, "job", id = id.0, action, name, pool),
+        )
+    }
+
+    fn progress_sink(&self) -> Box<dyn Fn(dag::Progress) + Send> {
+        let Some(watch) = self.action.progress.clone() else {
+            return Box::new(|_| {});
+        };
+        let before = self.action.tasks_done.load(Ordering::Relaxed);
+        Box::new(move |job| {
+            watch.send_replace(Progress { done: before + job.done, total: before + job.total });
+        })
+    }
+}
+
+fn all_partitions<R>(job: &Job<R>) -> Vec<u32> {
+    (0..job.node.partitions() as u32).collect()
+}
+
+/// Takes a job out of the executor's registry.
+struct ScopeGuard<'a>(&'a Core, JobId);
+
+impl Drop for ScopeGuard<'_> {
+    fn drop(&mut self) {
+        self.0.executor.remove_job(self.1);
+    }
+}

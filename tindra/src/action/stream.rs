@@ -1,0 +1,114 @@
+//! A dataset's records as a stream, computed a few partitions at a time as they are asked for.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::{fmt, iter, vec};
+
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use tindra_executor::block::Cursor;
+use tindra_waiter::FailureKind;
+
+use super::runner::Generations;
+use super::{Job, Runner, Stored};
+use crate::{Data, Error};
+
+/// The records of a dataset, in order. It ends after an error. See [`Dataset::stream`](crate::Dataset::stream).
+#[must_use = "a stream does nothing unless it is polled"]
+pub struct RecordStream<T>(BoxStream<'static, Result<T, Error>>);
+
+struct Reader<T> {
+    runner: Runner,
+    job: Job<Stored<T>>,
+    next_partition: usize,
+    width: usize,
+    generations: Option<Generations>,
+    /// Each with whether it is on disk.
+    ready: VecDeque<(Cursor<T>, bool)>,
+    batch: vec::IntoIter<T>,
+}
+
+impl<T: Data> RecordStream<T> {
+    pub(crate) fn new(runner: Runner, job: Job<Stored<T>>) -> Self {
+        let width = runner.core().parallelism;
+        let (next_partition, generations, ready, batch) = Default::default();
+        let reader =
+            Box::new(Reader { runner, job, next_partition, width, generations, ready, batch });
+        let records = stream::try_unfold(reader, |mut reader| async move {
+            Ok(reader.next().await?.map(|record| (record, reader)))
+        });
+        Self(records.fuse().boxed())
+    }
+}
+
+impl<T> RecordStream<T> {
+    /// The same records, for code that is not async. Each step may block.
+    pub fn blocking(mut self) -> impl Iterator<Item = Result<T, Error>> {
+        iter::from_fn(move || super::block_on(self.0.next()))
+    }
+}
+
+impl<T: Data> Reader<T> {
+    async fn next(&mut self) -> Result<Option<T>, Error> {
+        loop {
+            if let Some(record) = self.batch.next() {
+                return Ok(Some(record));
+            }
+            self.runner.check()?;
+            match self.ready.pop_front() {
+                Some((cursor, on_disk)) => self.read_batch(cursor, on_disk).await?,
+                None if self.next_partition < self.job.node.partitions() => {
+                    self.compute_window().await?
+                }
+                None => return Ok(None),
+            }
+        }
+    }
+
+    async fn read_batch(&mut self, mut cursor: Cursor<T>, on_disk: bool) -> Result<(), Error> {
+        let read = move || (cursor.next(), cursor);
+        if let (Some(batch), cursor) =
+            if on_disk { self.runner.on_worker(read).await? } else { read() }
+        {
+            self.batch = batch.map_err(Stored::<T>::failure)?.into_iter();
+            self.ready.push_front((cursor, on_disk));
+        }
+        Ok(())
+    }
+
+    async fn compute_window(&mut self) -> Result<(), Error> {
+        let window =
+            self.next_partition..self.job.node.partitions().min(self.next_partition + self.width);
+        self.next_partition = window.end;
+        let (blocks, generations) = self
+            .runner
+            .run_on(&self.job, window.map(|partition| partition as u32).collect())
+            .await?;
+        if self.generations.as_ref().is_some_and(|earlier| *earlier != generations) {
+            let message = "lost input had to be computed again and may now differ, but records computed from it have \
+                           already been streamed; call `checkpoint` first";
+            return Err(Error::new(FailureKind::RecoveryFailed, message));
+        }
+        self.generations = Some(generations);
+        // A long stretch of empty partitions should not cost a job for every few.
+        let empty = blocks.iter().all(|block| block.0.records() == 0);
+        self.width = if empty { 2 * self.width } else { self.runner.core().parallelism };
+        self.ready =
+            blocks.iter().map(|block| (block.0.read_all(), block.0.is_on_disk())).collect();
+        Ok(())
+    }
+}
+
+impl<T> Stream for RecordStream<T> {
+    type Item = Result<T, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(context)
+    }
+}
+
+impl<T> fmt::Debug for RecordStream<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RecordStream").finish_non_exhaustive()
+    }
+}

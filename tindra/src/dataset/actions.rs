@@ -1,0 +1,411 @@
+//! Actions that bring records back, or run something for each partition.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tindra_executor::{Purpose, Task, heap_bytes};
+use tindra_lineage::{Dependency, Partitioning};
+use tindra_waiter::{Cause, Failure, FailureKind};
+
+use super::{Dataset, Pipe, Records};
+use crate::action::{Job, Runner, TOO_LARGE};
+use crate::error::invalid;
+use crate::shuffle::{Layout, hash};
+use crate::{Action, BoxError, Data, Error, Key, RecordStream, TaskContext};
+
+/// Results smaller than this are put together by whoever awaits them.
+const SMALL_RESULT: usize = 1 << 20;
+
+impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
+    /// How many records there are.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..10, 3).count().wait()?, 10);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn count(&self) -> Action<u64> {
+        let job = self.count_job();
+        Action::new(&self.meta, "count", async move |runner: Runner| {
+            Ok(runner.run(&job).await?.into_iter().sum())
+        })
+        .exported_by(&self.meta)
+    }
+
+    /// Calls `f` for each record, in the tasks. A task that runs again calls it again.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// engine.range(0..3, 1).for_each(|n| println!("{n}")).wait()?;
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn for_each(&self, f: impl Fn(T) + Send + Sync + 'static) -> Action<()> {
+        let job = self
+            .job("for_each", move |pipe, task, partition| pipe.open(task, partition).for_each(&f));
+        Action::new(&self.meta, "for_each", async move |runner: Runner| {
+            runner.run(&job).await.map(drop)
+        })
+    }
+
+    /// Calls `f` for each partition, in the tasks. To make a side effect happen once, stage it and
+    /// then ask [`TaskContext::claim_commit`].
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let save = engine.range(0..10, 2).for_each_partition(|task, numbers| {
+    ///     let staged: Vec<u64> = numbers.collect();
+    ///     if task.claim_commit() {
+    ///         println!("{staged:?}");
+    ///     }
+    ///     Ok(())
+    /// });
+    /// save.wait()?;
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn for_each_partition(
+        &self,
+        f: impl Fn(TaskContext, Records<T>) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Action<()> {
+        let job = self.job_with_context("for_each_partition", move |context, records| {
+            let task = context.inner_task().clone();
+            f(context, records)
+                .unwrap_or_else(|error| task.fail_with(FailureKind::TaskFailed, None, error));
+        });
+        Action::new(&self.meta, "for_each_partition", async move |runner: Runner| {
+            runner.run(&job).await.map(drop)
+        })
+    }
+
+    /// Runs `compute` on the chosen partitions, and hands each result to `on_result` as it comes,
+    /// with its position in `partitions`.
+    ///
+    /// `on_result` is called once a partition, one call at a time, on one of the engine's threads.
+    /// If it fails, so does the job.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let (sender, sums) = std::sync::mpsc::channel();
+    /// let job = engine.range(0..8, 4).run_job([3], |_task, part| part.sum::<u64>(), move |at, sum| Ok(sender.send((at, sum))?));
+    /// job.wait()?;
+    /// assert_eq!(sums.recv(), Ok((0, 13)));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn run_job<R: Data>(
+        &self,
+        partitions: impl IntoIterator<Item = usize>,
+        compute: impl Fn(TaskContext, Records<T>) -> R + Send + Sync + 'static,
+        mut on_result: impl FnMut(usize, R) -> Result<(), BoxError> + Send + 'static,
+    ) -> Action<()> {
+        let (job, count, chores) = (
+            self.job_with_context("run_job", compute),
+            self.partitions(),
+            self.meta.core.executor.chores().clone(),
+        );
+        let chosen: Result<Vec<_>, _> = partitions
+            .into_iter()
+            .map(|index| if index < count { Ok(index as u32) } else { Err(index) })
+            .collect();
+        let stray = chosen.as_ref().err().map(|index| {
+            invalid(format!("there is no partition {index}: the dataset has {count}"))
+        });
+        let each = move |index, result| {
+            on_result(index, result).map_err(|error| {
+                let (failure, chores) = (
+                    Failure::new(
+                        FailureKind::HandlerFailed,
+                        format!("the result handler failed: {error}"),
+                    ),
+                    chores.clone(),
+                );
+                Box::new(Failure {
+                    cause: Some(Cause::new(error, move |error| chores.spawn(|| drop(error)))),
+                    ..failure
+                })
+            })
+        };
+        let mut action = Action::new(&self.meta, "run_job", async move |runner: Runner| {
+            runner.run_each(&job, chosen.unwrap_or_default(), each).await
+        });
+        action.meta.flaw = action.meta.flaw.or(stray.map(Arc::new));
+        action
+    }
+
+    /// Only writes the shuffles that this dataset's last stage reads, so that later jobs skip them.
+    /// Gives, for each of those shuffles, how many records it holds for each reduce partition.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let spread = engine.range(0..6, 1).repartition(2);
+    /// assert_eq!(spread.write_shuffles().wait()?, [[3, 3]]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn write_shuffles(&self) -> Action<Vec<Vec<u64>>> {
+        let (node, keep_alive) = (Arc::clone(&self.meta.node), self.pipe.clone());
+        let body = async move |runner: Runner| {
+            let (inputs, core) = (runner.write_shuffles(&node).await?, Arc::clone(runner.core()));
+            let count = move || {
+                let last_stage = tindra_lineage::cut_stages(&node)
+                    .pop()
+                    .expect("every lineage has a last stage");
+                let edges = last_stage.members.iter().flat_map(|reader| {
+                    reader.dependencies().iter().map(|edge| (edge, reader.partitions()))
+                });
+                let widths: HashMap<_, _> = edges
+                    .filter_map(|(edge, width)| {
+                        if let Dependency::Shuffle(_, id) = edge {
+                            Some((*id, width))
+                        } else {
+                            None
+                        }
+                    })
+                    .collect();
+                let sizes = inputs.iter().map(|input| {
+                    let (mut sizes, layout) =
+                        (vec![0; widths[&input.shuffle]], Layout::of(widths[&input.shuffle]));
+                    for (partition, task) in (0..)
+                        .zip(&input.outputs)
+                        .filter_map(|(partition, output)| Some((partition, (*output)?.task)))
+                    {
+                        let buckets = core.backend.output_records(
+                            &core.executor,
+                            input.shuffle,
+                            partition,
+                            task,
+                        );
+                        buckets.into_iter().for_each(|(bucket, records)| {
+                            sizes[layout.partition_of(bucket)] += records
+                        });
+                    }
+                    sizes
+                });
+                (sizes.collect(), keep_alive).0
+            };
+            runner.on_worker(count).await
+        };
+        Action::new(&self.meta, "write_shuffles", body).exported_by(&self.meta)
+    }
+
+    pub(crate) fn count_job(&self) -> Job<u64> {
+        let pipe = self.pipe.clone();
+        self.meta.exported().unwrap_or_else(|| {
+            Job::new(&self.meta, move |task, partition| pipe.open(task, partition).count() as u64)
+        })
+    }
+
+    /// A job that runs closures of the user's. A panic in one is laid at the action's line.
+    #[track_caller]
+    pub(super) fn job<R: Data>(
+        &self,
+        action: &'static str,
+        compute: impl Fn(&P, &Task, usize) -> R + Send + Sync + 'static,
+    ) -> Job<R> {
+        let (pipe, culprit) =
+            (self.pipe.clone(), ActionSite(action, std::panic::Location::caller()));
+        Job::new(&self.meta, move |task, partition| {
+            tindra_executor::with_blame(&culprit, || compute(&pipe, task, partition))
+        })
+    }
+
+    #[track_caller]
+    fn job_with_context<R: Data>(
+        &self,
+        action: &'static str,
+        compute: impl Fn(TaskContext, Records<T>) -> R + Send + Sync + 'static,
+    ) -> Job<R> {
+        let (id, node) = (Arc::new(self.meta.core.next_id()), Arc::clone(&self.meta.node));
+        self.job(action, move |pipe, task, partition| {
+            let context = TaskContext::owned_by(Some(Arc::clone(&id)), task, &node, partition);
+            let result = compute(context.clone(), Records::open(pipe, task, partition));
+            context.finish();
+            result
+        })
+    }
+}
+
+struct ActionSite(&'static str, &'static std::panic::Location<'static>);
+
+impl std::fmt::Display for ActionSite {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} at {}:{}", self.0, self.1.file(), self.1.line())
+    }
+}
+
+impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
+    /// All the records, in order. They may take up to half of the memory budget.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..3, 2).collect().wait()?, [0, 1, 2]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn collect(&self) -> Action<Vec<T>> {
+        let job = self.collect_job();
+        let body = async move |runner: Runner| {
+            let parts = runner.run(&job).await?;
+            let records: usize = parts.iter().map(Vec::len).sum();
+            let join = move || {
+                let mut parts = parts.into_iter();
+                let mut all = parts.next().unwrap_or_default();
+                all.reserve_exact(records - all.len());
+                parts.for_each(|mut part| all.append(&mut part));
+                all
+            };
+            if records * size_of::<T>() < SMALL_RESULT {
+                Ok(join())
+            } else {
+                runner.on_worker(join).await
+            }
+        };
+        Action::new(&self.meta, "collect", body).exported_by(&self.meta)
+    }
+
+    /// The records as a `Stream`, in order, however many there are.
+    ///
+    /// A few partitions are computed at a time, when the consumer has taken the last, and wait on
+    /// disk if need be. The action stays live, and its timeout runs, until the stream ends or is
+    /// dropped; a stream that is no longer polled keeps its place.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let records = engine.range(0..3, 2).stream().wait()?;
+    /// assert_eq!(records.blocking().collect::<Result<Vec<_>, _>>()?, [0, 1, 2]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn stream(&self) -> Action<RecordStream<T>> {
+        let job = self.store_job();
+        Action::new(&self.meta, "stream", async move |runner: Runner| {
+            Ok(RecordStream::new(runner, job))
+        })
+        .exported_by(&self.meta)
+    }
+
+    /// The first `n` records. It reads one partition, and then four times as many until it has enough.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..u64::MAX, 8).take(2).wait()?, [0, 1]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn take(&self, n: usize) -> Action<Vec<T>> {
+        let job = self.take_job(n);
+        Action::new(&self.meta, "take", move |runner| take(runner, job, n))
+    }
+
+    /// The first record, if there is one.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(5..9, 2).first().wait()?, Some(5));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn first(&self) -> Action<Option<T>> {
+        let job = self.take_job(1);
+        Action::new(&self.meta, "first", async move |runner: Runner| {
+            Ok(take(runner, job, 1).await?.pop())
+        })
+    }
+
+    pub(crate) fn collect_job(&self) -> Job<Vec<T>> {
+        let pipe = self.pipe.clone();
+        self.meta.exported().unwrap_or_else(|| {
+            Job::new(&self.meta, move |task, partition| gather(task, pipe.open(task, partition)))
+        })
+    }
+
+    fn take_job(&self, n: usize) -> Job<Vec<T>> {
+        let pipe = self.pipe.clone();
+        Job::new(&self.meta, move |task, partition| {
+            gather(task, pipe.open(task, partition).take(n))
+        })
+    }
+}
+
+impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
+    /// How many pairs each key has.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..5, 2).key_by(|n| n % 2).count_by_key().wait()?[&0], 3);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn count_by_key(&self) -> Action<HashMap<K, u64>> {
+        let ones = self.clone().map_as(self.meta.clone(), |(key, _)| (key, 1_u64));
+        let counts = ones.reduce_as("count_by_key", |a, b| a + b);
+        let job = counts.collect_job();
+        Action::new(&counts.meta, "count_by_key", async move |runner: Runner| {
+            runner.run_then(&job, |parts| Ok(parts.into_iter().flatten().collect())).await
+        })
+    }
+
+    /// The values of one key. If the pairs are partitioned by hash, only its partition is computed.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let sums = engine.range(0..5, 2).key_by(|n| n % 2).reduce_by_key(|a, b| a + b).cache();
+    /// assert_eq!(sums.lookup(1).wait()?, [4]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn lookup(&self, key: K) -> Action<Vec<V>>
+    where
+        V: Data,
+    {
+        let partitions = match self.meta.node.partitioning() {
+            Some(Partitioning::Hash { partitions: count @ 1.. }) => {
+                let layout = Layout::of(count);
+                vec![layout.partition_of(layout.by_hash(hash(&key))) as u32]
+            }
+            _ => (0..self.partitions() as u32).collect(),
+        };
+        let job = self.job("lookup", move |pipe, task, partition| {
+            let pairs = pipe.open(task, partition).filter(|(own, _)| *own == key);
+            gather(task, pairs.map(|(_, value)| value))
+        });
+        Action::new(&self.meta, "lookup", async move |runner: Runner| {
+            let (parts, _) = runner.run_on(&job, partitions).await?;
+            Ok(parts.into_iter().flatten().collect())
+        })
+    }
+}
+
+async fn take<T: Data>(runner: Runner, job: Job<Vec<T>>, n: usize) -> Result<Vec<T>, Error> {
+    let (mut taken, mut scanned, mut earlier) = (Vec::new(), 0, None);
+    while taken.len() < n && scanned < job.node.partitions() {
+        let end = (4 * scanned).clamp(1, job.node.partitions());
+        let (parts, generations) =
+            runner.run_on(&job, (scanned as u32..end as u32).collect()).await?;
+        // If lost input was computed again and may differ, the records so far do not fit with these.
+        if earlier.take().is_some_and(|earlier| earlier != generations) {
+            (taken, scanned) = (Vec::new(), 0);
+            continue;
+        }
+        taken.extend(parts.into_iter().flatten().take(n - taken.len()));
+        (scanned, earlier) = (end, Some(generations));
+    }
+    Ok(taken)
+}
+
+/// Collects records for a task's result, and fails the task as soon as they cannot fit.
+pub(super) fn gather<T: Data>(task: &Task, records: impl Iterator<Item = T>) -> Vec<T> {
+    let (mut gathered, mut bytes, mut memory) =
+        (Vec::new(), 0, task.account().reserve(Purpose::Required));
+    records.for_each(|record| {
+        bytes += size_of::<T>() + heap_bytes(&record);
+        match memory.require(bytes, TOO_LARGE.0, TOO_LARGE.1) {
+            Ok(()) => gathered.push(record),
+            Err(failure) => task.fail(failure),
+        }
+    });
+    task.check_codec(&gathered);
+    gathered
+}

@@ -1,0 +1,150 @@
+//! Checkpoints: a dataset's records, held by the driver in place of its lineage.
+
+use std::iter;
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tindra_executor::block::{Block, Frame};
+use tindra_executor::remote::{Endpoint, EndpointId};
+use tindra_executor::{Task, codec};
+use tindra_lineage::{DatasetId, Partitioning};
+use tindra_waiter::Failure;
+
+use super::cache::store;
+use super::{Batches, Boxed, Dataset, Operator, Pipe};
+use crate::action::{Job, Stored};
+use crate::engine::{Core, Registration};
+use crate::plan::{Need, Origin};
+use crate::{Action, Data};
+
+/// How much a cluster's worker asks the driver for at a time.
+pub(super) const PAGE_BYTES: usize = 1 << 20;
+
+/// What a worker needs to know of a checkpoint to read it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Outline {
+    pub(crate) id: EndpointId,
+    partitions: usize,
+    partitioning: Option<Partitioning>,
+}
+
+impl Outline {
+    #[track_caller]
+    fn operator(self, core: &Arc<Core>) -> Operator<'_> {
+        Operator::new(core, "checkpoint", self.partitions).partitioned(self.partitioning, None)
+    }
+}
+
+struct Held<T> {
+    blocks: Vec<Stored<T>>,
+    _registration: Registration,
+}
+
+impl<T: Data> Endpoint for Held<T> {
+    fn serve(&self, (partition, chunk): (u32, u32)) -> Result<Bytes, Box<Failure>> {
+        let page = self.blocks[partition as usize]
+            .0
+            .frames(chunk as usize, PAGE_BYTES)
+            .map_err(Stored::<T>::failure)?;
+        Ok(codec::encode(&page)?.into())
+    }
+}
+
+impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
+    /// Computes the records now, and gives a dataset that holds them and has no lineage.
+    ///
+    /// Use it every few rounds of a long loop, and to fix the records of an indeterminate dataset.
+    /// The driver keeps them, in memory or else on disk, so they outlive any worker but not the
+    /// engine. A hash partitioner is kept.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let mut numbers = engine.range(0..3, 1).boxed();
+    /// for _ in 0..100 {
+    ///     numbers = numbers.map(|n| n + 1).checkpoint().wait()?;
+    /// }
+    /// assert_eq!(numbers.collect().wait()?, [100, 101, 102]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn checkpoint(&self) -> Action<Dataset<T>> {
+        let (job, core) = (self.store_job(), &self.meta.core);
+        let partitioning = self
+            .meta
+            .node
+            .partitioning()
+            .filter(|partitioning| matches!(partitioning, Partitioning::Hash { .. }));
+        let outline =
+            Outline { id: EndpointId(core.next_id()), partitions: self.partitions(), partitioning };
+        let mut meta = outline.operator(core).build_as(DatasetId(outline.id.0));
+        let body = async move |runner: crate::action::Runner| {
+            let blocks = runner.run(&job).await?;
+            let held = |this: &Weak<Held<T>>| Held {
+                blocks,
+                _registration: meta.core.register_endpoint(outline.id, this.clone()),
+            };
+            let held = Arc::new_cyclic(held);
+            meta.origin = Some(Origin::checkpoint(outline, Need::Endpoint(held.clone())));
+            let open =
+                move |task: &Task, partition: usize| {
+                    let (task, batches) = (task.clone(), held.blocks[partition].0.read_all());
+                    Batches::new(batches.map_while(move |batch| {
+                        counted(&task, batch.map_err(Stored::<T>::failure))
+                    }))
+                };
+            Ok(Dataset::new(meta, Boxed::new(open)))
+        };
+        Action::new(&self.meta, "checkpoint", body).exported_by(&self.meta)
+    }
+
+    pub(crate) fn store_job(&self) -> Job<Stored<T>> {
+        let pipe = self.pipe.clone();
+        self.meta.exported().unwrap_or_else(|| {
+            Job::new(&self.meta, move |task, partition| Stored(store(&pipe, task, partition)))
+        })
+    }
+}
+
+impl<T: Data> Dataset<T> {
+    /// A worker's view of a checkpoint, which reads from the driver.
+    pub(crate) fn remote_checkpoint(core: &Arc<Core>, outline: Outline) -> Self {
+        let open = move |task: &Task, partition: usize| {
+            let (asker, task, mut next_chunk) = (task.clone(), task.clone(), 0);
+            let pages = iter::from_fn(move || {
+                fetch_page(&asker, outline.id, partition, &mut next_chunk)
+                    .map_err(|failure| asker.fail(failure))
+                    .ok()?
+            });
+            let batches = pages.flat_map(|page: Arc<Block<T>>| page.read_all());
+            Batches::new(
+                batches.map_while(move |batch| counted(&task, batch.map_err(Stored::<T>::failure))),
+            )
+        };
+        Dataset::new(outline.operator(core).build_as(DatasetId(outline.id.0)), Boxed::new(open))
+    }
+}
+
+fn fetch_page<T: Data>(
+    task: &Task,
+    id: EndpointId,
+    partition: usize,
+    next_chunk: &mut usize,
+) -> Result<Option<Arc<Block<T>>>, Box<Failure>> {
+    let uplink = task.executor().uplink().expect("only a worker rebuilds a checkpoint");
+    let frames: Vec<Frame>;
+    (frames, *next_chunk) =
+        codec::decode(&uplink.request(id, (partition as u32, *next_chunk as u32))?)?;
+    (!frames.is_empty())
+        .then(|| {
+            Block::import(task.executor(), task.account(), frames).map_err(Stored::<T>::failure)
+        })
+        .transpose()
+}
+
+fn counted<T>(task: &Task, batch: Result<Vec<T>, Box<Failure>>) -> Option<Vec<T>> {
+    batch
+        .inspect(|batch| task.count(|metrics| metrics.records_read += batch.len() as u64))
+        .map_err(|failure| task.fail(failure))
+        .ok()
+}

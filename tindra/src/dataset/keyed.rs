@@ -1,0 +1,310 @@
+//! Wide operators on one dataset. All but `partition_by` and `repartition` are one combining primitive.
+
+use std::sync::Arc;
+
+use itertools::Either;
+use tindra_executor::Task;
+use tindra_executor::block::BlockWriter;
+use tindra_lineage::{Dependency, Determinism, ShuffleId};
+
+use super::combiners::{Functions, Merging, Reduce};
+use super::{Batches, Dataset, Meta, Operator, Pipe, UserFn, pipe};
+use crate::shuffle::{
+    Combine, Input, Layout, Opened, Target, aggregate, combine_before_shuffle, hash, pieces,
+};
+use crate::{Data, Key, Partitioner};
+
+impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
+    /// Moves each pair to the partition that `partitioner` gives its key, unless it is there already.
+    /// Keyed operators on the result then need no shuffle. For ranges, see
+    /// [`partition_by_range`](Self::partition_by_range).
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let by_parity = tindra::Partitioner::custom(2, |key: &u64| *key as usize % 2);
+    /// let placed = engine.range(0..4, 1).map(|n| (n, ())).partition_by(by_parity);
+    /// assert_eq!(placed.keys().collect().wait()?, [0, 2, 1, 3]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn partition_by(
+        self,
+        partitioner: Partitioner<K>,
+    ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
+        let meta = partitioner.0.operator("partition_by", &[&self.meta]).build();
+        let target = UserFn::new(&meta, partitioner.0);
+        let write = move |parent: &P, task: &Task, partition, out: &mut BlockWriter<_>| {
+            let bucket = |key: &K| {
+                target.call(|target| target.layout.coarse(target.bucket(task, hash(key), key)))
+            };
+            parent.open(task, partition).for_each(|pair| out.push(bucket(&pair.0), pair));
+        };
+        let input = Input::new(&meta, 0, self.pipe, Pipe::boxed, write);
+        read_through(meta, input)
+    }
+
+    /// Merges the values of each key with `f`, which must be associative and commutative. Values
+    /// are merged before the shuffle too, so prefer this to [`group_by_key`](Self::group_by_key).
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let sums = engine.parallelize([('a', 1), ('a', 2)], 2).reduce_by_key(|a, b| a + b);
+    /// assert_eq!(sums.collect().wait()?, [('a', 3)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn reduce_by_key(
+        self,
+        f: impl Fn(V, V) -> V + Send + Sync + 'static,
+    ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
+        self.reduce_as("reduce_by_key", f)
+    }
+
+    /// Folds the values of each key into a copy of `zero`, and merges the partial results.
+    /// `zero` may be used any number of times for one key.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let pairs = engine.parallelize([('a', 1), ('a', 5)], 2);
+    /// let stats = pairs.aggregate_by_key((0, 0), |(n, sum), v| (n + 1, sum + v), |a, b| (a.0 + b.0, a.1 + b.1));
+    /// assert_eq!(stats.collect().wait()?, [('a', (2, 6))]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn aggregate_by_key<C: Data>(
+        self,
+        zero: C,
+        add: impl Fn(C, V) -> C + Send + Sync + 'static,
+        merge: impl Fn(C, C) -> C + Send + Sync + 'static,
+    ) -> Dataset<(K, C), impl Pipe<Item = (K, C)>> {
+        let (first, add) = duplicate(add);
+        self.combine_as(
+            "aggregate_by_key",
+            Functions(move |value| first(zero.clone(), value), move |c, v| add(c, v), merge),
+        )
+    }
+
+    /// The general form: `create` starts a key's combiner, `add` folds a value in, and `merge` joins two.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let pairs = engine.parallelize([('a', 1), ('a', 5)], 2);
+    /// let spans = pairs.combine_by_key(|v| (v, v), |(lo, hi), v| (v.min(lo), v.max(hi)), |a, b| (a.0.min(b.0), a.1.max(b.1)));
+    /// assert_eq!(spans.collect().wait()?, [('a', (1, 5))]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn combine_by_key<C: Data>(
+        self,
+        create: impl Fn(V) -> C + Send + Sync + 'static,
+        add: impl Fn(C, V) -> C + Send + Sync + 'static,
+        merge: impl Fn(C, C) -> C + Send + Sync + 'static,
+    ) -> Dataset<(K, C), impl Pipe<Item = (K, C)>> {
+        self.combine_as("combine_by_key", Functions(create, add, merge))
+    }
+
+    /// Gathers the values of each key, in no particular order. Each group must fit in memory.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let groups = engine.parallelize([('a', 1), ('a', 1)], 2).group_by_key();
+    /// assert_eq!(groups.collect().wait()?, [('a', vec![1, 1])]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn group_by_key(self) -> Dataset<(K, Vec<V>), impl Pipe<Item = (K, Vec<V>)>> {
+        let target = Target::for_inputs(&[&self.meta]);
+        let meta = target
+            .operator("group_by_key", &[&self.meta])
+            .determinism(Determinism::Unordered)
+            .build();
+        // Combining first would not make the shuffle smaller.
+        let input = by_key(&meta, 0, self.pipe, &target);
+        let gather = Arc::new(Functions(|value| vec![value], pushed, appended));
+        let open = move |task: &Task, partition| {
+            aggregate(task, each_piece(task, &input, target.layout, partition), Arc::clone(&gather))
+        };
+        Dataset::new(meta, pipe(open))
+    }
+
+    #[track_caller]
+    pub(super) fn reduce_as(
+        self,
+        name: &'static str,
+        f: impl Fn(V, V) -> V + Send + Sync + 'static,
+    ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
+        self.combine_as(name, Reduce(f))
+    }
+
+    #[track_caller]
+    fn combine_as<F: Combine<V>>(
+        self,
+        name: &'static str,
+        combine: F,
+    ) -> Dataset<(K, F::Combiner), impl Pipe<Item = (K, F::Combiner)>> {
+        let target = Target::for_inputs(&[&self.meta]);
+        // Even without a shuffle, spilling changes the order.
+        let meta = target.operator(name, &[&self.meta]).determinism(Determinism::Unordered).build();
+        combined(meta, self.pipe, target, combine)
+    }
+}
+
+impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
+    /// Deals the records out evenly over `partitions`, by a shuffle.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..9, 1).repartition(3).map_partitions(|_, part| [part.count()]).collect().wait()?, [3; 3]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn repartition(self, partitions: usize) -> Dataset<T, impl Pipe<Item = T>> {
+        // A node of its own, since it is the map stage that depends on the order of its input.
+        let dealer = self.meta.then("deal").order_sensitive().build();
+        let edge = Dependency::Shuffle(Arc::clone(&dealer.node), ShuffleId(dealer.core.next_id()));
+        let operator = Operator::new(&dealer.core, "repartition", partitions).input(&dealer, edge);
+        let meta = operator
+            .require(partitions > 0, || "records need at least one partition".into())
+            .build();
+        let (layout, partitions) = (Layout::of(partitions), meta.node.partitions());
+        let write = move |parent: &P, task: &Task, partition: usize, out: &mut BlockWriter<T>| {
+            let turns = (0..partitions).cycle().skip(hash(&partition) as usize % partitions);
+            parent
+                .open(task, partition)
+                .zip(turns)
+                .for_each(|(record, turn)| out.push(layout.buckets_of(turn).start, record));
+        };
+        let input = Input::new(&meta, 0, self.pipe, Pipe::boxed, write);
+        read_through(meta, input)
+    }
+
+    /// Each record once. It needs no shuffle if the dataset has a partitioner.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.parallelize([7, 7, 7], 2).distinct().collect().wait()?, [7]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn distinct(self) -> Dataset<T, impl Pipe<Item = T>>
+    where
+        T: Key,
+    {
+        let partitions = self.meta.shuffle_partitions.unwrap_or(self.partitions());
+        let target = Target::by_hash(partitions);
+        // Equal records have equal keys, so under any partitioner they are together already.
+        let meta = if self.meta.node.partitioning().is_some() && partitions == self.partitions() {
+            self.meta.then_keeping_keys("distinct").determinism(Determinism::Unordered).build()
+        } else {
+            let unplaced = self.meta.then("key_by").build();
+            target.operator("distinct", &[&unplaced]).partitioned(None, None).build()
+        };
+        let parent = self.pipe;
+        let keyed =
+            pipe(move |task, partition| parent.open(task, partition).map(|record| (record, ())));
+        combined(meta.clone(), keyed, target, Reduce(|(), ()| ()))
+            .map_as(meta, |(record, ())| record)
+    }
+}
+
+/// The one combining primitive.
+pub(super) fn combined<K: Key, V: Data, P: Pipe<Item = (K, V)>, F: Combine<V>>(
+    meta: Meta,
+    parent: P,
+    target: Target<K>,
+    combine: F,
+) -> Dataset<(K, F::Combiner), impl Pipe<Item = (K, F::Combiner)>> {
+    let (combine, layout) = (UserFn::new(&meta, combine), target.layout);
+    let (merge, map_side) =
+        (Arc::new(Merging(Arc::clone(&combine), std::marker::PhantomData)), Arc::clone(&combine));
+    let source = match meta.node.dependencies()[0] {
+        Dependency::Narrow(..) => Either::Left(parent.boxed()),
+        Dependency::Shuffle(..) => {
+            let write = move |parent: &P, task: &Task, partition, out: &mut BlockWriter<_>| {
+                combine_before_shuffle(
+                    task,
+                    parent.open(task, partition),
+                    &*map_side,
+                    &target,
+                    out,
+                );
+            };
+            Either::Right(Input::new(
+                &meta,
+                0,
+                parent,
+                |_| unreachable!("the edge is a shuffle"),
+                write,
+            ))
+        }
+    };
+    let open = move |task: &Task, partition| match &source {
+        Either::Left(parent) => Either::Left(aggregate(
+            task,
+            [parent.batches(task, partition)].into_iter(),
+            Arc::clone(&combine),
+        )),
+        Either::Right(input) => Either::Right(aggregate(
+            task,
+            each_piece(task, input, layout, partition),
+            Arc::clone(&merge),
+        )),
+    };
+    Dataset::new(meta, pipe(open))
+}
+
+/// An input whose pairs are shuffled as they are, if they need to be.
+pub(super) fn by_key<K: Key, V: Data, P: Pipe<Item = (K, V)>>(
+    meta: &Meta,
+    position: usize,
+    parent: P,
+    target: &Target<K>,
+) -> Input<(K, V)> {
+    let target = target.clone();
+    Input::new(meta, position, parent, Pipe::boxed, move |parent, task, partition, out| {
+        parent
+            .open(task, partition)
+            .for_each(|pair| out.push(target.bucket(task, hash(&pair.0), &pair.0), pair));
+    })
+}
+
+pub(super) fn each_piece<T: Data>(
+    task: &Task,
+    input: &Input<T>,
+    layout: Layout,
+    partition: usize,
+) -> impl Iterator<Item = Batches<T>> + use<T> {
+    let (task, opened): (_, Opened<T>) = (task.clone(), input.open(task, layout, partition));
+    pieces(layout.buckets_of(partition), |buckets| opened.records(buckets))
+        .map(move |buckets| opened.batches(&task, buckets))
+}
+
+/// The dataset that is just its one input.
+pub(super) fn read_through<T: Data>(
+    meta: Meta,
+    input: Input<T>,
+) -> Dataset<T, impl Pipe<Item = T>> {
+    let layout = Layout::of(meta.node.partitions());
+    let open = move |task: &Task, partition| {
+        input
+            .open(task, layout, partition)
+            .batches(task, layout.buckets_of(partition))
+            .records(task)
+    };
+    Dataset::new(meta, pipe(open))
+}
+
+pub(super) fn duplicate<F>(f: F) -> (Arc<F>, Arc<F>) {
+    let f = Arc::new(f);
+    (Arc::clone(&f), f)
+}
+
+pub(super) fn pushed<T>(mut list: Vec<T>, item: T) -> Vec<T> {
+    list.push(item);
+    list
+}
+
+pub(super) fn appended<T>(mut list: Vec<T>, mut more: Vec<T>) -> Vec<T> {
+    list.append(&mut more);
+    list
+}

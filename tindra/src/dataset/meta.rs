@@ -1,0 +1,166 @@
+//! The untyped half of a dataset, and how an operator derives it from those of its inputs.
+
+use std::any::Any;
+use std::panic::Location;
+use std::sync::Arc;
+
+use tindra_lineage::{DatasetId, Dependency, Determinism, Mapping, Node, NodeSpec, Partitioning};
+use tindra_waiter::Failure;
+
+use super::cache::CacheSwitch;
+use crate::engine::Core;
+use crate::error::invalid;
+use crate::plan;
+use crate::shared::Preludes;
+
+pub(crate) const MAX_PARTITIONS: usize = 1 << 24;
+pub(crate) const NO_PARTITIONS: &str = "records need at least one partition";
+/// Each level takes stack while a task runs.
+const MAX_NARROW_DEPTH: usize = 100_000;
+
+#[derive(Clone)]
+pub(crate) struct Meta {
+    pub(crate) core: Arc<Core>,
+    pub(crate) node: Arc<Node>,
+    pub(crate) preludes: Preludes,
+    /// The first mistake in its lineage, which every action fails with.
+    pub(crate) flaw: Option<Arc<Failure>>,
+    pub(crate) origin: Option<plan::Origin>,
+    pub(crate) shuffle_partitions: Option<usize>,
+    /// The typed rule behind a partitioning that is not by hash.
+    pub(crate) placement: Option<Arc<dyn Any + Send + Sync>>,
+    pub(crate) cache: Option<Arc<CacheSwitch>>,
+}
+
+/// Builds the [`Meta`] of an operator's output.
+pub(crate) struct Operator<'a> {
+    core: &'a Arc<Core>,
+    spec: NodeSpec,
+    inputs: Vec<&'a Meta>,
+    placement: Option<Arc<dyn Any + Send + Sync>>,
+    mistake: Option<String>,
+    shuffle_partitions: Option<usize>,
+}
+
+impl<'a> Operator<'a> {
+    /// Starts an operator with no inputs. A source needs no more than this and `build`.
+    #[track_caller]
+    pub(crate) fn new(core: &'a Arc<Core>, operator: &'static str, partitions: usize) -> Self {
+        let spec = NodeSpec {
+            operator,
+            location: Location::caller(),
+            // So that nothing is sized by a count that is about to be refused.
+            partitions: if partitions > MAX_PARTITIONS { 1 } else { partitions },
+            partitioning: None,
+            dependencies: Vec::new(),
+            determinism: Determinism::Determinate,
+        };
+        Self {
+            core,
+            spec,
+            inputs: Vec::new(),
+            placement: None,
+            mistake: None,
+            shuffle_partitions: None,
+        }
+        .require(partitions <= MAX_PARTITIONS, || {
+            format!("{partitions} partitions are more than the limit of {MAX_PARTITIONS}")
+        })
+    }
+
+    /// Adds an input, by an edge to its node.
+    pub(crate) fn input(mut self, input: &'a Meta, edge: Dependency) -> Self {
+        self.spec.dependencies.push(edge);
+        self.inputs.push(input);
+        let same_engine = Arc::ptr_eq(self.core, &input.core);
+        self.require(same_engine, || "its inputs belong to different engines".into())
+    }
+
+    pub(crate) fn narrow(self, input: &'a Meta, mapping: Mapping) -> Self {
+        self.input(input, Dependency::Narrow(Arc::clone(&input.node), mapping))
+    }
+
+    pub(crate) fn partitioned(
+        mut self,
+        partitioning: Option<Partitioning>,
+        placement: Option<Arc<dyn Any + Send + Sync>>,
+    ) -> Self {
+        (self.spec.partitioning, self.placement) = (partitioning, placement);
+        self
+    }
+
+    /// Says that keys stay where they are in `input`.
+    pub(crate) fn partitioned_like(self, input: &Meta) -> Self {
+        self.partitioned(input.node.partitioning(), input.placement.clone())
+    }
+
+    pub(crate) fn determinism(mut self, level: Determinism) -> Self {
+        self.spec.determinism = level;
+        self
+    }
+
+    /// Says that its output depends on the order of its input.
+    pub(crate) fn order_sensitive(self) -> Self {
+        let steady =
+            self.inputs.iter().all(|input| input.node.determinism() == Determinism::Determinate);
+        self.determinism(if steady { Determinism::Determinate } else { Determinism::Indeterminate })
+    }
+
+    /// Makes every action fail with `mistake` unless `holds`.
+    pub(crate) fn require(mut self, holds: bool, mistake: impl FnOnce() -> String) -> Self {
+        if !holds {
+            self.mistake.get_or_insert_with(mistake);
+        }
+        self
+    }
+
+    pub(crate) fn build(self) -> Meta {
+        let id = DatasetId(self.core.next_id());
+        let meta = self.build_as(id);
+        plan::note_node(&meta.node);
+        meta
+    }
+
+    pub(super) fn build_as(self, id: DatasetId) -> Meta {
+        let Self { core, spec, inputs, placement, mistake, shuffle_partitions } = self;
+        let node = Node::new(id, spec);
+        let too_deep = || {
+            format!(
+                "one stage chains more than {MAX_NARROW_DEPTH} operators; cut the lineage with `checkpoint`"
+            )
+        };
+        let own_flaw = || {
+            let mistake =
+                mistake.or_else(|| (node.narrow_depth() > MAX_NARROW_DEPTH).then(too_deep))?;
+            Some(Arc::new(Failure { operator: Some(node.to_string()), ..invalid(mistake) }))
+        };
+        let flaw = inputs.iter().find_map(|input| input.flaw.clone()).or_else(own_flaw);
+        let preludes = Preludes::of(inputs.iter().map(|input| &input.preludes));
+        Meta {
+            core: Arc::clone(core),
+            node,
+            preludes,
+            flaw,
+            origin: None,
+            shuffle_partitions,
+            placement,
+            cache: None,
+        }
+    }
+}
+
+impl Meta {
+    /// Starts an operator that makes each partition from the same one of this dataset.
+    #[track_caller]
+    pub(crate) fn then(&self, operator: &'static str) -> Operator<'_> {
+        let operator = Operator::new(&self.core, operator, self.node.partitions());
+        Operator { shuffle_partitions: self.shuffle_partitions, ..operator }
+            .narrow(self, Mapping::OneToOne)
+    }
+
+    /// The same, for an operator that leaves keys alone.
+    #[track_caller]
+    pub(crate) fn then_keeping_keys(&self, operator: &'static str) -> Operator<'_> {
+        self.then(operator).partitioned_like(self)
+    }
+}

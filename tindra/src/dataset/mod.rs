@@ -1,0 +1,130 @@
+//! Datasets. Each operator makes an untyped node for the scheduler and a typed pipe for the tasks.
+
+mod actions;
+mod cache;
+mod checkpoint;
+mod combiners;
+mod explain;
+mod joins;
+mod keyed;
+mod merge;
+mod meta;
+mod narrow;
+mod parallelize;
+mod partitions;
+mod pipe;
+mod reductions;
+mod sorting;
+mod sources;
+mod user_fn;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+pub(crate) use self::checkpoint::Outline;
+pub use self::explain::Explanation;
+pub(crate) use self::meta::{MAX_PARTITIONS, Meta, NO_PARTITIONS, Operator};
+pub(crate) use self::pipe::{Batches, pipe};
+pub use self::pipe::{Boxed, Pipe, Records};
+use self::user_fn::{UserFn, partition_output};
+use crate::DatasetId;
+
+/// A lazy, partitioned collection of `T`. Cheap to clone: it is a recipe, and holds no records.
+///
+/// Operators return a new dataset and run nothing; an [`Action`](crate::Action) does. They cannot
+/// fail either: a mistake in the recipe is reported by the first action.
+///
+/// `P` is the chain of narrow operators so far, which compiles to one loop, as an iterator's does.
+/// Write `Dataset<T, impl Pipe<Item = T>>` in a signature, or call [`boxed`](Self::boxed) for a
+/// plain `Dataset<T>`, which a loop or a struct field needs.
+#[must_use = "a dataset does nothing until an action runs"]
+pub struct Dataset<T, P = Boxed<T>> {
+    pub(crate) meta: Meta,
+    pub(crate) pipe: P,
+    records: PhantomData<fn() -> T>,
+}
+
+impl<T, P> Dataset<T, P> {
+    pub(crate) fn new(meta: Meta, pipe: P) -> Self {
+        Self { meta, pipe, records: PhantomData }
+    }
+
+    /// Its id, as events show it.
+    pub fn id(&self) -> DatasetId {
+        self.meta.node.id().into()
+    }
+
+    /// How many partitions it has, and so how many tasks compute it.
+    pub fn partitions(&self) -> usize {
+        self.meta.node.partitions()
+    }
+
+    /// Names it, and its clones, in plans, events and errors.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let evens = engine.range(0..10, 2).filter(|n| n % 2 == 0).name("evens");
+    /// assert!(evens.explain().to_string().contains(r#"filter "evens" at"#));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn name(self, name: impl AsRef<str>) -> Self {
+        self.meta.node.set_name(name.as_ref().into());
+        self
+    }
+
+    /// Sets how many partitions the next operator that may shuffle makes. It carries through `map`,
+    /// `filter` and the like, and does not change a shuffle that comes before it.
+    ///
+    /// Without this, it takes the partitioner of its largest partitioned input, or else hashes into
+    /// as many partitions as its largest input has.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let sums = engine.range(0..100, 8).map(|n| (n % 3, n)).shuffle_partitions(2).reduce_by_key(|a, b| a + b);
+    /// assert_eq!(sums.partitions(), 2);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn shuffle_partitions(mut self, partitions: usize) -> Self {
+        self.meta.shuffle_partitions = Some(partitions);
+        self
+    }
+
+    /// Describes the stages that an action on it would have, without running anything.
+    pub fn explain(&self) -> Explanation {
+        Explanation::of(&self.meta)
+    }
+}
+
+impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
+    /// Forgets the type of the chain. Records cross this point in batches, at a few nanoseconds each.
+    ///
+    /// One stage may chain up to 100,000 operators.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let mut numbers = engine.range(0..3, 1).boxed();
+    /// for _ in 0..1000 {
+    ///     numbers = numbers.map(|n| n + 1).boxed();
+    /// }
+    /// assert_eq!(numbers.collect().wait()?, [1000, 1001, 1002]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn boxed(self) -> Dataset<T> {
+        Dataset::new(self.meta, self.pipe.boxed())
+    }
+}
+
+impl<T, P: Clone> Clone for Dataset<T, P> {
+    fn clone(&self) -> Self {
+        Self::new(self.meta.clone(), self.pipe.clone())
+    }
+}
+
+impl<T, P> fmt::Debug for Dataset<T, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dataset")
+            .field("operator", &self.meta.node)
+            .field("partitions", &self.partitions())
+            .finish()
+    }
+}

@@ -1,0 +1,152 @@
+//! Narrow operators that work on whole partitions.
+
+use std::iter;
+use std::sync::Arc;
+
+use tindra_executor::Task;
+use tindra_lineage::{Mapping, even_share};
+use tindra_waiter::{Failure, FailureKind};
+
+use super::{Dataset, Meta, Operator, Pipe, Records, UserFn, partition_output, pipe};
+use crate::TaskContext;
+use crate::shared::Prelude;
+
+impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
+    /// Replaces each partition's records, as a whole. The place for set-up that is too dear to do
+    /// for each record.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let sums = engine.range(0..6, 2).map_partitions(|_task, numbers| [numbers.sum::<u64>()]);
+    /// assert_eq!(sums.collect().wait()?, [3, 12]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map_partitions<U, I>(
+        self,
+        f: impl Fn(TaskContext, Records<T>) -> I + Send + Sync + 'static,
+    ) -> Dataset<U, impl Pipe<Item = U>>
+    where
+        U: Send + 'static,
+        I: IntoIterator<Item = U> + 'static,
+    {
+        let meta = self.meta.then("map_partitions").build();
+        self.map_partitions_as(meta, f)
+    }
+
+    /// Merges neighbouring partitions, without a shuffle, until there are at most `partitions`.
+    /// The whole stage then has that few tasks; [`repartition`](Self::repartition) avoids that.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..8, 4).coalesce(2).partitions(), 2);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn coalesce(self, partitions: usize) -> Dataset<T, impl Pipe<Item = T>> {
+        let (before, after) = (self.partitions(), partitions.min(self.partitions()));
+        let operator =
+            Operator::new(&self.meta.core, "coalesce", after).narrow(&self.meta, Mapping::Coalesce);
+        let meta = operator
+            .require(partitions > 0, || "records need at least one partition".into())
+            .build();
+        let parent = self.pipe;
+        let open = move |task: &Task, partition| {
+            let (parent, shares, task) = (
+                parent.clone(),
+                task.checked(even_share(before as u64, after, partition)),
+                task.clone(),
+            );
+            shares.flat_map(move |partition| parent.open(&task, partition as usize))
+        };
+        Dataset::new(meta, pipe(open))
+    }
+
+    /// Numbers the records from 0, in order. The first action counts them in a job of its own.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(7..9, 2).zip_with_index().collect().wait()?, [(7, 0), (8, 1)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn zip_with_index(self) -> Dataset<(T, u64), impl Pipe<Item = (T, u64)>> {
+        let mut meta = self.meta.then("zip_with_index").order_sensitive().build();
+        let (parent, counted, node) = (self.pipe.clone(), self.pipe, Arc::clone(&meta.node));
+        let count = move |task: &Task, partition| counted.open(task, partition).count() as u64;
+        let running_totals = |counts: Vec<u64>| {
+            let totals = counts
+                .into_iter()
+                .scan(0, |total, count| Some(*total + count).inspect(|sum| *total = *sum));
+            Ok(iter::once(0).chain(totals).collect::<Vec<u64>>())
+        };
+        let starts = (node.partitions() > 1)
+            .then(|| Prelude::new("count", &self.meta, count, running_totals));
+        starts.iter().for_each(|starts| starts.needed_by(&mut meta));
+        let open = move |task: &Task, partition: usize| {
+            let span = starts
+                .as_ref()
+                .and_then(|starts| starts.get(task))
+                .map(|starts| starts[partition]..starts[partition + 1]);
+            let (mut records, mut next) =
+                (parent.open(task, partition), span.as_ref().map_or(0, |span| span.start));
+            let (task, node) = (task.clone(), Arc::clone(&node));
+            iter::from_fn(move || {
+                let record = records.next();
+                if record.is_none() && span.as_ref().is_some_and(|span| span.end != next) {
+                    let message = "its input has changed since it was counted; call `checkpoint` on the input first";
+                    task.fail(Failure {
+                        operator: Some(node.to_string()),
+                        ..Failure::new(FailureKind::RecoveryFailed, message)
+                    });
+                }
+                let indexed = (record?, next);
+                next += 1;
+                Some(indexed)
+            })
+        };
+        Dataset::new(meta, pipe(open))
+    }
+
+    fn map_partitions_as<U, I>(
+        self,
+        meta: Meta,
+        f: impl Fn(TaskContext, Records<T>) -> I + Send + Sync + 'static,
+    ) -> Dataset<U, impl Pipe<Item = U>>
+    where
+        U: Send + 'static,
+        I: IntoIterator<Item = U> + 'static,
+    {
+        let (parent, f) = (self.pipe, UserFn::new(&meta, f));
+        let open = move |task: &Task, partition| {
+            let (context, records) =
+                (f.context(task, partition), Records::open(&parent, task, partition));
+            partition_output(context.clone(), f.call(|f| f(context, records).into_iter()))
+        };
+        Dataset::new(meta, pipe(open))
+    }
+}
+
+impl<K: Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
+    /// Like [`map_partitions`](Self::map_partitions), but keeps the partitioner. You promise that
+    /// `f` gives only keys that belong in its partition, such as those that it was given.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let firsts = engine.parallelize([('a', 1), ('b', 2)], 1).map_partitions_keeping_keys(|_, pairs| pairs.take(1));
+    /// assert_eq!(firsts.collect().wait()?, [('a', 1)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map_partitions_keeping_keys<W, I>(
+        self,
+        f: impl Fn(TaskContext, Records<(K, V)>) -> I + Send + Sync + 'static,
+    ) -> Dataset<(K, W), impl Pipe<Item = (K, W)>>
+    where
+        W: Send + 'static,
+        I: IntoIterator<Item = (K, W)> + 'static,
+    {
+        let meta = self.meta.then_keeping_keys("map_partitions").build();
+        self.map_partitions_as(meta, f)
+    }
+}

@@ -1,0 +1,295 @@
+//! Actions that fold each partition in its task, and then the partitions' results in order.
+
+use std::cmp::{self, Ordering};
+use std::iter::Sum;
+use std::sync::Arc;
+
+use tindra_executor::{Purpose, Task, heap_bytes};
+
+use super::{Dataset, Pipe};
+use crate::action::{Runner, TOO_LARGE};
+use crate::{Action, Data};
+
+impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
+    /// Folds each partition into a copy of `zero` with `add`, and merges the results in order.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let (n, sum) = engine.range(1..5, 2).aggregate((0, 0), |(n, sum), v| (n + 1, sum + v), |a, b| (a.0 + b.0, a.1 + b.1)).wait()?;
+    /// assert_eq!((n, sum), (4, 10));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn aggregate<A: Data>(
+        &self,
+        zero: A,
+        add: impl Fn(A, T) -> A + Send + Sync + 'static,
+        merge: impl Fn(A, A) -> A + Send + Sync + 'static,
+    ) -> Action<A> {
+        self.aggregate_as("aggregate", zero, add, merge)
+    }
+
+    #[track_caller]
+    fn aggregate_as<A: Data>(
+        &self,
+        action: &'static str,
+        zero: A,
+        add: impl Fn(A, T) -> A + Send + Sync + 'static,
+        merge: impl Fn(A, A) -> A + Send + Sync + 'static,
+    ) -> Action<A> {
+        let start = zero.clone();
+        let each = move |pipe: &P, task: &Task, partition| {
+            pipe.open(task, partition).fold(start.clone(), &add)
+        };
+        self.two_level(action, each, |parts| parts.into_iter().reduce(merge).unwrap_or(zero))
+    }
+
+    #[track_caller]
+    fn two_level<R: Data, O: Send + 'static>(
+        &self,
+        action: &'static str,
+        each: impl Fn(&P, &Task, usize) -> R + Send + Sync + 'static,
+        finish: impl FnOnce(Vec<R>) -> O + Send + 'static,
+    ) -> Action<O> {
+        let job = self.job(action, each);
+        Action::new(&self.meta, action, async move |runner: Runner| {
+            runner.run_then(&job, |parts| Ok(finish(parts))).await
+        })
+    }
+}
+
+impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
+    /// Merges all records with `f`, which must be associative. `None` if there are none.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(1..5, 3).reduce(|a, b| a * b).wait()?, Some(24));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn reduce(&self, f: impl Fn(T, T) -> T + Send + Sync + 'static) -> Action<Option<T>> {
+        self.reduce_all_as("reduce", f)
+    }
+
+    /// Like [`reduce`](Self::reduce), but each partition starts from `zero`, which must be neutral.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(1..5, 3).fold(1, |a, b| a * b).wait()?, 24);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fold(&self, zero: T, f: impl Fn(T, T) -> T + Send + Sync + 'static) -> Action<T> {
+        let (add, merge) = super::keyed::duplicate(f);
+        self.aggregate_as("fold", zero, move |a, b| add(a, b), move |a, b| merge(a, b))
+    }
+
+    /// The sum of the records, as `Iterator::sum` gives it.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(1..5, 3).sum().wait()?, 10);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sum(&self) -> Action<T>
+    where
+        T: Sum,
+    {
+        self.two_level(
+            "sum",
+            |pipe, task, partition| pipe.open(task, partition).sum::<T>(),
+            |parts| parts.into_iter().sum(),
+        )
+    }
+
+    /// The least record, if there is one.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(1..5, 3).min().wait()?, Some(1));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn min(&self) -> Action<Option<T>>
+    where
+        T: Ord,
+    {
+        self.reduce_all_as("min", T::min)
+    }
+
+    /// The least record by `compare`, if there is one.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.parallelize([2.0, 0.5], 2).min_by(f64::total_cmp).wait()?, Some(0.5));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn min_by(
+        &self,
+        compare: impl Fn(&T, &T) -> Ordering + Send + Sync + 'static,
+    ) -> Action<Option<T>> {
+        self.reduce_all_as("min_by", move |a, b| cmp::min_by(a, b, &compare))
+    }
+
+    /// The greatest record by `compare`, if there is one.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.parallelize([2.0, 0.5], 2).max_by(f64::total_cmp).wait()?, Some(2.0));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn max_by(
+        &self,
+        compare: impl Fn(&T, &T) -> Ordering + Send + Sync + 'static,
+    ) -> Action<Option<T>> {
+        self.reduce_all_as("max_by", move |a, b| cmp::max_by(a, b, &compare))
+    }
+
+    /// The record with the least key, if there is one.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(3..7, 2).min_by_key(|n| n % 5).wait()?, Some(5));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn min_by_key<K: Ord>(
+        &self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Action<Option<T>> {
+        self.reduce_all_as("min_by_key", move |a, b| cmp::min_by_key(a, b, &key))
+    }
+
+    /// The record with the greatest key, if there is one.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(3..7, 2).max_by_key(|n| n % 5).wait()?, Some(4));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn max_by_key<K: Ord>(
+        &self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Action<Option<T>> {
+        self.reduce_all_as("max_by_key", move |a, b| cmp::max_by_key(a, b, &key))
+    }
+
+    /// The greatest record, if there is one.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(1..5, 3).max().wait()?, Some(4));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn max(&self) -> Action<Option<T>>
+    where
+        T: Ord,
+    {
+        self.reduce_all_as("max", T::max)
+    }
+
+    /// The `n` records with the greatest keys, greatest first. Of equal ones, the earlier goes first.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..10, 3).top_by_key(3, |n| n % 5).wait()?, [4, 9, 3]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn top_by_key<K: Ord>(
+        &self,
+        n: usize,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Action<Vec<T>> {
+        self.top_as("top_by_key", n, move |a, b| key(a).cmp(&key(b)))
+    }
+
+    /// The `n` greatest records by `compare`, greatest first. Of equal ones, the earlier goes first.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.parallelize([0.5, 2.5, 1.5], 2).top_by(2, f64::total_cmp).wait()?, [2.5, 1.5]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn top_by(
+        &self,
+        n: usize,
+        compare: impl Fn(&T, &T) -> Ordering + Send + Sync + 'static,
+    ) -> Action<Vec<T>> {
+        self.top_as("top_by", n, compare)
+    }
+
+    #[track_caller]
+    fn reduce_all_as(
+        &self,
+        action: &'static str,
+        f: impl Fn(T, T) -> T + Send + Sync + 'static,
+    ) -> Action<Option<T>> {
+        let (each, merge) = super::keyed::duplicate(f);
+        self.two_level(
+            action,
+            move |pipe, task, partition| pipe.open(task, partition).reduce(&*each),
+            move |parts| parts.into_iter().flatten().reduce(&*merge),
+        )
+    }
+
+    #[track_caller]
+    fn top_as(
+        &self,
+        action: &'static str,
+        n: usize,
+        compare: impl Fn(&T, &T) -> Ordering + Send + Sync + 'static,
+    ) -> Action<Vec<T>> {
+        let compare = Arc::new(compare);
+        let for_tasks = Arc::clone(&compare);
+        let each = move |pipe: &P, task: &Task, partition| {
+            let mut memory = task.account().reserve(Purpose::Required);
+            let check = |bytes| {
+                memory
+                    .require(bytes, TOO_LARGE.0, TOO_LARGE.1)
+                    .unwrap_or_else(|failure| task.fail(failure))
+            };
+            let best = top(pipe.open(task, partition), n, &*for_tasks, check);
+            task.check_codec(&best);
+            best
+        };
+        self.two_level(action, each, move |parts| {
+            top(parts.into_iter().flatten(), n, &*compare, |_| ())
+        })
+    }
+}
+
+/// `on_growth` hears how many bytes the candidates take.
+fn top<T: Data>(
+    records: impl Iterator<Item = T>,
+    n: usize,
+    compare: impl Fn(&T, &T) -> Ordering,
+    mut on_growth: impl FnMut(usize),
+) -> Vec<T> {
+    let size = |record: &T| size_of::<T>() + heap_bytes(record);
+    let trim = |best: &mut Vec<T>| {
+        best.sort_by(|a, b| compare(b, a));
+        best.truncate(n);
+    };
+    let (mut best, mut bytes, mut trimmed) = (Vec::new(), 0, false);
+    records.for_each(|record| {
+        if n == 0 || (trimmed && compare(&record, &best[n - 1]).is_le()) {
+            return;
+        }
+        bytes += size(&record);
+        on_growth(bytes);
+        best.push(record);
+        if best.len() / 2 >= n {
+            trim(&mut best);
+            (bytes, trimmed) = (best.iter().map(size).sum(), true);
+        }
+    });
+    trim(&mut best);
+    best
+}

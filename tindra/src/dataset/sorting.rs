@@ -1,0 +1,146 @@
+//! Sorting, and partitioning by range.
+
+use std::cmp::Ordering;
+
+use tindra_executor::Task;
+use tindra_lineage::Partitioning;
+
+use super::keyed::{each_piece, read_through};
+use super::{Dataset, Meta, Pipe, pipe};
+use crate::Data;
+use crate::shuffle::{Input, Layout, Target, sample_bounds, sort};
+
+impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
+    /// Sorts by key, across partitions. The first action samples the keys in a job of its own.
+    ///
+    /// Partitions come out about equal, except that equal keys always share one. Their order
+    /// among themselves is not defined.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let sorted = engine.parallelize([(2, 'b'), (1, 'a')], 2).sort_by_key();
+    /// assert_eq!(sorted.collect().wait()?, [(1, 'a'), (2, 'b')]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sort_by_key(self) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
+        self.sort_as("sort_by_key", K::cmp)
+    }
+
+    /// Like [`sort_by_key`](Self::sort_by_key), greatest first.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let sorted = engine.parallelize([(1, 'a'), (2, 'b')], 2).sort_by_key_descending();
+    /// assert_eq!(sorted.collect().wait()?, [(2, 'b'), (1, 'a')]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sort_by_key_descending(self) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
+        self.sort_as("sort_by_key_descending", |a: &K, b: &K| b.cmp(a))
+    }
+
+    /// Puts each range of keys in a partition of its own, as a sort would, but does not sort within them.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let placed = engine.range(0..100, 2).map(|n| (99 - n, ())).partition_by_range(2);
+    /// let tops = placed.keys().map_partitions(|_, keys| keys.max()).collect().wait()?;
+    /// assert!(tops[0] < 60 && tops[1] == 99);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn partition_by_range(
+        self,
+        partitions: usize,
+    ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
+        let (meta, input) = self.by_range("partition_by_range", partitions, K::cmp);
+        read_through(meta, input)
+    }
+
+    #[track_caller]
+    fn sort_as(
+        self,
+        name: &'static str,
+        order: impl Fn(&K, &K) -> Ordering + Copy + Send + Sync + 'static,
+    ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
+        let partitions = self.meta.shuffle_partitions.unwrap_or(self.partitions());
+        let (layout, (meta, input)) =
+            (Layout::of(partitions), self.by_range(name, partitions, order));
+        let open = move |task: &Task, partition| {
+            let sorter = task.clone();
+            let sorted = each_piece(task, &input, layout, partition).flat_map(move |piece| {
+                sort(&sorter, piece, move |a: &(K, V), b| order(&a.0, &b.0))
+            });
+            task.checked(sorted.flatten())
+        };
+        Dataset::new(meta, pipe(open))
+    }
+
+    #[track_caller]
+    fn by_range(
+        self,
+        name: &'static str,
+        partitions: usize,
+        order: impl Fn(&K, &K) -> Ordering + Copy + Send + Sync + 'static,
+    ) -> (Meta, Input<(K, V)>) {
+        let layout = Layout::of(partitions);
+        let bounds =
+            (partitions > 1).then(|| sample_bounds(&self.meta, self.pipe.clone(), layout, order));
+        let (located, written) = (bounds.clone(), bounds.clone());
+        let locate = move |task: &Task, key: &K| {
+            located
+                .as_ref()
+                .and_then(|bounds| bounds.get(task))
+                .map_or(0, |bounds| layout.partition_of(bounds.bucket(key, order)))
+        };
+        let target = Target::located(
+            Partitioning::Range { partitions, id: self.meta.core.next_id() },
+            locate,
+        );
+        let mut meta = target.operator(name, &[&self.meta]).build();
+        bounds.iter().for_each(|bounds| bounds.needed_by(&mut meta));
+        let input =
+            Input::new(&meta, 0, self.pipe, Pipe::boxed, move |parent, task, partition, out| {
+                let bounds = written.as_ref().and_then(|bounds| bounds.get(task));
+                parent.open(task, partition).for_each(|pair| {
+                    out.push(bounds.map_or(0, |bounds| bounds.bucket(&pair.0, order)), pair)
+                });
+            });
+        (meta, input)
+    }
+}
+
+impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
+    /// Sorts the records. See [`sort_by_key`](Dataset::sort_by_key).
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.parallelize([3, 1, 2], 2).sort().collect().wait()?, [1, 2, 3]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sort(self) -> Dataset<T, impl Pipe<Item = T>>
+    where
+        T: Ord,
+    {
+        self.keyed_for_shuffle(|record| (record, ())).sort_as("sort", T::cmp).keys()
+    }
+
+    /// Sorts the records by a key of each. See [`sort_by_key`](Dataset::sort_by_key).
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..3, 2).sort_by(|n| std::cmp::Reverse(*n)).collect().wait()?, [2, 1, 0]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sort_by<K: Data + Ord>(
+        self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Dataset<T, impl Pipe<Item = T>> {
+        self.keyed_for_shuffle(move |record| (key(&record), record))
+            .sort_as("sort_by", K::cmp)
+            .values()
+    }
+}

@@ -1,0 +1,120 @@
+//! Datasets that come from a range or from a function.
+
+use std::iter;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use tindra_executor::Task;
+use tindra_lineage::even_share;
+
+use super::{Dataset, NO_PARTITIONS, Operator, Pipe, UserFn, partition_output, pipe};
+use crate::{BoxError, Engine, TaskContext};
+
+impl Engine {
+    /// The numbers in `range`, spread over `partitions`, in order.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(2..5, 2).collect().wait()?, [2, 3, 4]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn range(
+        &self,
+        range: Range<u64>,
+        partitions: usize,
+    ) -> Dataset<u64, impl Pipe<Item = u64> + use<>> {
+        let operator = Operator::new(self.core(), "range", partitions);
+        let meta =
+            operator.require(partitions > 0 || range.is_empty(), || NO_PARTITIONS.into()).build();
+        let open = move |task: &Task, partition| {
+            let share = even_share(range.end.saturating_sub(range.start), partitions, partition);
+            paced(task, range.start + share.start..range.start + share.end)
+        };
+        Dataset::new(meta, pipe(open))
+    }
+
+    /// Makes each partition by calling `read`, which may fail. It is called again whenever the
+    /// partition is needed again, and should give the same records; if not, see
+    /// [`Dataset::indeterminate`]. For errors along the way, yield `Result`s and use `try_map`.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let pages = engine.from_fn(2, |task| Ok(["a", "b"][task.partition()].parse::<char>().map(Some)?));
+    /// assert_eq!(pages.collect().wait()?, ['a', 'b']);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn from_fn<T, I, F>(
+        &self,
+        partitions: usize,
+        read: F,
+    ) -> Dataset<T, impl Pipe<Item = T> + use<T, I, F>>
+    where
+        T: Send + 'static,
+        I: IntoIterator<Item = T> + 'static,
+        F: Fn(TaskContext) -> Result<I, BoxError> + Send + Sync + 'static,
+    {
+        let meta = Operator::new(self.core(), "from_fn", partitions).build();
+        let read = UserFn::new(&meta, read);
+        let open = move |task: &Task, partition| {
+            let context = read.context(task, partition);
+            let records = read
+                .call(|read| read(context.clone()).map(I::into_iter))
+                .map_err(|error| read.fail(task, error));
+            let counted = task.clone();
+            let records = records
+                .into_iter()
+                .flatten()
+                .inspect(move |_| counted.count(|metrics| metrics.records_read += 1));
+            partition_output(context, records)
+        };
+        Dataset::new(meta, pipe(open))
+    }
+}
+
+impl<T, P> Dataset<T, P> {
+    /// Names, for each partition, the hosts of a cluster where it is best computed. `hosts` is
+    /// called now; only the first call on a dataset counts.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let shards = engine.range(0..4, 2).prefer_hosts(|partition| [format!("db-{partition}")]);
+    /// assert_eq!(shards.count().wait()?, 4);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn prefer_hosts<H: IntoIterator<Item: AsRef<str>>>(
+        self,
+        hosts: impl Fn(usize) -> H,
+    ) -> Self {
+        let of =
+            |partition| hosts(partition).into_iter().map(|host| host.as_ref().into()).collect();
+        self.meta.node.set_preferred_hosts((0..self.partitions()).map(of).collect());
+        self
+    }
+}
+
+/// Yields `numbers`, and checks whether to stop only between stretches of them, so that the loop
+/// over a stretch can be vectorized. Stretches shrink when the operators downstream are slow.
+pub(super) fn paced(task: &Task, mut numbers: Range<u64>) -> impl Iterator<Item = u64> + use<> {
+    const BRIEF: Duration = Duration::from_micros(20);
+    let (task, mut length, mut last_check) = (task.clone(), 1, None);
+    let stretches = iter::from_fn(move || {
+        if numbers.is_empty() || task.should_stop() {
+            return None;
+        }
+        if numbers.end - numbers.start > 1 {
+            let now = Instant::now();
+            length = match last_check.replace(now) {
+                Some(last) if now - last < BRIEF => (4 * length).min(4096),
+                Some(last) if now - last < 8 * BRIEF => length,
+                _ => (length / 16).max(1),
+            };
+        }
+        let stretch = numbers.start..numbers.end.min(numbers.start.saturating_add(length));
+        numbers.start = stretch.end;
+        task.count(|metrics| metrics.records_read += stretch.end - stretch.start);
+        Some(stretch)
+    });
+    stretches.flatten()
+}

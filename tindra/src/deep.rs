@@ -1,0 +1,43 @@
+//! Keeps a long chain of boxed operators from overflowing the stack.
+//!
+//! Typed operators call and own their parents, so running and dropping them recurses. Each boxed
+//! link checks the room that is left, and moves to a new stack segment if there is too little.
+
+use std::ops::{Deref, DerefMut};
+
+const SEGMENT_BYTES: usize = 8 << 20;
+
+/// Calls `run` with enough stack for the user's closures.
+#[inline]
+pub(crate) fn with_stack<R>(run: impl FnOnce() -> R) -> R {
+    stacker::maybe_grow(1 << 20, SEGMENT_BYTES, run)
+}
+
+/// A link in a chain, which is dropped with stack to spare.
+pub(crate) struct Deep<T>(Option<T>);
+
+impl<T> Deep<T> {
+    pub(crate) fn new(link: T) -> Self {
+        Self(Some(link))
+    }
+}
+
+impl<T> Deref for Deep<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("only taken on drop")
+    }
+}
+
+impl<T> DerefMut for Deep<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("only taken on drop")
+    }
+}
+
+impl<T> Drop for Deep<T> {
+    fn drop(&mut self) {
+        stacker::maybe_grow(128 << 10, SEGMENT_BYTES, || self.0 = None);
+    }
+}

@@ -1,0 +1,214 @@
+//! An engine's settings.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tindra_scheduler_actor::Settings;
+
+use super::core::PoolRule;
+use super::{Engine, PoolOptions};
+use crate::error::invalid;
+use crate::{Error, Plans};
+
+const MIN_MEMORY: usize = 1 << 20;
+const MAX_THREADS: usize = 4096;
+
+/// Describes an [`Engine`].
+///
+/// ```
+/// use tindra::{Engine, PoolOptions};
+///
+/// let engine = Engine::builder()
+///     .threads(4)
+///     .memory_limit(512 << 20)
+///     .pools(|name| PoolOptions::new().weight(if name == "paying" { 3 } else { 1 }))
+///     .build()?;
+/// # Ok::<(), tindra::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct EngineBuilder {
+    pub(super) threads: Option<usize>,
+    pub(super) memory_limit: Option<usize>,
+    pub(super) scratch_dir: Option<PathBuf>,
+    pub(super) max_attempts: Option<u32>,
+    pub(super) max_queued_jobs: usize,
+    pub(super) history: usize,
+    pub(super) settings: Settings,
+    pub(super) pools: Option<Arc<PoolRule>>,
+    pub(super) cluster: Option<(ClusterKind, Plans)>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum ClusterKind {
+    InProcess(usize),
+    #[cfg(feature = "ray")]
+    Ray(String),
+}
+
+impl Default for EngineBuilder {
+    fn default() -> Self {
+        Self {
+            threads: None,
+            memory_limit: None,
+            scratch_dir: None,
+            max_attempts: None,
+            max_queued_jobs: 100_000,
+            history: 1000,
+            settings: Settings::default(),
+            pools: Some(Arc::new(|_| PoolOptions::default())),
+            cluster: None,
+        }
+    }
+}
+
+impl EngineBuilder {
+    /// How many tasks run at once, from 1 to 4,096. The default is the number of cores.
+    ///
+    /// Tasks that have lent their slots keep their threads, up to `3 * threads + 20` more.
+    /// On a cluster this only sets [`Engine::parallelism`].
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// The memory budget in bytes, at least 1 MiB; on a cluster, that of each process. The default
+    /// is half of what the container or machine has.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// The folder in which a private one is made for spilled data. The default is the system's
+    /// temporary folder, which should not be in memory.
+    pub fn scratch_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { scratch_dir: Some(folder.into()), ..self }
+    }
+
+    /// How often one task may fail before its jobs do. The default is 1, or 4 on a cluster.
+    pub fn max_attempts(self, attempts: u32) -> Self {
+        Self { max_attempts: Some(attempts), ..self }
+    }
+
+    /// How often in a row a stage may find its input lost before its jobs fail. The default is 4.
+    pub fn max_stage_attempts(mut self, attempts: u32) -> Self {
+        self.settings.max_stage_attempts = attempts;
+        self
+    }
+
+    /// How many jobs run at once; more are queued. The default is 256.
+    pub fn max_running_jobs(mut self, jobs: usize) -> Self {
+        self.settings.max_running_jobs = jobs;
+        self
+    }
+
+    /// How many more are admitted; past that, submission fails with
+    /// [`Overloaded`](crate::ErrorKind::Overloaded). The default is 100,000.
+    pub fn max_queued_jobs(self, jobs: usize) -> Self {
+        Self { max_queued_jobs: jobs, ..self }
+    }
+
+    /// Says how each [pool](crate::Action::pool) is set up, by its name.
+    ///
+    /// A pool is made on first use and forgotten when idle. `options` is called at each submission;
+    /// a new weight, share or order takes effect once the pool has been idle.
+    pub fn pools(self, options: impl Fn(&str) -> PoolOptions + Send + Sync + 'static) -> Self {
+        Self { pools: Some(Arc::new(options)), ..self }
+    }
+
+    /// Runs jobs oldest first, in place of [`pools`](Self::pools): the pool that a job names is ignored.
+    pub fn fifo(self) -> Self {
+        Self { pools: None, ..self }
+    }
+
+    /// Whether a running task lends its slot to a job with a better claim. On by default; without
+    /// it, a small job waits for a big one's tasks.
+    pub fn lending(mut self, on: bool) -> Self {
+        self.settings.lending = on;
+        self
+    }
+
+    /// How many ended jobs [`status`](crate::status) keeps. The default is 1,000; 0 tracks nothing.
+    pub fn history(self, jobs: usize) -> Self {
+        Self { history: jobs, ..self }
+    }
+
+    /// On a cluster, how long a task waits for the worker that has its data, and then as long again
+    /// for that worker's host. The default is 3 seconds.
+    pub fn locality_wait(mut self, wait: Duration) -> Self {
+        self.settings.locality_wait = wait;
+        self
+    }
+
+    /// On a cluster that has lost all its workers, how long jobs wait for a new one before they
+    /// fail. The default is 2 minutes.
+    pub fn worker_wait(mut self, wait: Duration) -> Self {
+        self.settings.worker_wait = wait;
+        self
+    }
+
+    /// On a cluster, whether a straggling task gets a second copy on another host. Off by default.
+    pub fn speculation(mut self, on: bool) -> Self {
+        self.settings.speculation = on;
+        self
+    }
+
+    /// On a cluster, whether a worker on which tasks keep failing is passed over. Off by default.
+    pub fn exclusion(mut self, on: bool) -> Self {
+        self.settings.exclusion = on;
+        self
+    }
+
+    /// Runs tasks on a cluster of one-slot `workers` that are threads of this process.
+    ///
+    /// They share only bytes with the driver, exactly as on Ray, so a unit test finds what would
+    /// go wrong there. See [`Plans`].
+    pub fn in_process_cluster(self, workers: usize, plans: Plans) -> Self {
+        Self { cluster: Some((ClusterKind::InProcess(workers), plans)), ..self }
+    }
+
+    /// Runs tasks on the Ray cluster at `address`, one of whose nodes this machine must be.
+    ///
+    /// [`build`](Self::build) then blocks while it connects and ships this executable, whose `main`
+    /// must begin with [`Plans::serve_if_worker`].
+    #[cfg(feature = "ray")]
+    pub fn ray(self, address: impl Into<String>, plans: Plans) -> Self {
+        Self { cluster: Some((ClusterKind::Ray(address.into()), plans)), ..self }
+    }
+
+    /// Starts the engine.
+    pub fn build(self) -> Result<Engine, Error> {
+        let no_workers = matches!(self.cluster, Some((ClusterKind::InProcess(0), _)));
+        let no_attempts = self.max_attempts == Some(0) || self.settings.max_stage_attempts == 0;
+        let faults = [
+            (
+                self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)),
+                "the thread count must be from 1 to 4096",
+            ),
+            (
+                self.memory_limit.is_some_and(|limit| limit < MIN_MEMORY),
+                "the memory limit must be at least 1 MiB",
+            ),
+            (
+                self.scratch_dir.as_ref().is_some_and(|folder| !folder.is_dir()),
+                "the scratch folder does not exist",
+            ),
+            (self.settings.max_running_jobs == 0, "the limit on running jobs must be at least 1"),
+            (no_attempts, "the limits on attempts must be at least 1"),
+            (no_workers, "a cluster needs at least one worker"),
+        ];
+        match faults.iter().find(|(found, _)| *found) {
+            Some((_, message)) => Err(invalid(*message).into()),
+            None => self.start(),
+        }
+    }
+}
+
+impl fmt::Debug for EngineBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EngineBuilder")
+            .field("threads", &self.threads)
+            .field("memory_limit", &self.memory_limit)
+            .finish_non_exhaustive()
+    }
+}

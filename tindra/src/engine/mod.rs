@@ -1,0 +1,94 @@
+//! The engine: its public handle, how it is built, and how it ends.
+
+mod admission;
+mod backend;
+mod builder;
+mod core;
+mod pool;
+mod shutdown;
+mod wiring;
+
+use std::fmt;
+use std::sync::Arc;
+
+use tindra_scheduler_actor::dag;
+use tindra_waiter::{Failure, FailureKind};
+
+pub(crate) use self::admission::{Control, Ticket};
+pub use self::builder::EngineBuilder;
+pub(crate) use self::core::{Core, Registration};
+pub use self::pool::PoolOptions;
+use self::shutdown::Owner;
+pub use self::shutdown::Shutdown;
+use crate::{Error, JobId, StageId};
+
+/// Makes datasets and runs their jobs, on threads of its own. Cheap to clone; share one.
+///
+/// Dropping the last clone fails the jobs that are left and removes its threads and files. In
+/// async code that happens in the background; [`shutdown`](Self::shutdown) waits for it.
+/// Datasets and handles do not keep an engine running.
+#[derive(Clone)]
+pub struct Engine(Arc<Owner>);
+
+impl Engine {
+    /// Starts an engine with a thread for each core, and half of the memory as its budget.
+    pub fn new() -> Result<Self, Error> {
+        Self::builder().build()
+    }
+
+    /// Starts to describe an engine.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder::default()
+    }
+
+    /// How many tasks run at once: the thread count, or the slots that the cluster had at the start.
+    /// A small multiple of it is a good partition count.
+    pub fn parallelism(&self) -> usize {
+        self.core().parallelism
+    }
+
+    /// Cancels the action that a job belongs to. Returns at once, and says whether it was live.
+    ///
+    /// Stages that another job needs go on.
+    pub fn cancel_job(&self, job: JobId) -> bool {
+        let job = tindra_lineage::JobId(job.0);
+        let failure = Failure::new(FailureKind::Cancelled, "cancelled by its id");
+        self.core().admission.find(job).map(|action| action.cancel(self.core(), failure)).is_some()
+    }
+
+    /// Cancels every action with this [`tag`](crate::Action::tag), and returns how many there were.
+    pub fn cancel_tag(&self, tag: &str) -> usize {
+        self.cancel_where(|action| action.has_tag(tag), &format!("cancelled by its tag {tag:?}"))
+    }
+
+    /// Cancels every action, and returns how many there were. Later ones run as usual.
+    pub fn cancel_all(&self) -> usize {
+        self.cancel_where(|_| true, "cancelled with all other jobs")
+    }
+
+    /// Cancels every job that is waiting for a stage.
+    pub fn cancel_stage(&self, stage: StageId) {
+        let failure =
+            Failure::new(FailureKind::Cancelled, format!("cancelled with its stage {stage}"));
+        self.core().post(dag::Event::StageCancelled(tindra_lineage::StageId(stage.0), failure));
+    }
+
+    fn cancel_where(&self, wanted: impl Fn(&Control) -> bool, reason: &str) -> usize {
+        let failure = Failure::new(FailureKind::Cancelled, reason);
+        let doomed: Vec<_> =
+            self.core().admission.live().into_iter().filter(|action| wanted(action)).collect();
+        // Newest first, so that no queued job starts in the place of one that was just cancelled.
+        doomed.iter().rev().for_each(|action| action.cancel(self.core(), failure.clone()));
+        doomed.len()
+    }
+
+    pub(crate) fn core(&self) -> &Arc<Core> {
+        &self.0.core
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("parallelism", &self.parallelism()).finish_non_exhaustive()
+    }
+}

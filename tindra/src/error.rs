@@ -1,0 +1,174 @@
+//! The one error type.
+
+use std::fmt;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use tindra_waiter::{Failure, FailureKind};
+
+use crate::{JobId, StageId};
+
+/// Any error of yours. `?` converts to it.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a job gave no result, or an engine could not be built. Cheap to clone.
+///
+/// If your own code returned an error in this process, it is the
+/// [`source`](std::error::Error::source), and can be downcast.
+///
+/// ```
+/// # let engine = tindra::Engine::new()?;
+/// let error = engine.range(0..4, 2).map(|n| 12 / (3 - n)).sum().wait().unwrap_err();
+/// assert_eq!((error.kind(), error.partition()), (tindra::ErrorKind::TaskFailed, Some(1)));
+/// assert!(error.operator().unwrap().starts_with("map at "));
+/// # Ok::<(), tindra::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Error {
+    failure: Arc<Failure>,
+    job_name: Option<Arc<str>>,
+}
+
+/// The broad cause of an [`Error`]. Later releases add causes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The job was cancelled.
+    Cancelled,
+    /// The job passed its deadline.
+    TimedOut,
+    /// The engine or the pool has as many jobs as it admits. Try again later.
+    Overloaded,
+    /// The engine has shut down, or is doing so.
+    ShutDown,
+    /// Your code panicked or returned an error in a task, on every attempt that it was allowed.
+    TaskFailed,
+    /// Your code failed while it handled or merged results.
+    HandlerFailed,
+    /// The input cannot be read as what it should be.
+    BadInput,
+    /// A file could not be found, read or written.
+    Io,
+    /// The output exists already.
+    OutputExists,
+    /// Something that cannot spill, such as a result or one group, does not fit in the budget.
+    OutOfMemory,
+    /// A type does not survive the engine's encoding. See [`Json`](crate::Json).
+    Codec,
+    /// Lost data could not be computed again, or not without changing results already used.
+    RecoveryFailed,
+    /// The job or setting makes no sense as written. Trying again cannot help.
+    Invalid,
+    /// The cluster cannot be reached, or has gone.
+    Cluster,
+    /// A bug in Tindra.
+    Internal,
+}
+
+impl Error {
+    pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Failure::new(kind, message).into()
+    }
+
+    pub(crate) fn io(error: impl fmt::Display) -> Self {
+        Self::new(FailureKind::Io, error.to_string())
+    }
+
+    pub(crate) fn in_job_named(self, job_name: Option<Arc<str>>) -> Self {
+        Self { job_name, ..self }
+    }
+
+    /// The broad cause. Match on this; the text may change.
+    pub fn kind(&self) -> ErrorKind {
+        match self.failure.kind {
+            FailureKind::Cancelled => ErrorKind::Cancelled,
+            FailureKind::TimedOut => ErrorKind::TimedOut,
+            FailureKind::Overloaded => ErrorKind::Overloaded,
+            FailureKind::ShutDown => ErrorKind::ShutDown,
+            FailureKind::TaskFailed => ErrorKind::TaskFailed,
+            FailureKind::HandlerFailed => ErrorKind::HandlerFailed,
+            FailureKind::BadInput => ErrorKind::BadInput,
+            FailureKind::Io => ErrorKind::Io,
+            FailureKind::OutputExists => ErrorKind::OutputExists,
+            FailureKind::OutOfMemory => ErrorKind::OutOfMemory,
+            FailureKind::Codec => ErrorKind::Codec,
+            FailureKind::RecoveryFailed => ErrorKind::RecoveryFailed,
+            FailureKind::InvalidJob => ErrorKind::Invalid,
+            FailureKind::Cluster => ErrorKind::Cluster,
+            FailureKind::Internal => ErrorKind::Internal,
+        }
+    }
+
+    /// What happened and the remedy, without the place in the job. It may name files.
+    pub fn message(&self) -> &str {
+        &self.failure.message
+    }
+
+    /// The job that failed, if it came so far as to be one.
+    pub fn job(&self) -> Option<JobId> {
+        self.failure.job.map(JobId::from)
+    }
+
+    /// The stage that failed.
+    pub fn stage(&self) -> Option<StageId> {
+        self.failure.stage.map(StageId::from)
+    }
+
+    /// The partition whose task failed.
+    pub fn partition(&self) -> Option<usize> {
+        self.failure.partition
+    }
+
+    /// The operator that failed, with its name and source line, as in `map at src/main.rs:12`.
+    pub fn operator(&self) -> Option<&str> {
+        self.failure.operator.as_deref()
+    }
+}
+
+macro_rules! from_failure {
+    ($($form:ty),*) => {$(
+        #[doc(hidden)]
+        impl From<$form> for Error {
+            fn from(failure: $form) -> Self {
+                Self { failure: failure.into(), job_name: None }
+            }
+        }
+    )*};
+}
+
+from_failure!(Failure, Box<Failure>, Arc<Failure>);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.job_name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
+        let place = [
+            self.operator().map(|operator| format!("in {operator}")),
+            self.job().map(|job| format!("job {job}{name}")),
+            self.stage().map(|stage| format!("stage {stage}")),
+            self.partition().map(|partition| format!("partition {partition}")),
+        ];
+        match place.iter().flatten().join(", ").as_str() {
+            "" => f.write_str(self.message()),
+            place => write!(f, "{} ({place})", self.message()),
+        }
+    }
+}
+
+// `main` and `unwrap` show this, so it reads as a sentence.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.failure.cause.as_ref().map(|cause| cause.error())
+    }
+}
+
+/// The failure of a job that makes no sense as written.
+pub(crate) fn invalid(message: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::InvalidJob, message)
+}

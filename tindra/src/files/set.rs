@@ -1,0 +1,200 @@
+//! `Files`: what to read, and how.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tindra_waiter::{Failure, FailureKind};
+
+use super::input::Input;
+use super::listing::{self, Entry};
+use super::options::{DecimalMark, Encoding, Options};
+use crate::error::invalid;
+use crate::{Accumulator, Error, plan};
+
+/// A list of inputs, with the options for reading them.
+///
+/// The list is made once, and holds each file's size and time: a job that finds either changed
+/// fails. It is plain serde data and cheap to clone, so a plan can take it as an argument.
+/// That encoding, like those of `Output` and `CsvStyle`, holds only within one build of a program.
+/// gzip and zstd are recognised by their content.
+///
+/// ```
+/// use tindra::{Engine, Files};
+///
+/// let files = Files::find("examples/data/*.txt")?.split_size(256);
+/// assert!(Engine::new()?.read_lines(files).count().wait()? > 0);
+/// # Ok::<(), tindra::Error>(())
+/// ```
+#[derive(Clone, Serialize, Deserialize)]
+#[must_use]
+pub struct Files {
+    pub(super) entries: Arc<[Entry]>,
+    pub(super) options: Options,
+}
+
+impl Files {
+    /// Lists a file, all files under a folder, or the matches of a glob, in name order. Blocks.
+    ///
+    /// In a folder, names that start with a dot, and `_SUCCESS`, are left out. A pipe such as
+    /// `/dev/stdin` is read into memory now, and may hold up to 256 MiB.
+    ///
+    /// # Errors
+    /// [`Io`](crate::ErrorKind::Io) if a file is missing or unreadable, or a glob matches nothing.
+    pub fn find(pattern: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::find_all([pattern])
+    }
+
+    /// As [`find`](Self::find), for each pattern in turn. A file named twice is read twice.
+    pub fn find_all(patterns: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, Error> {
+        if plan::current_call().is_some() {
+            let message = "each worker repeats a plan, and might find other files; \
+                           call `Files::find` outside it, and pass the `Files` as its argument";
+            return Err(invalid(message).into());
+        }
+        let mut entries = Vec::new();
+        for pattern in patterns {
+            listing::list(pattern.as_ref(), &mut entries).map_err(io_error)?;
+        }
+        Ok(Self { entries: entries.into(), options: Options::default() })
+    }
+
+    /// As [`find`](Self::find), on a thread of its own, so that it can be awaited on any runtime.
+    pub async fn find_async(pattern: impl AsRef<Path>) -> Result<Self, Error> {
+        let pattern = pattern.as_ref().to_owned();
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let thread = std::thread::Builder::new().name("tindra-listing".into());
+        thread.spawn(move || _ = sender.send(Self::find(pattern))).map_err(io_error)?;
+        receiver.await.map_err(io_error)?
+    }
+
+    /// Treats bytes in memory, such as an upload, as a file with this name. They are not copied.
+    ///
+    /// ```
+    /// use tindra::{Engine, Files};
+    ///
+    /// let upload = Files::from_bytes("upload", b"one\r\ntwo".to_vec());
+    /// let lines = Engine::new()?.read_lines(upload).collect().wait()?;
+    /// assert_eq!(lines, ["one", "two"]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn from_bytes(name: impl Into<String>, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
+        let entry = Entry::in_memory(name.into(), bytes::Bytes::from_owner(bytes));
+        Self { entries: Arc::new([entry]), options: Options::default() }
+    }
+
+    /// Returns the files' names, as they were given.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.entries.iter().map(|entry| entry.name.as_str())
+    }
+
+    /// Sets the bytes that a partition reads. Results do not depend on it.
+    ///
+    /// By default there are two partitions a core, each of 256 KiB to 32 MiB. A size so small as
+    /// to make over 16,384 partitions is raised. A compressed file is never cut.
+    pub fn split_size(mut self, bytes: u64) -> Self {
+        self.options.split_size = Some(bytes);
+        self
+    }
+
+    /// Sets the size above which a line or record fails the job. The default is 64 MiB.
+    pub fn max_record_size(mut self, bytes: usize) -> Self {
+        self.options.max_record_size = Some(bytes);
+        self
+    }
+
+    /// Sets the encoding of files that have no byte-order mark. The default is UTF-8.
+    pub fn encoding(mut self, encoding: Encoding) -> Self {
+        self.options.encoding = Some(encoding);
+        self
+    }
+
+    /// Passes over bad records and adds their number to `count`, in place of failing the job.
+    ///
+    /// What could take good records with it still fails, such as an unclosed quote or a missing column.
+    ///
+    /// ```
+    /// use tindra::{Engine, Files};
+    ///
+    /// let engine = Engine::new()?;
+    /// let skipped = engine.accumulator();
+    /// let files = Files::from_bytes("sizes.csv", "size\n1\nbig\n3\n").skip_bad_records(&skipped);
+    /// assert_eq!(engine.read_csv::<u8>(files).collect().wait()?, [1, 3]);
+    /// assert_eq!(skipped.value(), 1);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn skip_bad_records(mut self, count: &Accumulator<u64>) -> Self {
+        self.options.skipped = Some(count.clone());
+        self
+    }
+
+    /// Reads only these columns of CSV, or fields of JSON Lines, in this order, as for a tuple.
+    ///
+    /// Letter case and spaces round a name do not matter. A column that a file lacks is an error.
+    ///
+    /// ```
+    /// use tindra::{Engine, Files};
+    ///
+    /// let text = "Stock at noon\n\nItem;Shelf;Left\nnails;4;250\n";
+    /// let files = Files::from_bytes("stock.csv", text).columns(["left", "item"]);
+    /// let rows: Vec<(u32, String)> = Engine::new()?.read_csv(files).collect().wait()?;
+    /// assert_eq!(rows, [(250, "nails".to_owned())]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.options.columns = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets the ASCII character between CSV cells. By default each file's header tells which of
+    /// comma, tab, semicolon and bar it is.
+    pub fn separator(mut self, separator: char) -> Self {
+        self.options.separator = Some(separator);
+        self
+    }
+
+    /// Says how numbers in cells of text are written. Without it, only plain ones such as `-1234.5` are read.
+    pub fn decimal_mark(mut self, mark: DecimalMark) -> Self {
+        self.options.decimal_mark = Some(mark);
+        self
+    }
+
+    /// Takes the first CSV record as data. All cells are then read, by position.
+    pub fn no_header(mut self) -> Self {
+        self.options.no_header = true;
+        self
+    }
+
+    /// Takes quotes in CSV as ordinary text, as many tab-separated exports mean them.
+    pub fn no_quotes(mut self) -> Self {
+        self.options.no_quotes = true;
+        self
+    }
+
+    /// Keeps the spaces round unquoted CSV cells, which are otherwise dropped.
+    pub fn keep_spaces(mut self) -> Self {
+        self.options.keep_spaces = true;
+        self
+    }
+
+    /// Tells whether some file has this column, beside any given to [`columns`](Self::columns).
+    /// Blocks while it reads headers, or the first 1,000 objects of JSON Lines, which it tells
+    /// apart as [`read_table`](crate::Engine::read_table) does.
+    pub fn has_column(&self, name: &str) -> Result<bool, Error> {
+        let mut files = self.clone();
+        files.options.columns.push(name.to_owned());
+        Ok(Input::any_has_columns(files)?)
+    }
+}
+
+impl fmt::Debug for Files {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.names().collect();
+        f.debug_struct("Files").field("names", &names).field("options", &self.options).finish()
+    }
+}
+
+fn io_error(error: impl fmt::Display) -> Error {
+    Failure::new(FailureKind::Io, error.to_string()).into()
+}

@@ -1,0 +1,58 @@
+//! Spark's execution model as a library: typed datasets, lineage cut into stages at shuffles, and
+//! a scheduler made of actix actors. It runs on threads of its own inside your program, or on Ray.
+//!
+//! ```
+//! use tindra::Engine;
+//!
+//! let engine = Engine::new()?;
+//! let top = engine
+//!     .parallelize(["to be or", "not to be", "be"].map(String::from), 2)
+//!     .flat_map(|line| line.split(' ').map(String::from).collect::<Vec<_>>())
+//!     .map(|word| (word, 1_u64))
+//!     .reduce_by_key(|a, b| a + b)
+//!     .top_by_key(1, |(_, count)| *count) // an action: nothing has run yet
+//!     .wait()?; // or `.await`, or `.submit()` for a handle
+//! assert_eq!(top, [("be".to_owned(), 3)]);
+//! # Ok::<(), tindra::Error>(())
+//! ```
+//!
+//! An [`Engine`] makes [`Dataset`]s. Their operators are lazy, and end in an [`Action`], which runs
+//! as one or more jobs. [`files`] reads and writes; [`status`] shows what is going on; [`Plans`]
+//! take a job to a cluster.
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `actix-web` | `ResponseError` for [`Error`], so that `?` works in a handler |
+//! | `ray` | `EngineBuilder::ray` |
+//! | `testing` | Fault injection, in `testing` |
+//! | `zstd` (default) | Reading `.zst` files |
+
+mod action;
+mod data;
+mod dataset;
+mod deep;
+mod engine;
+mod error;
+pub mod files;
+#[cfg(feature = "actix-web")]
+mod http;
+mod ids;
+mod plan;
+mod shared;
+mod shuffle;
+pub mod status;
+mod task_context;
+#[cfg(feature = "testing")]
+pub mod testing;
+
+pub use action::{Action, JobHandle, JobOutcome, JobProgress, Progress, RecordStream};
+pub use data::{Data, Json, Key};
+pub use dataset::{Boxed, Dataset, Explanation, Pipe, Records};
+pub use engine::{Engine, EngineBuilder, PoolOptions, Shutdown};
+pub use error::{BoxError, Error, ErrorKind};
+pub use files::Files;
+pub use ids::{DatasetId, JobId, ShuffleId, StageId, TaskId, WorkerId};
+pub use plan::{PlanOutput, Plans};
+pub use shared::{Accumulator, Broadcast};
+pub use shuffle::Partitioner;
+pub use task_context::TaskContext;

@@ -1,0 +1,126 @@
+//! A plan's argument is encoded by serde, and the handles in it travel as ids.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::ser::Error as _;
+use serde::{Deserializer, Serialize, Serializer};
+use tindra_executor::codec;
+use tindra_executor::remote::{Endpoint, EndpointId};
+use tindra_waiter::Failure;
+
+use super::call::Call;
+use crate::engine::Core;
+use crate::error::invalid;
+
+const OUTSIDE_PLAN: &str =
+    "a dataset, broadcast or accumulator can be encoded only as the argument of a plan";
+
+/// Handles by id: on the driver those of one call, on a worker all that it has.
+pub(super) type Handles = Mutex<HashMap<EndpointId, Box<dyn Any + Send>>>;
+
+/// What must stay on the driver for a worker to rebuild a handle.
+#[derive(Clone)]
+pub(crate) enum Need {
+    Call(Arc<Call>),
+    Endpoint(#[expect(dead_code, reason = "held to keep it alive")] Arc<dyn Endpoint>),
+    /// The handle cannot be passed.
+    Impossible(Arc<Failure>),
+}
+
+struct Passage {
+    core: Arc<Core>,
+    handles: Arc<Handles>,
+    needs: Vec<Need>,
+    /// serde's errors are only text, and the codec drops even that.
+    failure: Option<Box<Failure>>,
+}
+
+thread_local! {
+    static PASSAGE: RefCell<Option<Passage>> = const { RefCell::new(None) };
+}
+
+/// Runs `code`, which may [`encode`] and [`decode`] an argument, and returns what its handles need.
+pub(super) fn with_handles<R>(
+    core: &Arc<Core>,
+    handles: Arc<Handles>,
+    code: impl FnOnce() -> R,
+) -> (R, Vec<Need>) {
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            PASSAGE.take();
+        }
+    }
+    PASSAGE.set(Some(Passage {
+        core: Arc::clone(core),
+        handles,
+        needs: Vec::new(),
+        failure: None,
+    }));
+    let _leave = Leave;
+    let result = code();
+    (result, PASSAGE.take().map(|passage| passage.needs).unwrap_or_default())
+}
+
+pub(super) fn encode(argument: &impl Serialize) -> Result<Vec<u8>, Box<Failure>> {
+    codec::encode(argument).map_err(true_cause)
+}
+
+pub(super) fn decode<A: DeserializeOwned>(bytes: &[u8]) -> Result<A, Box<Failure>> {
+    codec::decode(bytes).map_err(true_cause)
+}
+
+fn true_cause(reported: Box<Failure>) -> Box<Failure> {
+    PASSAGE.with_borrow_mut(|passage| passage.as_mut()?.failure.take()).unwrap_or(reported)
+}
+
+fn remember(failure: Box<Failure>) -> String {
+    let message = failure.message.clone();
+    PASSAGE
+        .with_borrow_mut(|passage| passage.as_mut().map(|passage| passage.failure = Some(failure)));
+    message
+}
+
+/// Notes that the argument being encoded holds `handle`.
+pub(crate) fn pass_handle<S: Serializer, H: Any + Send>(
+    core: &Arc<Core>,
+    id: EndpointId,
+    handle: H,
+    need: Need,
+) -> Result<(), S::Error> {
+    let passed = PASSAGE.with_borrow_mut(|passage| match (passage, need) {
+        (None, _) => Err(invalid(OUTSIDE_PLAN).into()),
+        (Some(passage), _) if !Arc::ptr_eq(&passage.core, core) => {
+            Err(invalid("a plan's argument belongs to another engine").into())
+        }
+        (Some(_), Need::Impossible(failure)) => Err(Failure::clone(&failure).into()),
+        (Some(passage), need) => {
+            passage.handles.lock().insert(id, Box::new(handle));
+            passage.needs.push(need);
+            Ok(())
+        }
+    });
+    passed.map_err(|failure| S::Error::custom(remember(failure)))
+}
+
+/// Returns the handle with this id. If a worker does not have it yet, `rebuild` makes it.
+pub(crate) fn take_handle<'de, D: Deserializer<'de>, H: Any + Clone + Send>(
+    id: EndpointId,
+    rebuild: impl FnOnce(&Arc<Core>) -> Result<H, Box<Failure>>,
+) -> Result<H, D::Error> {
+    let passage = PASSAGE.with_borrow(|passage| {
+        passage.as_ref().map(|passage| (Arc::clone(&passage.core), Arc::clone(&passage.handles)))
+    });
+    let (core, handles) = passage.ok_or_else(|| D::Error::custom(OUTSIDE_PLAN))?;
+    if let Some(handle) = handles.lock().get(&id).and_then(|handle| handle.downcast_ref::<H>()) {
+        return Ok(handle.clone());
+    }
+    let handle = rebuild(&core).map_err(|failure| D::Error::custom(remember(failure)))?;
+    handles.lock().insert(id, Box::new(handle.clone()));
+    Ok(handle)
+}

@@ -1,0 +1,173 @@
+//! Plans: how closures reach a cluster's workers, without being serialized.
+//!
+//! The driver records each call of a plan: which function, its encoded argument, the ids that it
+//! drew and a fingerprint of the lineage that it built. A worker is the same executable, so it
+//! repeats the call and gets the same closures under the same ids.
+
+mod arguments;
+mod call;
+mod output;
+mod replica;
+mod scope;
+
+use std::any::{Any, TypeId, type_name};
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tindra_executor::transport::Port;
+use tindra_waiter::Failure;
+
+pub(crate) use self::arguments::{Need, pass_handle, take_handle};
+pub(crate) use self::output::Origin;
+pub use self::output::PlanOutput;
+use self::replica::Replica;
+pub(crate) use self::scope::{current_call, note, note_node, scoped_id};
+use crate::Engine;
+use crate::dataset::Meta;
+use crate::error::invalid;
+
+/// The functions that a cluster's workers can run.
+///
+/// A *plan* is a plain function from an engine and one argument to a [`Dataset`](crate::Dataset)
+/// or an [`Action`](crate::Action). The argument is any serde value, and may hold broadcasts,
+/// accumulators, checkpoints and the datasets that other plans returned. Loops and I/O stay outside.
+///
+/// A plan must build the same lineage every time: no clock, environment, `HashMap` order or action
+/// inside it. A worker that builds another shape says so, but it cannot see captured values differ.
+/// The records of `parallelize` are safe in any order, since workers read the driver's.
+///
+/// ```
+/// use tindra::{Action, Dataset, Engine, Plans};
+///
+/// fn squares(engine: &Engine, end: u64) -> Dataset<u64> {
+///     engine.range(0..end, 4).map(|n| n * n).cache()
+/// }
+///
+/// fn above(_: &Engine, (numbers, least): (Dataset<u64>, u64)) -> Action<u64> {
+///     numbers.filter(move |n| *n > least).count()
+/// }
+///
+/// let plans = Plans::new().with(squares).with(above);
+/// plans.serve_if_worker();
+/// // Or `.ray(address, plans)`, or neither: the rest is the same.
+/// let engine = Engine::builder().in_process_cluster(2, plans).build()?;
+/// let squares = engine.plan(squares, 10);
+/// assert_eq!(engine.plan(above, (squares, 50)).wait()?, 2);
+/// # Ok::<(), tindra::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Plans(Vec<Entry>);
+
+type Replay = dyn Fn(&Engine, &[u8]) -> Result<Box<dyn Any + Send>, Box<Failure>> + Send + Sync;
+
+#[derive(Clone)]
+struct Entry {
+    function: TypeId,
+    name: &'static str,
+    replay: Arc<Replay>,
+}
+
+impl Plans {
+    /// Makes an empty list.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a plan. Name the function itself: one that captures anything does not compile.
+    pub fn with<F, A, O>(mut self, plan: F) -> Self
+    where
+        F: Fn(&Engine, A) -> O + Send + Sync + 'static,
+        A: Serialize + DeserializeOwned + 'static,
+        O: PlanOutput,
+    {
+        assert_captures_nothing::<F>();
+        let replay = move |engine: &Engine, bytes: &[u8]| -> Result<Box<dyn Any + Send>, _> {
+            let mut output = plan(engine, arguments::decode(bytes)?);
+            output.export();
+            Ok(Box::new(output))
+        };
+        self.0.push(Entry {
+            function: TypeId::of::<F>(),
+            name: type_name::<F>(),
+            replay: Arc::new(replay),
+        });
+        self
+    }
+
+    /// If Ray started this process as a worker, runs tasks until the driver goes, and then exits.
+    /// Otherwise it returns at once. Call it first in `main`, before any arguments are read.
+    pub fn serve_if_worker(&self) {
+        #[cfg(feature = "ray")]
+        if let Some(port) = tindra_ray::worker_port() {
+            let served = port.map(|port| self.serve(Arc::new(port)));
+            std::process::exit(
+                served
+                    .inspect_err(|error| eprintln!("this worker cannot reach its node: {error}"))
+                    .is_err()
+                    .into(),
+            );
+        }
+    }
+
+    pub(crate) fn serve(&self, port: Arc<dyn Port>) {
+        tindra_executor::remote::serve(port, |welcome| Replica::new(self.clone(), welcome));
+    }
+}
+
+fn assert_captures_nothing<F>() {
+    const {
+        assert!(
+            size_of::<F>() == 0,
+            "a plan must be a function named directly; pass what it needs as its argument"
+        )
+    }
+}
+
+impl Engine {
+    /// Calls a plan, so that what it builds can run on a cluster. See [`Plans`].
+    ///
+    /// On threads this is just `plan(self, argument)`. On a cluster, operators must be applied
+    /// inside a plan; but the dataset that one returns can be counted, collected, streamed and
+    /// checkpointed outside. A checkpoint is read through a further plan. Any mistake is reported by
+    /// the first action, before a task runs.
+    pub fn plan<F, A, O>(&self, plan: F, argument: A) -> O
+    where
+        F: Fn(&Engine, A) -> O + Send + Sync + 'static,
+        A: Serialize + DeserializeOwned + 'static,
+        O: PlanOutput,
+    {
+        assert_captures_nothing::<F>();
+        match self.core().backend.plans() {
+            // A plan within a plan is repeated along with it.
+            Some(plans) if !scope::is_active() => call::record(self, plans, plan, argument),
+            _ => plan(self, argument),
+        }
+    }
+}
+
+/// Fails unless the workers can build what an action runs.
+pub(crate) fn check_runnable(
+    meta: &Meta,
+    action: impl FnOnce() -> String,
+) -> Result<(), Box<Failure>> {
+    if scope::is_active() {
+        return Err(invalid("a plan must not run an action, since every worker repeats it; return the action instead").into());
+    }
+    if meta.core.backend.driver().is_some() && meta.origin.is_none() {
+        let message = "on a cluster, a job must be built inside a plan, or the workers cannot find its closures; \
+                       move the operators and the action into a function, and call it through `Engine::plan`. \
+                       Outside a plan, a plan's dataset can only be counted, collected, streamed or checkpointed, \
+                       and a checkpoint only passed to a plan";
+        return Err(Failure { operator: Some(action()), ..invalid(message) }.into());
+    }
+    Ok(())
+}
+
+impl fmt::Debug for Plans {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|entry| entry.name)).finish()
+    }
+}

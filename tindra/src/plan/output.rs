@@ -1,0 +1,143 @@
+//! What a plan returns, and how a dataset that it returned is used again.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tindra_executor::remote::EndpointId;
+use tindra_waiter::Failure;
+
+use super::call::Call;
+use super::{Need, pass_handle, take_handle};
+use crate::action::Job;
+use crate::dataset::{Meta, Outline};
+use crate::error::invalid;
+use crate::{Action, Data, Dataset};
+
+/// What a plan can return: a boxed [`Dataset`] or an [`Action`].
+#[diagnostic::on_unimplemented(
+    note = "a plan returns an `Action<R>`, or a `Dataset<T>` of serde records; end it with `.boxed()`",
+    note = "it cannot return a `Result`: do what may fail in the driver, and pass the outcome as the argument"
+)]
+pub trait PlanOutput: sealed::Sealed + Send + 'static {}
+
+pub(super) mod sealed {
+    pub struct MetaMut<'a>(pub(crate) &'a mut crate::dataset::Meta);
+
+    pub trait Sealed {
+        fn meta(&mut self) -> MetaMut<'_>;
+
+        /// Builds, within the plan, the code that is to be usable outside it.
+        fn export(&mut self) {}
+    }
+}
+
+impl<R: 'static> PlanOutput for Action<R> {}
+
+impl<R> sealed::Sealed for Action<R> {
+    fn meta(&mut self) -> sealed::MetaMut<'_> {
+        sealed::MetaMut(&mut self.meta)
+    }
+}
+
+impl<T: Data> PlanOutput for Dataset<T> {}
+
+impl<T: Data> sealed::Sealed for Dataset<T> {
+    fn meta(&mut self) -> sealed::MetaMut<'_> {
+        sealed::MetaMut(&mut self.meta)
+    }
+
+    fn export(&mut self) {
+        let jobs: [Box<dyn Any + Send + Sync>; 3] =
+            [Box::new(self.count_job()), Box::new(self.collect_job()), Box::new(self.store_job())];
+        self.meta.origin = Some(Origin { source: None, exports: Some(Arc::new(jobs)) });
+    }
+}
+
+/// How a cluster's workers can come by a dataset or an action.
+#[derive(Clone, Default)]
+pub(crate) struct Origin {
+    source: Option<Source>,
+    /// Jobs on the dataset, each with another type of result.
+    exports: Option<Arc<[Box<dyn Any + Send + Sync>]>>,
+}
+
+#[derive(Clone)]
+enum Source {
+    Call(Arc<Call>),
+    /// The driver holds its records.
+    Checkpoint(Outline, Need),
+}
+
+impl Origin {
+    pub(crate) fn checkpoint(outline: Outline, records: Need) -> Self {
+        Self { source: Some(Source::Checkpoint(outline, records)), exports: None }
+    }
+
+    pub(super) fn set_call(&mut self, call: Arc<Call>) {
+        self.source = Some(Source::Call(call));
+    }
+}
+
+impl Meta {
+    /// The job that counts, collects or stores the dataset, if a plan returned it.
+    pub(crate) fn exported<R: 'static>(&self) -> Option<Job<R>> {
+        self.origin.as_ref()?.exports.as_ref()?.iter().find_map(|job| job.downcast_ref().cloned())
+    }
+
+    /// The origin that an action inherits if it runs an exported job.
+    pub(crate) fn exporting_origin(&self) -> Option<Origin> {
+        self.origin.clone().filter(|origin| origin.exports.is_some())
+    }
+}
+
+/// A dataset within a plan's argument.
+#[derive(Serialize, Deserialize)]
+struct Reference {
+    id: EndpointId,
+    checkpoint: Option<Outline>,
+    shuffle_partitions: Option<usize>,
+}
+
+/// Only as the argument of a plan, and only if a plan returned it or it is a checkpoint.
+impl<T: Data> Serialize for Dataset<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let meta = &self.meta;
+        let (id, checkpoint, need) = match meta
+            .origin
+            .as_ref()
+            .and_then(|origin| origin.source.clone())
+        {
+            Some(Source::Call(call)) => (call.id, None, Need::Call(call)),
+            Some(Source::Checkpoint(outline, records)) => (outline.id, Some(outline), records),
+            None => {
+                let message = "a plan's argument holds a dataset that was built outside any plan; build it in a plan too";
+                let unplanned = || {
+                    Arc::new(Failure { operator: Some(meta.node.to_string()), ..invalid(message) })
+                };
+                (EndpointId(0), None, Need::Impossible(meta.flaw.clone().unwrap_or_else(unplanned)))
+            }
+        };
+        pass_handle::<S, _>(&meta.core, id, self.clone(), need)?;
+        Reference { id, checkpoint, shuffle_partitions: meta.shuffle_partitions }
+            .serialize(serializer)
+    }
+}
+
+/// Only as the argument of a plan.
+impl<'de, T: Data> Deserialize<'de> for Dataset<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Reference { id, checkpoint, shuffle_partitions } =
+            Reference::deserialize(deserializer)?;
+        let mut dataset = take_handle::<D, Self>(id, |core| match checkpoint {
+            Some(outline) => Ok(Self::remote_checkpoint(core, outline)),
+            None => {
+                Err(invalid("a plan's argument names a dataset that this worker has not built")
+                    .into())
+            }
+        })?;
+        // Inside this plan it is like any other dataset, on the driver and the workers alike.
+        (dataset.meta.shuffle_partitions, dataset.meta.origin) = (shuffle_partitions, None);
+        Ok(dataset)
+    }
+}

@@ -1,0 +1,187 @@
+//! Accumulators.
+//!
+//! An update is kept under its operator and partition, and a later computation of that partition
+//! replaces it. So nothing counts twice, whether it ran again as a retry, for a sort's sample or
+//! in another action, and the scheduler need not know of accumulators at all.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+use std::sync::{Arc, Weak};
+use std::{fmt, mem};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tindra_executor::codec;
+use tindra_executor::remote::{Attachment, Endpoint, EndpointId};
+use tindra_lineage::TaskId;
+use tindra_waiter::Failure;
+
+use crate::engine::{Core, Registration};
+use crate::task_context::Update;
+use crate::{Data, Engine, TaskContext, plan};
+
+/// A total that tasks add to and the driver reads. Cheap to clone.
+///
+/// Each partition of each operator counts exactly once, however often it is computed. For more
+/// than sums, implement `Default` and `AddAssign` for a type of your own.
+pub struct Accumulator<T>(Arc<Inner<T>>);
+
+struct Inner<T> {
+    id: EndpointId,
+    ledger: Mutex<Ledger<T>>,
+    registration: Registration,
+}
+
+#[derive(Default)]
+struct Ledger<T> {
+    /// The total of operators that are gone, and so cannot run again.
+    settled: T,
+    open: BTreeMap<Place, Entry<T>>,
+    settle_at: usize,
+}
+
+/// An operator and one of its partitions.
+type Place = (u64, usize);
+
+struct Entry<T> {
+    value: T,
+    /// Whether the partition was computed in full, and by whom. The greatest stands.
+    rank: (bool, TaskId),
+    /// Unknown for an update from a cluster's worker.
+    owner: Option<Weak<dyn Send + Sync>>,
+}
+
+impl Engine {
+    /// Makes an accumulator that starts at `T::default()`.
+    ///
+    /// On a cluster it keeps an entry for each partition of each operator that added to it, until
+    /// [`Accumulator::take`].
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let odd = engine.accumulator::<u64>();
+    /// engine.range(0..10, 2).accumulate(&odd, |n| n % 2).count().wait()?;
+    /// assert_eq!(odd.value(), 5);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn accumulator<T: Data + Default + AddAssign>(&self) -> Accumulator<T> {
+        Accumulator::with_id(self.core(), EndpointId(self.core().next_id()))
+    }
+}
+
+impl<T: Data + Default + AddAssign> Accumulator<T> {
+    fn with_id(core: &Arc<Core>, id: EndpointId) -> Self {
+        let inner = |this: &Weak<Inner<T>>| Inner {
+            id,
+            ledger: Mutex::default(),
+            registration: core.register_endpoint(id, this.clone()),
+        };
+        Self(Arc::new_cyclic(inner))
+    }
+
+    /// Adds to it, from an operator that is given a [`TaskContext`]. Elsewhere, use
+    /// [`Dataset::accumulate`](crate::Dataset::accumulate).
+    pub fn add(&self, task: &TaskContext, value: T) {
+        let is_ours = |pending: &Pending<T>| Arc::ptr_eq(&pending.accumulator.0, &self.0);
+        task.update(
+            is_ours,
+            || Pending { accumulator: self.clone(), value: T::default() },
+            |pending| pending.value += value,
+        );
+    }
+
+    /// The total so far. When an action has ended, it includes all of that action's partitions.
+    pub fn value(&self) -> T {
+        let ledger = self.0.ledger.lock();
+        let mut total = ledger.settled.clone();
+        ledger.open.values().for_each(|entry| total += entry.value.clone());
+        total
+    }
+
+    /// Returns the total and starts afresh, so that partitions count again when next computed.
+    pub fn take(&self) -> T {
+        let Ledger { mut settled, open, .. } = mem::take(&mut *self.0.ledger.lock());
+        open.into_values().for_each(|entry| settled += entry.value);
+        settled
+    }
+}
+
+impl<T: AddAssign> Ledger<T> {
+    fn record(&mut self, place: Place, entry: Entry<T>) {
+        if self.open.get(&place).is_none_or(|earlier| earlier.rank <= entry.rank) {
+            self.open.insert(place, entry);
+        }
+        if self.open.len() > self.settle_at {
+            for (place, entry) in mem::take(&mut self.open) {
+                match &entry.owner {
+                    Some(owner) if owner.strong_count() == 0 => self.settled += entry.value,
+                    _ => drop(self.open.insert(place, entry)),
+                }
+            }
+            self.settle_at = 2 * self.open.len() + 1024;
+        }
+    }
+}
+
+struct Pending<T> {
+    accumulator: Accumulator<T>,
+    value: T,
+}
+
+impl<T: Data + Default + AddAssign> Update for Pending<T> {
+    fn publish(self: Box<Self>, context: &TaskContext, whole: bool) {
+        let Self { accumulator, value } = *self;
+        let (task, (id, owner)) = (context.inner_task(), context.owner());
+        let place = (id, context.partition());
+        if task.executor().uplink().is_none() {
+            let entry = Entry { value, rank: (whole, task.id()), owner: Some(owner) };
+            return accumulator.0.ledger.lock().record(place, entry);
+        }
+        match codec::encode(&(place, whole, value)) {
+            Ok(bytes) => task.attach(Attachment::Update(accumulator.0.id, bytes.into())),
+            Err(failure) => task.fail(failure),
+        }
+    }
+}
+
+impl<T: Data + AddAssign> Endpoint for Inner<T> {
+    fn receive(&self, task: TaskId, update: Bytes) -> Result<(), Box<Failure>> {
+        let (place, whole, value) = codec::decode(&update)?;
+        self.ledger.lock().record(place, Entry { value, rank: (whole, task), owner: None });
+        Ok(())
+    }
+}
+
+impl<T> Clone for Accumulator<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T> fmt::Debug for Accumulator<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Accumulator").finish_non_exhaustive()
+    }
+}
+
+/// Only as the argument of a plan.
+impl<T: Data + Default + AddAssign> Serialize for Accumulator<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        plan::pass_handle::<S, _>(
+            &self.0.registration.core,
+            self.0.id,
+            self.clone(),
+            plan::Need::Endpoint(self.0.clone()),
+        )?;
+        self.0.id.serialize(serializer)
+    }
+}
+
+/// Only as the argument of a plan.
+impl<'de, T: Data + Default + AddAssign> Deserialize<'de> for Accumulator<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let id = Deserialize::deserialize(deserializer)?;
+        plan::take_handle::<D, _>(id, |core| Ok(Self::with_id(core, id)))
+    }
+}

@@ -1,0 +1,78 @@
+//! Broadcast values.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Shared;
+use crate::{Data, Engine, plan};
+
+/// A read-only value for tasks. Clone it into closures; it dereferences to the value.
+///
+/// As the argument of a [plan](crate::Plans), it is sent to each worker once, however many plans
+/// take it. It does not count against the memory budget.
+pub struct Broadcast<T>(Arc<Shared<T>>);
+
+impl Engine {
+    /// Shares a value with tasks.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let names = engine.broadcast(vec!["zero".to_owned(), "one".to_owned()]);
+    /// let named = engine.range(0..2, 2).map(move |n| names[n as usize].clone());
+    /// assert_eq!(named.collect().wait()?, ["zero", "one"]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn broadcast<T: Data>(&self, value: T) -> Broadcast<T> {
+        let shared = Shared::new(self.core());
+        shared.set(value);
+        Broadcast(shared)
+    }
+}
+
+impl<T> Deref for Broadcast<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.peek().expect("a broadcast is made with its value")
+    }
+}
+
+impl<T> Clone for Broadcast<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Broadcast<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Broadcast").field(&**self).finish()
+    }
+}
+
+/// Only as the argument of a plan.
+impl<T: Data> Serialize for Broadcast<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        plan::pass_handle::<S, _>(
+            self.0.core(),
+            self.0.id,
+            self.clone(),
+            plan::Need::Endpoint(self.0.clone()),
+        )?;
+        self.0.id.serialize(serializer)
+    }
+}
+
+/// Only as the argument of a plan.
+impl<'de, T: Data> Deserialize<'de> for Broadcast<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let id = Deserialize::deserialize(deserializer)?;
+        plan::take_handle::<D, _>(id, |core| {
+            let shared = Shared::with_id(core, id);
+            shared.fetch()?;
+            Ok(Self(shared))
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! A value that the driver sets once and tasks read, in any process.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use bytes::Bytes;
+use tindra_executor::remote::{Endpoint, EndpointId};
+use tindra_executor::{Task, codec};
+use tindra_waiter::{Failure, FailureKind};
+
+use crate::Data;
+use crate::engine::{Core, Registration};
+
+pub(crate) struct Shared<V> {
+    pub(super) id: EndpointId,
+    value: OnceLock<V>,
+    registration: Registration,
+}
+
+impl<V: Data> Shared<V> {
+    pub(crate) fn new(core: &Arc<Core>) -> Arc<Self> {
+        Self::with_id(core, EndpointId(core.next_id()))
+    }
+
+    pub(super) fn with_id(core: &Arc<Core>, id: EndpointId) -> Arc<Self> {
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
+            id,
+            value: OnceLock::new(),
+            registration: core.register_endpoint(id, this.clone()),
+        })
+    }
+
+    /// Pins the value. The first call stands.
+    pub(crate) fn set(&self, value: V) {
+        self.value.get_or_init(|| value);
+    }
+
+    /// Returns the value, or fails the task. A cluster's worker fetches it the first time.
+    #[inline]
+    pub(crate) fn get(&self, task: &Task) -> Option<&V> {
+        self.value.get().or_else(|| self.fetch().map_err(|failure| task.fail(failure)).ok())
+    }
+
+    #[cold]
+    pub(super) fn fetch(&self) -> Result<&V, Box<Failure>> {
+        let uplink = self.registration.core.executor.uplink().ok_or_else(unset)?;
+        let value = codec::decode(&uplink.request(self.id, (0, 0))?)?;
+        Ok(self.value.get_or_init(|| value))
+    }
+}
+
+impl<V> Shared<V> {
+    pub(super) fn peek(&self) -> Option<&V> {
+        self.value.get()
+    }
+
+    pub(super) fn core(&self) -> &Arc<Core> {
+        &self.registration.core
+    }
+}
+
+impl<V: Data> Endpoint for Shared<V> {
+    fn serve(&self, _: (u32, u32)) -> Result<Bytes, Box<Failure>> {
+        Ok(codec::encode(self.value.get().ok_or_else(unset)?)?.into())
+    }
+}
+
+fn unset() -> Box<Failure> {
+    Box::new(Failure::new(
+        FailureKind::Internal,
+        "a task needs a value that its action has not prepared",
+    ))
+}

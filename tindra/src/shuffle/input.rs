@@ -1,0 +1,129 @@
+//! One input of a wide operator: a shuffle, or a parent that is partitioned as needed already.
+
+use std::iter;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use tindra_executor::block::BlockWriter;
+use tindra_executor::shuffle::ShuffleReader;
+use tindra_executor::{Task, TaskCode};
+use tindra_lineage::{Dependency, ShuffleId};
+use tindra_scheduler_actor::backend::Stored;
+use tindra_scheduler_actor::dag;
+
+use super::Layout;
+use crate::dataset::{Batches, Meta};
+use crate::deep::Deep;
+use crate::engine::Registration;
+use crate::{Boxed, Data};
+
+/// Buckets are taken together until they hold this many records, so that small ones cost little.
+const PIECE_RECORDS: usize = 4096;
+
+type Write = dyn Fn(&Task) + Send + Sync;
+
+/// The code of a map stage. Its output is kept for as long as a dataset or a task holds this.
+pub(crate) struct Shuffle {
+    id: ShuffleId,
+    write: Deep<Box<Write>>,
+    registration: Registration,
+}
+
+impl TaskCode for Shuffle {
+    fn run(&self, task: &Task) {
+        (self.write)(task);
+    }
+}
+
+impl Drop for Shuffle {
+    // Only posts: this may run on a web worker, which must not wait for the disk.
+    fn drop(&mut self) {
+        self.registration.core.post(dag::Event::Released(Stored::Shuffle(self.id)));
+    }
+}
+
+pub(crate) enum Input<T> {
+    Narrow(Boxed<T>),
+    Shuffled(Arc<Shuffle>),
+}
+
+impl<T: Data> Input<T> {
+    /// Input number `position` of the operator of `meta`. If that is a shuffle, `write` computes a
+    /// partition of `parent` into buckets; if not, `narrow` makes the parent fit.
+    pub(crate) fn new<P: Send + Sync + 'static>(
+        meta: &Meta,
+        position: usize,
+        parent: P,
+        narrow: impl FnOnce(P) -> Boxed<T>,
+        write: impl Fn(&P, &Task, usize, &mut BlockWriter<T>) + Send + Sync + 'static,
+    ) -> Self {
+        let Dependency::Shuffle(_, id) = meta.node.dependencies()[position] else {
+            return Self::Narrow(narrow(parent));
+        };
+        let buckets = Layout::of(meta.node.partitions()).buckets() as usize;
+        let write = move |task: &Task| {
+            let mut writer = BlockWriter::new(task, buckets);
+            write(&parent, task, task.assignment().partition as usize, &mut writer);
+            task.write_shuffle(id, writer.finish());
+        };
+        Self::Shuffled(Arc::new_cyclic(|this: &Weak<Shuffle>| Shuffle {
+            id,
+            write: Deep::new(Box::new(write)),
+            registration: meta.core.register_code(id.code(), this.clone()),
+        }))
+    }
+
+    pub(crate) fn open(&self, task: &Task, layout: Layout, partition: usize) -> Opened<T> {
+        match self {
+            Self::Narrow(parent) => Opened::Narrow(parent.clone(), partition),
+            Self::Shuffled(shuffle) => Opened::Shuffled(ShuffleReader::new(
+                task,
+                shuffle.id,
+                layout.buckets_of(partition),
+                layout.buckets(),
+            )),
+        }
+    }
+}
+
+/// One partition of an input.
+pub(crate) enum Opened<T> {
+    Narrow(Boxed<T>, usize),
+    Shuffled(ShuffleReader<T>),
+}
+
+impl<T: Data> Opened<T> {
+    /// How many records these buckets hold. `None` for a narrow input, which has no buckets.
+    pub(crate) fn records(&self, buckets: Range<u32>) -> Option<usize> {
+        match self {
+            Self::Narrow(..) => None,
+            Self::Shuffled(reader) => Some(reader.records(buckets)),
+        }
+    }
+
+    /// The records of these buckets. For a narrow input, they must be the whole partition.
+    pub(crate) fn batches(&self, task: &Task, buckets: Range<u32>) -> Batches<T> {
+        match self {
+            Self::Narrow(parent, partition) => parent.batches(task, *partition),
+            Self::Shuffled(reader) => Batches::new(reader.batches(buckets)),
+        }
+    }
+}
+
+/// Cuts a partition's buckets into the ranges that are worked on one at a time.
+pub(crate) fn pieces(
+    mut buckets: Range<u32>,
+    records: impl Fn(Range<u32>) -> Option<usize>,
+) -> std::vec::IntoIter<Range<u32>> {
+    let next_piece = || {
+        let ends = buckets.clone().next().map(|start| start + 1..buckets.end)?;
+        let is_enough =
+            |end| records(buckets.start..end).is_some_and(|records| records >= PIECE_RECORDS);
+        let end = is_enough(buckets.end)
+            .then(|| ends.into_iter().find(|end| is_enough(*end)))
+            .flatten()
+            .unwrap_or(buckets.end);
+        Some(std::mem::replace(&mut buckets.start, end)..end)
+    };
+    iter::from_fn(next_piece).collect::<Vec<_>>().into_iter()
+}

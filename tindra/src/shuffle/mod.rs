@@ -1,0 +1,84 @@
+//! The typed side of shuffles, and the algorithms that wide operators are made of.
+//!
+//! Each reduce partition is written as several *buckets*: by further bits of the hash, or by finer
+//! ranges. A reducer then works through a few buckets at a time, so its table or sort stays in the
+//! CPU's cache and nearly always within the budget. What still does not fit is spilled.
+
+mod aggregate;
+mod bounds;
+mod input;
+mod join;
+mod partitioner;
+mod sorter;
+mod table;
+
+use std::hash::{BuildHasher, Hash};
+use std::ops::Range;
+
+pub(crate) use self::aggregate::{Combine, aggregate, combine_before_shuffle};
+pub(crate) use self::bounds::sample_bounds;
+pub(crate) use self::input::{Input, Opened, pieces};
+pub(crate) use self::join::{Keep, Sides, join};
+pub use self::partitioner::Partitioner;
+pub(crate) use self::partitioner::Target;
+pub(crate) use self::sorter::sort;
+use crate::dataset::MAX_PARTITIONS;
+
+/// How many ways a table that does not fit is split.
+const SPILL_BUCKETS: u32 = 16;
+/// How often it is split again before what is left is taken to be a few huge keys.
+const MAX_SPILL_LEVEL: u32 = 4;
+
+/// The seed is fixed, so that every process places a key alike.
+#[inline]
+pub(crate) fn hash<K: Hash>(key: &K) -> u64 {
+    foldhash::fast::FixedState::default().hash_one(key)
+}
+
+/// Splits keys in a way that is independent of the shuffle's, and of every other level's.
+fn spill_bucket(hash: u64, level: u32) -> u32 {
+    (foldhash::quality::FixedState::with_seed(u64::from(level)).hash_one(hash)
+        % u64::from(SPILL_BUCKETS)) as u32
+}
+
+/// How a shuffle's partitions are divided into buckets.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Layout {
+    partitions: u32,
+    /// Buckets to a partition. A power of two.
+    fan: u32,
+}
+
+impl Layout {
+    pub(crate) fn of(partitions: usize) -> Self {
+        let partitions = partitions.clamp(1, MAX_PARTITIONS) as u32;
+        // Each map task keeps a note of each bucket that it wrote, so a wide shuffle has no extra ones.
+        let least = if partitions <= 512 { 4 } else { 1 };
+        Self { partitions, fan: (256 / partitions).next_power_of_two().max(least) }
+    }
+
+    pub(crate) fn buckets(self) -> u32 {
+        self.partitions * self.fan
+    }
+
+    pub(crate) fn buckets_of(self, partition: usize) -> Range<u32> {
+        partition as u32 * self.fan..(partition as u32 + 1) * self.fan
+    }
+
+    #[inline]
+    pub(crate) fn partition_of(self, bucket: u32) -> usize {
+        (bucket >> self.fan.trailing_zeros()) as usize
+    }
+
+    /// The first bucket of the same partition.
+    #[inline]
+    pub(crate) fn coarse(self, bucket: u32) -> u32 {
+        bucket & !(self.fan - 1)
+    }
+
+    /// Uses the middle bits, since hash tables use those at both ends.
+    #[inline]
+    pub(crate) fn by_hash(self, hash: u64) -> u32 {
+        ((u64::from((hash >> 24) as u32) * u64::from(self.buckets())) >> 32) as u32
+    }
+}

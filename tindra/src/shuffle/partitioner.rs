@@ -1,0 +1,151 @@
+//! Rules that place keys, and Spark's choice of one for a keyed operator.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tindra_executor::Task;
+use tindra_lineage::{Dependency, Mapping, Partitioning, ShuffleId};
+use tindra_waiter::{Failure, FailureKind};
+
+use super::Layout;
+use crate::dataset::{Meta, NO_PARTITIONS, Operator};
+
+/// Says which partition each key goes to. See [`Dataset::partition_by`](crate::Dataset::partition_by).
+pub struct Partitioner<K>(pub(crate) Target<K>);
+
+impl<K> Partitioner<K> {
+    /// By the key's hash. All such partitioners with one count are alike.
+    pub fn hash(partitions: usize) -> Self {
+        Self(Target::by_hash(partitions))
+    }
+
+    /// By `place`, which must return less than `partitions`. It is alike only with its own clones.
+    pub fn custom(partitions: usize, place: impl Fn(&K) -> usize + Send + Sync + 'static) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let partitioning =
+            Partitioning::Custom { partitions, id: NEXT_ID.fetch_add(1, Ordering::Relaxed) };
+        Self(Target::located(partitioning, move |task, key| match place(key) {
+            partition if partition < partitions => partition,
+            partition => {
+                let message = format!(
+                    "a custom partitioner returned {partition}, but has only {partitions} partitions"
+                );
+                task.fail(Failure::new(FailureKind::InvalidJob, message));
+                0
+            }
+        }))
+    }
+}
+
+impl<K> Clone for Partitioner<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K> fmt::Debug for Partitioner<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.partitioning.fmt(f)
+    }
+}
+
+type Locate<K> = dyn Fn(&Task, &K) -> usize + Send + Sync;
+
+struct Locator<K>(Box<Locate<K>>);
+
+/// The partitioning that an operator's output will have.
+pub(crate) struct Target<K> {
+    partitioning: Partitioning,
+    /// `None` for a hash.
+    locator: Option<Arc<Locator<K>>>,
+    pub(crate) layout: Layout,
+}
+
+impl<K> Target<K> {
+    pub(crate) fn by_hash(partitions: usize) -> Self {
+        Self {
+            partitioning: Partitioning::Hash { partitions },
+            locator: None,
+            layout: Layout::of(partitions),
+        }
+    }
+
+    pub(crate) fn located(
+        partitioning: Partitioning,
+        locate: impl Fn(&Task, &K) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            partitioning,
+            locator: Some(Arc::new(Locator(Box::new(locate)))),
+            layout: Layout::of(partitioning.partitions()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn bucket(&self, task: &Task, hash: u64, key: &K) -> u32 {
+        let by_hash = self.layout.by_hash(hash);
+        match &self.locator {
+            None => by_hash,
+            Some(locator) => {
+                self.layout.buckets_of((locator.0)(task, key)).start
+                    + (by_hash - self.layout.coarse(by_hash))
+            }
+        }
+    }
+
+    /// An input that is partitioned this way already needs no shuffle.
+    pub(crate) fn edge(&self, input: &Meta) -> Dependency {
+        match input.node.partitioning() == Some(self.partitioning) {
+            true => Dependency::Narrow(Arc::clone(&input.node), Mapping::OneToOne),
+            false => Dependency::Shuffle(Arc::clone(&input.node), ShuffleId(input.core.next_id())),
+        }
+    }
+}
+
+impl<K: 'static> Target<K> {
+    /// What the user asked for; else the largest partitioned input's partitioner, unless it is
+    /// ten times too small; else a hash into as many partitions as the largest input has.
+    pub(crate) fn for_inputs(inputs: &[&Meta]) -> Self {
+        if let Some(partitions) = inputs.iter().find_map(|input| input.shuffle_partitions) {
+            return Self::by_hash(partitions);
+        }
+        let size = |input: &&Meta| input.node.partitions();
+        let most = inputs.iter().map(size).max().unwrap_or(0);
+        // Reversed, so that the first wins a tie.
+        let best = inputs
+            .iter()
+            .copied()
+            .rev()
+            .filter(|input| input.node.partitioning().is_some())
+            .max_by_key(size);
+        best.filter(|best| most < 10 * size(best))
+            .and_then(Self::of)
+            .unwrap_or_else(|| Self::by_hash(most))
+    }
+
+    fn of(input: &Meta) -> Option<Self> {
+        let partitioning = input.node.partitioning()?;
+        let locator = input.placement.clone().map(|locator| {
+            locator.downcast().expect("what keeps a partitioner keeps the key's type")
+        });
+        Some(Self { partitioning, locator, layout: Layout::of(partitioning.partitions()) })
+    }
+
+    /// Starts an operator whose inputs are brought to this partitioning, and which has it too.
+    #[track_caller]
+    pub(crate) fn operator<'a>(&self, name: &'static str, inputs: &[&'a Meta]) -> Operator<'a> {
+        let partitions = self.partitioning.partitions();
+        let has_room = partitions > 0 || inputs.iter().all(|input| input.node.partitions() == 0);
+        let operator = Operator::new(&inputs[0].core, name, partitions)
+            .partitioned(Some(self.partitioning), self.locator.clone().map(|locator| locator as _))
+            .require(has_room, || NO_PARTITIONS.into());
+        inputs.iter().fold(operator, |operator, input| operator.input(input, self.edge(input)))
+    }
+}
+
+impl<K> Clone for Target<K> {
+    fn clone(&self) -> Self {
+        Self { locator: self.locator.clone(), ..*self }
+    }
+}

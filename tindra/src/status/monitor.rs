@@ -1,0 +1,241 @@
+//! Takes notices from the schedulers at almost no cost to them, and folds them later.
+//!
+//! A notice is only appended to the inbox. The inbox is folded into the store and the event queues
+//! by whoever reads either, or by a chore when it has grown or a reader is waiting. The scheduler's
+//! thread takes the inbox's lock alone, so no reader can hold it up.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant, SystemTime};
+use std::{io, mem};
+
+use parking_lot::Mutex;
+use tindra_executor::ThreadPool;
+use tindra_lineage::DatasetId;
+use tindra_scheduler_actor::{Clock, Notice, Observer, Time};
+
+use super::event::Happening;
+use super::info::TaskOutcome;
+use super::queue::{Events, Queue};
+use super::store::Store;
+
+/// The inbox is folded in the background once it holds about this many tasks, datasets and notices.
+const FOLD_AT: usize = 4096;
+/// How long shutdown waits for listeners to take what is queued.
+const CLOSE_WAIT: Duration = Duration::from_secs(5);
+
+pub(crate) struct Monitor {
+    this: Weak<Self>,
+    clock: Clock,
+    epoch: Epoch,
+    chores: ThreadPool,
+    /// Whether anything wants the notices about jobs.
+    wanted: AtomicBool,
+    inbox: Mutex<Inbox>,
+    ledger: Mutex<Ledger>,
+    consumers: Mutex<Vec<Consumer>>,
+}
+
+/// The wall-clock time of the engine's time zero.
+#[derive(Clone, Copy)]
+pub(super) struct Epoch(SystemTime);
+
+impl Epoch {
+    pub(super) fn at(self, time: Time) -> SystemTime {
+        self.0 + Duration::from_nanos(time.0)
+    }
+}
+
+pub(super) struct Entry {
+    pub(super) at: Time,
+    pub(super) notice: Notice,
+    /// A starting job's cached datasets, sorted. Noted at once, since `unpersist` may come first.
+    pub(super) cached: Vec<DatasetId>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    entries: Vec<Entry>,
+    weight: usize,
+    /// Whether a reader is waiting for the next event.
+    awaited: bool,
+    fold_pending: bool,
+}
+
+struct Ledger {
+    store: Store,
+    queues: Vec<Weak<Queue>>,
+    closed: bool,
+}
+
+/// A thread that reads a queue.
+struct Consumer {
+    thread: JoinHandle<()>,
+    /// Disconnects when the thread is done.
+    done: Receiver<()>,
+}
+
+impl Monitor {
+    pub(crate) fn new(clock: Clock, history: usize, chores: ThreadPool) -> Arc<Self> {
+        let epoch = Epoch(SystemTime::now() - (clock.now() - Time(0)));
+        let ledger =
+            Ledger { store: Store::new(history, epoch), queues: Vec::new(), closed: false };
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            clock,
+            epoch,
+            chores,
+            wanted: AtomicBool::new(history > 0),
+            inbox: Mutex::default(),
+            ledger: Mutex::new(ledger),
+            consumers: Mutex::default(),
+        })
+    }
+
+    /// Ends every stream after what it has queued, and waits a bounded time for listeners and logs.
+    pub(crate) fn close(&self) {
+        let queues = self.with_ledger(|ledger| {
+            ledger.closed = true;
+            mem::take(&mut ledger.queues)
+        });
+        queues.iter().filter_map(Weak::upgrade).for_each(|queue| queue.close());
+        let deadline = Instant::now() + CLOSE_WAIT;
+        let consumers = mem::take(&mut *self.consumers.lock());
+        for Consumer { thread, done } in consumers {
+            // A listener may itself be what shuts the engine down.
+            if thread.thread().id() == thread::current().id() {
+                continue;
+            }
+            match done.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Err(RecvTimeoutError::Timeout) => {
+                    tracing::warn!("an event listener is still busy; shutting down without it");
+                }
+                _ => drop(thread.join()),
+            }
+        }
+    }
+
+    /// Reads the store, with every notice so far in it.
+    pub(super) fn read<R>(&self, read: impl FnOnce(&Store, Time) -> R) -> R {
+        self.with_ledger(|ledger| read(&ledger.store, self.clock.now()))
+    }
+
+    pub(super) fn fold(&self) {
+        self.with_ledger(|_| ());
+    }
+
+    /// Opens a stream of the events from now on.
+    pub(super) fn subscribe(&self, capacity: usize) -> Events {
+        let queue = Arc::new(Queue::new(capacity));
+        self.with_ledger(|ledger| match ledger.closed {
+            true => queue.close(),
+            false => {
+                ledger.queues.push(Arc::downgrade(&queue));
+                self.wanted.store(true, Ordering::Relaxed);
+            }
+        });
+        Events::new(queue, self.this.clone())
+    }
+
+    /// Starts a thread that [`Self::close`] waits for.
+    pub(super) fn spawn_consumer(
+        &self,
+        name: &str,
+        body: impl FnOnce() + Send + 'static,
+    ) -> io::Result<()> {
+        let (alive, done) = mpsc::channel();
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
+            let _alive = alive;
+            body();
+        })?;
+        let mut consumers = self.consumers.lock();
+        consumers.retain(|consumer| !consumer.thread.is_finished());
+        consumers.push(Consumer { thread, done });
+        Ok(())
+    }
+
+    /// Has the next notice folded at once, which wakes every waiting reader.
+    pub(super) fn await_notice(&self) {
+        self.update_inbox(|inbox| inbox.awaited = true);
+    }
+
+    fn update_inbox(&self, change: impl FnOnce(&mut Inbox)) {
+        let mut inbox = self.inbox.lock();
+        change(&mut inbox);
+        let due = inbox.weight >= FOLD_AT || (inbox.awaited && inbox.weight > 0);
+        if due && !mem::replace(&mut inbox.fold_pending, true) {
+            drop(inbox);
+            let this = self.this.clone();
+            self.chores.spawn(move || this.upgrade().iter().for_each(|monitor| monitor.fold()));
+        }
+    }
+
+    fn take_entries(&self) -> Vec<Entry> {
+        let mut inbox = self.inbox.lock();
+        inbox.fold_pending = false;
+        inbox.awaited &= inbox.entries.is_empty();
+        inbox.weight = 0;
+        mem::take(&mut inbox.entries)
+    }
+
+    fn with_ledger<R>(&self, then: impl FnOnce(&mut Ledger) -> R) -> R {
+        // Taken under the ledger's lock, so that two folds cannot swap their batches.
+        let mut ledger = self.ledger.lock();
+        let entries = self.take_entries();
+        ledger.queues.retain(|queue| queue.upgrade().is_some_and(|queue| queue.is_open()));
+        let queues: Vec<_> = ledger.queues.iter().filter_map(Weak::upgrade).collect();
+        self.wanted.store(ledger.store.is_on() || !queues.is_empty(), Ordering::Relaxed);
+        for entry in &entries {
+            let happening = Happening::of(entry, self.epoch);
+            for queue in &queues {
+                ledger.store.totals.events_dropped += queue.offer(entry.at, &happening, self.epoch);
+            }
+            ledger.store.apply(entry, happening);
+        }
+        let result = then(&mut ledger);
+        drop(ledger);
+        if !entries.is_empty() {
+            queues.iter().for_each(|queue| queue.wake());
+        }
+        result
+    }
+}
+
+impl Observer for Monitor {
+    fn notice(&self, at: Time, notice: Notice) {
+        let about_workers = matches!(notice, Notice::WorkerAdded(_) | Notice::WorkerLost(..));
+        if !about_workers && !self.wanted.load(Ordering::Relaxed) {
+            return;
+        }
+        let mut cached = Vec::new();
+        if let Notice::JobStarted(_, stages) = &notice {
+            let nodes = stages.iter().flat_map(|stage| &stage.shape.members);
+            cached.extend(nodes.filter(|node| node.is_cached()).map(|node| node.id()));
+            cached.sort_unstable();
+        }
+        let weight = weigh(&notice);
+        self.update_inbox(|inbox| {
+            inbox.weight += weight;
+            inbox.entries.push(Entry { at, notice, cached });
+        });
+    }
+}
+
+/// Roughly how much a notice keeps alive. One that may hold a user's error is let go at once.
+fn weigh(notice: &Notice) -> usize {
+    let held = match notice {
+        Notice::JobStarted(_, stages) => stages.iter().map(|stage| stage.shape.members.len()).sum(),
+        Notice::StageSubmitted(attempt, _) => {
+            attempt.inputs.iter().map(|input| input.outputs.len()).sum()
+        }
+        Notice::RunEnded(run) => {
+            let failed = |report| TaskOutcome::of(report) == TaskOutcome::Failed;
+            if run.reports.iter().any(failed) { FOLD_AT } else { run.launch.tasks.len() }
+        }
+        Notice::JobEnded(_, Some(failure)) if failure.cause.is_some() => FOLD_AT,
+        _ => 0,
+    };
+    1 + held
+}

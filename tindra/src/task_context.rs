@@ -1,0 +1,167 @@
+//! What user code may know of the task that it runs in.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::fmt;
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
+
+use tindra_executor::Task;
+use tindra_lineage::Node;
+
+use crate::{StageId, TaskId};
+
+/// One operator's view of the task that is computing one of its partitions. Cheap to clone.
+///
+/// ```
+/// # let engine = tindra::Engine::new()?;
+/// let tagged = engine.range(0..4, 2).map_partitions(|task, numbers| numbers.map(move |n| (task.partition(), n)));
+/// assert_eq!(tagged.collect().wait()?, [(0, 0), (0, 1), (1, 2), (1, 3)]);
+/// # Ok::<(), tindra::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct TaskContext(Rc<Inner>);
+
+struct Inner {
+    task: Task,
+    node: Arc<Node>,
+    /// An action has an id of its own, since it shares its dataset's node.
+    action: Option<Arc<u64>>,
+    partition: usize,
+    updates: RefCell<Vec<Box<dyn Update>>>,
+}
+
+/// What an operator has added to one accumulator in one partition.
+pub(crate) trait Update: Any {
+    /// Hands it over. `whole` says that the operator saw all of its partition.
+    fn publish(self: Box<Self>, context: &TaskContext, whole: bool);
+}
+
+impl TaskContext {
+    /// The context of the operator that made `node`.
+    pub(crate) fn new(task: &Task, node: &Arc<Node>, partition: usize) -> Self {
+        Self::owned_by(None, task, node, partition)
+    }
+
+    pub(crate) fn owned_by(
+        action: Option<Arc<u64>>,
+        task: &Task,
+        node: &Arc<Node>,
+        partition: usize,
+    ) -> Self {
+        Self(Rc::new(Inner {
+            task: task.clone(),
+            node: Arc::clone(node),
+            action,
+            partition,
+            updates: RefCell::default(),
+        }))
+    }
+
+    /// Which of this operator's partitions is being computed.
+    pub fn partition(&self) -> usize {
+        self.0.partition
+    }
+
+    /// How many partitions this operator has.
+    pub fn partitions(&self) -> usize {
+        self.0.node.partitions()
+    }
+
+    /// The task's id, which no other attempt shares.
+    pub fn task(&self) -> TaskId {
+        self.0.task.id().into()
+    }
+
+    /// The stage that the task belongs to.
+    pub fn stage(&self) -> StageId {
+        self.0.task.stage().stage.into()
+    }
+
+    /// How often this task has been begun before, within this attempt at its stage.
+    pub fn attempt(&self) -> u32 {
+        self.0.task.assignment().attempt
+    }
+
+    /// Whether the task has been cancelled or has failed, so that its work will be thrown away.
+    ///
+    /// Its input then ends early. The engine checks between records; call this in any long loop
+    /// of your own. If a job with a better claim wants the slot, the call waits for its turn.
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.0.task.should_stop()
+    }
+
+    /// Asks for the right to make this partition's side effects final. Blocks for the answer.
+    ///
+    /// One attempt at a time has the right, and keeps it unless it fails. It is refused if the
+    /// input was cut short. After a refusal, return without committing: the task ends, at no cost
+    /// in attempts.
+    #[must_use]
+    pub fn claim_commit(&self) -> bool {
+        self.0.task.claim_commit()
+    }
+
+    pub(crate) fn inner_task(&self) -> &Task {
+        &self.0.task
+    }
+
+    pub(crate) fn node(&self) -> &Arc<Node> {
+        &self.0.node
+    }
+
+    /// The id of the operator or action, and a reference that lives while it can run again.
+    pub(crate) fn owner(&self) -> (u64, Weak<dyn Send + Sync>) {
+        match &self.0.action {
+            Some(id) => (**id, Arc::<u64>::downgrade(id)),
+            None => (self.0.node.id().0, Arc::<Node>::downgrade(&self.0.node)),
+        }
+    }
+
+    /// Changes the pending update for which `is_it` holds, making it first if need be.
+    pub(crate) fn update<U: Update>(
+        &self,
+        is_it: impl Fn(&U) -> bool,
+        make: impl FnOnce() -> U,
+        change: impl FnOnce(&mut U),
+    ) {
+        let mut updates = self.0.updates.borrow_mut();
+        if updates.is_empty() {
+            // An operator such as `take` may never read this one to its end.
+            let this = self.clone();
+            self.0.task.on_success(move |_| this.publish_updates(false));
+        }
+        let mut pending = updates
+            .iter_mut()
+            .filter_map(|update| (&mut **update as &mut dyn Any).downcast_mut::<U>());
+        match pending.find(|update| is_it(update)) {
+            Some(update) => change(update),
+            None => {
+                let mut update = make();
+                change(&mut update);
+                updates.push(Box::new(update));
+            }
+        }
+    }
+
+    /// The operator has finished its partition. Its updates count from now, whatever becomes of
+    /// the task, because a cache may keep the partition from ever being computed again.
+    pub(crate) fn finish(&self) {
+        self.publish_updates(true);
+    }
+
+    fn publish_updates(&self, whole: bool) {
+        if !self.0.task.is_stopped() {
+            self.0.updates.take().into_iter().for_each(|update| update.publish(self, whole));
+        }
+    }
+}
+
+impl fmt::Debug for TaskContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskContext")
+            .field("task", &self.task())
+            .field("partition", &self.partition())
+            .finish_non_exhaustive()
+    }
+}

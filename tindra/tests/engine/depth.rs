@@ -1,0 +1,57 @@
+//! No depth of lineage overflows a stack, in running, printing or dropping.
+
+use tindra::ErrorKind;
+
+use crate::support::{engine, kind};
+
+#[test]
+fn twenty_thousand_chained_maps_run() {
+    let engine = engine(1);
+    let last = (0..20_000)
+        .fold(engine.range(0..1, 1).boxed(), |numbers, _| numbers.map(|n| n + 1).boxed());
+    assert_eq!(last.collect().wait().unwrap(), [20_000]);
+    assert_eq!(last.explain().to_string().lines().count(), 20_002);
+    assert!(format!("{last:?}").contains("map at"));
+}
+
+#[test]
+fn ten_thousand_chained_shuffles_run() {
+    let engine = engine(2);
+    let first = engine.parallelize([(0_u64, 1)], 1).boxed();
+    let last = (0..10_000).fold(first, |pairs, _| {
+        pairs.map(|(key, n)| (key + 1, n)).reduce_by_key(|a, b| a + b).boxed()
+    });
+    assert_eq!(last.collect().wait().unwrap(), [(10_000, 1)]);
+    assert!(last.explain().to_dot().contains("s9999 -> s10000"));
+}
+
+#[test]
+fn three_thousand_chained_unions_run() {
+    let engine = engine(2);
+    let all = (1..3_000)
+        .fold(engine.range(0..1, 1).boxed(), |all, n| all.union(engine.range(n..n + 1, 1)));
+    assert_eq!(all.count().wait().unwrap(), 3_000);
+}
+
+#[test]
+fn long_chains_of_caches_joins_and_sorts_run_and_drop() {
+    let engine = engine(2);
+    let one = || engine.parallelize([(0, 0_u64)], 1).reduce_by_key(|a, _| a).boxed();
+    let cached = (0..5_000).fold(one(), |pairs, _| pairs.map_values(|n| n + 1).cache());
+    let other = one();
+    let joined = (0..5_000)
+        .fold(one(), |pairs, _| pairs.join(other.clone()).map_values(|(n, _)| n + 1).boxed());
+    assert_eq!(
+        [cached.collect().wait().unwrap(), joined.collect().wait().unwrap()],
+        [[(0, 5_000)]; 2]
+    );
+    drop((0..20_000).fold(engine.range(0..4, 2).boxed(), |numbers, _| numbers.sort().boxed()));
+}
+
+#[test]
+fn a_stage_past_the_limit_is_refused() {
+    let engine = engine(1);
+    let last = (0..100_000)
+        .fold(engine.range(0..1, 1).boxed(), |numbers, _| numbers.map(|n| n + 1).boxed());
+    assert_eq!(kind(last.count().wait()), ErrorKind::Invalid);
+}

@@ -1,0 +1,111 @@
+//! Each diagnosis fires on a job built to have its problem, and none on a healthy job.
+//!
+//! Here a sleep is the work itself: it takes a known time, however busy the machine is.
+
+use std::thread;
+use std::time::Duration;
+
+use tindra::Engine;
+use tindra::status::{Diagnosis, DiagnosisKind};
+
+use crate::{Gate, Tap, engine, last_job};
+
+fn work(millis: u64) {
+    thread::sleep(Duration::from_millis(millis));
+}
+
+fn diagnoses(engine: &Engine) -> Vec<Diagnosis> {
+    last_job(engine).diagnoses().to_vec()
+}
+
+#[track_caller]
+fn only(engine: &Engine, kind: DiagnosisKind, line: u32) -> Diagnosis {
+    let found = diagnoses(engine);
+    let [diagnosis] = &found[..] else { panic!("{found:#?}") };
+    let location = diagnosis.location();
+    assert_eq!((diagnosis.kind(), location.file(), location.line()), (kind, file!(), line));
+    diagnosis.clone()
+}
+
+#[test]
+fn healthy_jobs_have_none() {
+    let engine = engine(2);
+    let pairs = engine.range(0..8, 8).tap(|_| work(100)).map(|n| (n, n)).cache();
+    pairs.clone().reduce_by_key(|a, b| a + b).count().wait().unwrap();
+    assert!(diagnoses(&engine).is_empty(), "{:#?}", diagnoses(&engine));
+    pairs.map(|pair| pair.0).tap(|_| work(100)).count().wait().unwrap();
+    assert!(diagnoses(&engine).is_empty(), "{:#?}", diagnoses(&engine));
+}
+
+#[test]
+fn a_hot_key_is_skew() {
+    let engine = engine(2);
+    let pairs = engine.range(0..100, 2).map(|n| (if n < 90 { 0 } else { n }, n));
+    let (grouped, line) = (pairs.shuffle_partitions(4).group_by_key(), line!());
+    grouped.tap(|(_, values)| work(10 * values.len() as u64)).count().wait().unwrap();
+    assert!(only(&engine, DiagnosisKind::Skew, line).remedy().contains("keys"));
+}
+
+#[test]
+fn one_long_task_on_many_slots_is_too_few_partitions() {
+    let engine = engine(4);
+    let (numbers, line) = (engine.range(0..1, 1), line!());
+    numbers.tap(|_| work(600)).count().wait().unwrap();
+    assert!(only(&engine, DiagnosisKind::FewPartitions, line).finding().contains("1 of 4 slots"));
+}
+
+#[test]
+fn a_shuffle_larger_than_memory_is_a_spill() {
+    let engine = Engine::builder().threads(1).memory_limit(8 << 20).build().unwrap();
+    let rows = engine.range(0..20_000, 4).map(|n| (n, "x".repeat(1000)));
+    let (shuffled, line) = (rows.repartition(4), line!());
+    shuffled.count().wait().unwrap();
+    only(&engine, DiagnosisKind::Spill, line);
+}
+
+#[test]
+fn sharing_slots_with_another_pool_is_queueing() {
+    let (engine, (gate, pass)) = (engine(1), Gate::new());
+    // Short records, since a task that reaches no record is not parked, and so delays nobody.
+    let hog = engine.range(0..u64::MAX, 1).tap(move |_| {
+        pass();
+        work(1);
+    });
+    let _hog = hog.count().pool("hog").submit().unwrap();
+    gate.await_arrival();
+    drop(gate);
+    let (job, line) = (engine.range(0..800, 1).tap(|_| work(1)).count(), line!());
+    job.pool("modest").wait().unwrap();
+    assert!(
+        only(&engine, DiagnosisKind::Queued, line)
+            .finding()
+            .contains("other pools, such as \"hog\"")
+    );
+}
+
+#[test]
+fn waiting_for_admission_is_queueing() {
+    let engine = Engine::builder().threads(1).max_running_jobs(1).build().unwrap();
+    let _first = engine.range(0..1, 1).tap(|_| work(600)).count().submit().unwrap();
+    let (job, line) = (engine.range(0..1, 1).count(), line!());
+    job.wait().unwrap();
+    assert!(only(&engine, DiagnosisKind::Queued, line).finding().contains("admitted"));
+}
+
+#[test]
+fn costly_work_done_by_two_jobs_should_be_cached() {
+    let engine = engine(1);
+    let (costly, line) = (engine.range(0..4, 4).tap(|_| work(50)), line!());
+    costly.count().wait().unwrap();
+    assert!(diagnoses(&engine).is_empty());
+    costly.map(|n| n + 1).count().wait().unwrap();
+    assert!(only(&engine, DiagnosisKind::Recomputed, line).remedy().contains("cache()"));
+}
+
+#[test]
+fn costly_work_done_by_two_stages_of_one_job_should_be_cached() {
+    let engine = engine(1);
+    let (costly, line) = (engine.range(0..4, 4).tap(|_| work(50)), line!());
+    costly.clone().map(|n| (n, 0)).join(costly.map(|n| (n + 1, 1))).count().wait().unwrap();
+    only(&engine, DiagnosisKind::Recomputed, line);
+}
