@@ -1,0 +1,71 @@
+//! Live pages, JSON and Prometheus metrics for a Tindra engine, to mount in actix-web.
+//!
+//! ```no_run
+//! use actix_web::{App, HttpServer};
+//! use tindra_ui::Ui;
+//!
+//! # #[actix_web::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let engine = tindra::Engine::builder().build()?;
+//! let app = move || App::new().service(Ui::new(&engine).at("/tindra"));
+//! HttpServer::new(app).bind(("127.0.0.1", 8080))?.run().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | Route | Serves |
+//! | --- | --- |
+//! | `/`, `/jobs/{id}`, `/engine` | The jobs; one job's graph, timeline and diagnoses; pools, memory and workers |
+//! | `/api/jobs`, `/api/jobs/{id}`, `/api/engine` | The same as JSON |
+//! | `/metrics` | Prometheus's text format |
+//! | `POST /api/jobs/{id}/cancel` | Cancels a job, if [`Ui::allow_cancel`] is on |
+//!
+//! The pages show names, source paths and error texts to whoever can reach them, and have no login
+//! of their own. Wrap the scope in your middleware.
+
+mod cancel;
+mod json;
+mod metrics;
+mod pages;
+mod routes;
+
+use actix_web::Scope;
+use tindra::Engine;
+
+/// The pages and routes for one engine. Read-only unless [`allow_cancel`](Self::allow_cancel) is on.
+#[derive(Clone, Debug)]
+#[must_use = "call `at`, and give the scope to `App::service`"]
+pub struct Ui {
+    engine: Engine,
+    allow_cancel: bool,
+}
+
+impl Ui {
+    /// Makes a read-only UI. It keeps `engine` running, as any clone of it does.
+    pub fn new(engine: &Engine) -> Self {
+        Self { engine: engine.clone(), allow_cancel: false }
+    }
+
+    /// Sets whether visitors may cancel any job. Requests from other sites are refused.
+    pub fn allow_cancel(self, allow: bool) -> Self {
+        Self { allow_cancel: allow, ..self }
+    }
+
+    /// Returns the routes under `prefix`, which may be empty, and may be nested in other scopes.
+    ///
+    /// ```
+    /// use actix_web::{App, middleware::Logger};
+    ///
+    /// # let engine = tindra::Engine::builder().build()?;
+    /// let ui = tindra_ui::Ui::new(&engine).allow_cancel(true).at("/admin/jobs");
+    /// let app = App::new().service(ui.wrap(Logger::default()));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn at(self, prefix: &str) -> Scope {
+        routes::scope(self, prefix.trim_end_matches('/'))
+    }
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/observing.md")]
+struct Manual;
