@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Measures Tindra beside Spark, timely, renoir, rayon, DuckDB and GNU sort, installing them first.
+# Usage: run.sh [spark|timely|renoir|rayon|duckdb|sort|spill]...
+# Needs Debian, Java 17, Python 3, GNU time and 3 GB of disk. All of it takes about a quarter of an hour.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+export TINDRA_BENCH_DATA=${TINDRA_BENCH_DATA:-$PWD/benches/data}
+
+[ -e "$TINDRA_BENCH_DATA/wordnet-edges.txt" ] || benches/fetch-data.sh "$TINDRA_BENCH_DATA"
+venv=${XDG_CACHE_HOME:-$HOME/.cache}/tindra/peers
+python3 -m venv "$venv"
+"$venv/bin/pip" install --quiet pyspark==4.3.0 duckdb==2.0.1
+cargo build --release --workspace --bins --examples
+cargo build --release --manifest-path benches/peers/Cargo.toml
+exec "$venv/bin/python" benches/peers/compare.py "$@"

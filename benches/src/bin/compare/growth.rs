@@ -1,0 +1,78 @@
+//! How time grows with the size of a job, and falls with threads.
+
+use anyhow::{Result, ensure};
+use tindra::{Engine, Files, JobHandle};
+use tindra_benches::{mix, text};
+
+use crate::measure::{Row, interleave};
+
+/// Runs at a size, and returns a count that should equal it.
+type Scaled = fn(&Engine, u64) -> Result<u64>;
+
+const SCALED: [(&str, u64, Scaled); 5] = [
+    ("_records", 4_000_000, records),
+    ("_tasks", 100_000, |engine, tasks| {
+        Ok(engine.range(0..tasks, tasks as usize).count().wait()?)
+    }),
+    ("_stages", 1000, stages),
+    ("_partitions", 1000, partitions),
+    ("_jobs", 2000, jobs),
+];
+
+/// Ten times the size, against a limit of thirteen times the time.
+pub fn growth() -> Result<Vec<Row>> {
+    let (engine, mut rows) = (Engine::new()?, Vec::new());
+    for (suffix, size, run) in SCALED {
+        let at = |size| {
+            ensure!(run(&engine, size)? == size, "growth{suffix} counted wrongly");
+            Ok(())
+        };
+        let measured = interleave("limit", 7, || at(10 * size), || at(size))?;
+        let limited = |row: Row| Row { suffix, times: [row.times[0], 13 * row.times[1]], ..row };
+        rows.extend(measured.into_iter().map(limited));
+    }
+    Ok(rows)
+}
+
+fn records(engine: &Engine, records: u64) -> Result<u64> {
+    let ones = engine.range(0..records, 8).map(move |n| (mix(n) % (records / 4), 1_u64));
+    Ok(ones.reduce_by_key(|a, b| a + b).values().sum().wait()?)
+}
+
+fn stages(engine: &Engine, stages: u64) -> Result<u64> {
+    let mut pairs = engine.range(0..20, 2).map(|n| (n, 0_u64)).boxed();
+    for _ in 0..stages {
+        pairs = pairs.map(|(key, n)| (key + 1, n + 1)).reduce_by_key(u64::max).boxed();
+    }
+    Ok(pairs.values().max().wait()?.unwrap_or(0))
+}
+
+/// A square shuffle with ten records a map task, so that nearly all its blocks are empty.
+fn partitions(engine: &Engine, partitions: u64) -> Result<u64> {
+    let pairs = engine.range(0..10 * partitions, partitions as usize).map(|n| (n, n));
+    Ok(pairs.reduce_by_key(u64::max).count().wait()? / 10)
+}
+
+/// Two-stage jobs, all submitted before any is waited for.
+fn jobs(engine: &Engine, jobs: u64) -> Result<u64> {
+    let submit = |job| {
+        let one = engine.range(0..20, 2).map(|n| ((), n)).reduce_by_key(u64::max).count();
+        one.pool(format!("tenant-{}", job % 10)).submit()
+    };
+    let handles = (0..jobs).map(submit).collect::<Result<Vec<_>, _>>()?;
+    Ok(handles.into_iter().map(JobHandle::wait).sum::<Result<_, _>>()?)
+}
+
+/// Two threads against one.
+pub fn two_threads() -> Result<Vec<Row>> {
+    let (two, one) = (Engine::builder().threads(2).build()?, Engine::builder().threads(1).build()?);
+    let text = text::dictionary()?;
+    let reduce = |engine| records(engine, 20_000_000);
+    let count = |engine| Ok(text::top_words(engine, (Files::find(text.path())?, 20)).wait()?);
+    let rows = [
+        ("_reduce", interleave("one_thread", 5, || reduce(&two), || reduce(&one))?),
+        ("_word_count", interleave("one_thread", 7, || count(&two), || count(&one))?),
+    ];
+    let named = rows.map(|(suffix, rows)| rows.into_iter().map(move |row| Row { suffix, ..row }));
+    Ok(named.into_iter().flatten().collect())
+}

@@ -1,0 +1,18 @@
+//! The engine on a real Ray cluster, with real faults:
+//!
+//!     cargo test --workspace --no-run
+//!     ray/with-cluster.sh cargo test --workspace --test cluster -- --ignored
+//!
+//! This program is also its own worker, through the test `worker`.
+
+#[path = "../../../ray/tests/support/nodes.rs"]
+#[allow(dead_code, reason = "the transport's tests use the rest")]
+mod nodes;
+mod programs;
+mod recovery;
+
+#[test]
+#[ignore = "the entry of worker processes"]
+fn worker() {
+    recovery::plans().serve_if_worker();
+}

@@ -1,0 +1,4 @@
+mod datasets;
+mod engine;
+mod files;
+mod status;
