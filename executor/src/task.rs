@@ -14,7 +14,7 @@ use tindra_scheduler_actor::backend::{
     Assignment, CachedBlock, FetchFailure, Launch, MapOutputs, RunNews, StageAttempt, TaskMetrics,
     TaskOutcome, TaskReport,
 };
-use tindra_waiter::{Cause, Failure, FailureKind, UserError};
+use tindra_waiter::{Failure, FailureKind, UserError};
 
 use crate::block::{BlockError, Cursor};
 use crate::remote::Attachment;
@@ -125,12 +125,16 @@ impl Task {
 
     /// The records of a block that this task wrote itself.
     pub fn read_back<T: Record>(&self, cursor: Cursor<T>) -> impl Iterator<Item = T> + use<T> {
+        self.checked(self.read_back_batches(cursor).flatten())
+    }
+
+    /// The same a batch at a time, without checking whether the task must end.
+    pub fn read_back_batches<T: Record>(
+        &self,
+        cursor: Cursor<T>,
+    ) -> impl Iterator<Item = Vec<T>> + use<T> {
         let task = self.clone();
-        self.checked(
-            cursor
-                .map_while(move |batch| batch.map_err(|error| task.fail_on_block(error)).ok())
-                .flatten(),
-        )
+        cursor.map_while(move |batch| batch.map_err(|error| task.fail_on_block(error)).ok())
     }
 
     /// Fails the task, unless it has ended already.
@@ -143,8 +147,7 @@ impl Task {
     #[cold]
     pub fn fail_with(&self, kind: FailureKind, operator: Option<String>, error: UserError) {
         let failure = Failure::new(kind, error.to_string());
-        let chores = self.executor().chores().clone();
-        let cause = Cause::new(error, move |error| chores.spawn(|| drop(error)));
+        let cause = self.executor().chores().cause(error);
         self.fail(Failure { operator, cause: Some(cause), ..failure });
     }
 

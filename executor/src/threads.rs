@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tindra_waiter::FailureKind;
+use tindra_waiter::{Cause, FailureKind, UserError};
 
 use crate::catch_panic;
 
@@ -72,6 +72,12 @@ impl ThreadPool {
             work();
             None
         }));
+    }
+
+    /// Wraps an error of the user's so that its destructor runs on one of the pool's threads.
+    pub fn cause(&self, error: UserError) -> Arc<Cause> {
+        let this = self.clone();
+        Cause::new(error, move |error| this.spawn(|| drop(error)))
     }
 
     /// Runs `work`, and then the brief step that it returns. The thread counts as idle during that

@@ -185,6 +185,13 @@ pub struct TaskReport {
     pub cached: Vec<CachedBlock>,
 }
 
+impl TaskReport {
+    /// The part of its time for which it was not parked.
+    pub fn running_nanos(&self) -> u64 {
+        self.nanos.saturating_sub(self.metrics.parked_nanos)
+    }
+}
+
 /// How a task ended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum TaskOutcome {

@@ -62,7 +62,9 @@ impl Driver {
     pub fn listener(self: &Arc<Self>) -> impl Fn(ClusterEvent) + Send + Sync + use<> {
         let this = Arc::downgrade(self);
         move |event| {
-            this.upgrade().into_iter().zip([event]).for_each(|(this, event)| this.on_event(event))
+            if let Some(this) = this.upgrade() {
+                this.on_event(event);
+            }
         }
     }
 

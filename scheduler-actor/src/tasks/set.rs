@@ -236,9 +236,7 @@ impl TaskSet {
         workers: &Workers,
     ) -> Aftermath {
         self.runs.remove(&launch.run);
-        let working =
-            |report: &TaskReport| report.nanos.saturating_sub(report.metrics.parked_nanos);
-        let nanos = reports.iter().map(working).fold(0, u64::saturating_add);
+        let nanos = reports.iter().map(TaskReport::running_nanos).fold(0, u64::saturating_add);
         self.pace = Pace { tasks: reports.len() as u64, nanos };
         let has_choice = workers.count() > 1;
         let (excludes, speculates) =
@@ -258,7 +256,7 @@ impl TaskSet {
                     }
                     if self.finish(position, Some(launch.worker)) && speculates {
                         let (all, done) = (self.tasks.len(), self.tasks.len() - self.unfinished);
-                        self.stragglers.on_success(now, working(report), done, all);
+                        self.stragglers.on_success(now, report.running_nanos(), done, all);
                     }
                     continue;
                 }

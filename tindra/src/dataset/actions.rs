@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tindra_executor::{Purpose, Task, heap_bytes};
 use tindra_lineage::{Dependency, Partitioning};
-use tindra_waiter::{Cause, Failure, FailureKind};
+use tindra_waiter::{Failure, FailureKind};
 
 use super::{Dataset, Pipe, Records};
 use crate::action::{Job, Runner, TOO_LARGE};
@@ -114,17 +114,9 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         });
         let each = move |index, result| {
             on_result(index, result).map_err(|error| {
-                let (failure, chores) = (
-                    Failure::new(
-                        FailureKind::HandlerFailed,
-                        format!("the result handler failed: {error}"),
-                    ),
-                    chores.clone(),
-                );
-                Box::new(Failure {
-                    cause: Some(Cause::new(error, move |error| chores.spawn(|| drop(error)))),
-                    ..failure
-                })
+                let message = format!("the result handler failed: {error}");
+                let failure = Failure::new(FailureKind::HandlerFailed, message);
+                Box::new(Failure { cause: Some(chores.cause(error)), ..failure })
             })
         };
         let mut action = Action::new(&self.meta, "run_job", async move |runner: Runner| {

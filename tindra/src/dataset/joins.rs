@@ -171,17 +171,15 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
                 foldhash::fast::FixedState,
             >>())
         };
-        let (same_engine, right) = (Arc::ptr_eq(&self.meta.core, &small.meta.core), small.pipe);
+        let right = small.pipe;
         let table = Prelude::new(
             "broadcast",
             &small.meta,
             move |task, partition| super::actions::gather(task, right.open(task, partition)),
             index,
         );
-        let operator = self.meta.then_keeping_keys("broadcast_join");
-        let mut meta = operator
-            .require(same_engine, || "its inputs belong to different engines".into())
-            .build();
+        let mut meta =
+            self.meta.then_keeping_keys("broadcast_join").same_engine(&small.meta).build();
         table.needed_by(&mut meta);
         let left = self.pipe;
         let open = move |task: &Task, partition| {

@@ -8,7 +8,7 @@ use tindra_executor::block::BlockWriter;
 use tindra_lineage::{Dependency, Determinism, ShuffleId};
 
 use super::combiners::{Functions, Merging, Reduce};
-use super::{Batches, Dataset, Meta, Operator, Pipe, UserFn, pipe};
+use super::{Batches, Dataset, Meta, NO_PARTITIONS, Operator, Pipe, UserFn, pipe};
 use crate::shuffle::{
     Combine, Input, Layout, Opened, Target, aggregate, combine_before_shuffle, hash, pieces,
 };
@@ -39,7 +39,7 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
             };
             parent.open(task, partition).for_each(|pair| out.push(bucket(&pair.0), pair));
         };
-        let input = Input::new(&meta, 0, self.pipe, Pipe::boxed, write);
+        let input = Input::new(&meta, 0, self.pipe, write);
         read_through(meta, input)
     }
 
@@ -163,9 +163,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         let dealer = self.meta.then("deal").order_sensitive().build();
         let edge = Dependency::Shuffle(Arc::clone(&dealer.node), ShuffleId(dealer.core.next_id()));
         let operator = Operator::new(&dealer.core, "repartition", partitions).input(&dealer, edge);
-        let meta = operator
-            .require(partitions > 0, || "records need at least one partition".into())
-            .build();
+        let meta = operator.require(partitions > 0, || NO_PARTITIONS.into()).build();
         let (layout, partitions) = (Layout::of(partitions), meta.node.partitions());
         let write = move |parent: &P, task: &Task, partition: usize, out: &mut BlockWriter<T>| {
             let turns = (0..partitions).cycle().skip(hash(&partition) as usize % partitions);
@@ -174,7 +172,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
                 .zip(turns)
                 .for_each(|(record, turn)| out.push(layout.buckets_of(turn).start, record));
         };
-        let input = Input::new(&meta, 0, self.pipe, Pipe::boxed, write);
+        let input = Input::new(&meta, 0, self.pipe, write);
         read_through(meta, input)
     }
 
@@ -219,7 +217,7 @@ pub(super) fn combined<K: Key, V: Data, P: Pipe<Item = (K, V)>, F: Combine<V>>(
         (Arc::new(Merging(Arc::clone(&combine), std::marker::PhantomData)), Arc::clone(&combine));
     let source = match meta.node.dependencies()[0] {
         Dependency::Narrow(..) => Either::Left(parent.boxed()),
-        Dependency::Shuffle(..) => {
+        Dependency::Shuffle(_, id) => {
             let write = move |parent: &P, task: &Task, partition, out: &mut BlockWriter<_>| {
                 combine_before_shuffle(
                     task,
@@ -229,13 +227,7 @@ pub(super) fn combined<K: Key, V: Data, P: Pipe<Item = (K, V)>, F: Combine<V>>(
                     out,
                 );
             };
-            Either::Right(Input::new(
-                &meta,
-                0,
-                parent,
-                |_| unreachable!("the edge is a shuffle"),
-                write,
-            ))
+            Either::Right(Input::shuffled(&meta, id, parent, write))
         }
     };
     let open = move |task: &Task, partition| match &source {
@@ -261,7 +253,7 @@ pub(super) fn by_key<K: Key, V: Data, P: Pipe<Item = (K, V)>>(
     target: &Target<K>,
 ) -> Input<(K, V)> {
     let target = target.clone();
-    Input::new(meta, position, parent, Pipe::boxed, move |parent, task, partition, out| {
+    Input::new(meta, position, parent, move |parent, task, partition, out| {
         parent
             .open(task, partition)
             .for_each(|pair| out.push(target.bucket(task, hash(&pair.0), &pair.0), pair));

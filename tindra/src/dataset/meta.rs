@@ -72,6 +72,11 @@ impl<'a> Operator<'a> {
     pub(crate) fn input(mut self, input: &'a Meta, edge: Dependency) -> Self {
         self.spec.dependencies.push(edge);
         self.inputs.push(input);
+        self.same_engine(input)
+    }
+
+    /// Makes every action fail unless `input` belongs to this operator's engine.
+    pub(crate) fn same_engine(self, input: &Meta) -> Self {
         let same_engine = Arc::ptr_eq(self.core, &input.core);
         self.require(same_engine, || "its inputs belong to different engines".into())
     }

@@ -129,8 +129,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Dataset<(K, T), impl Pipe<Item = (K, T)>> {
-        let meta = self.meta.then("key_by").build();
-        self.map_as(meta, move |record| (key(&record), record))
+        self.keyed_for_shuffle(move |record| (key(&record), record))
     }
 
     /// Keeps each record with probability `fraction`, from 0 to 1. The same seed and the same input

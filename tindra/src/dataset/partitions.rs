@@ -7,7 +7,9 @@ use tindra_executor::Task;
 use tindra_lineage::{Mapping, even_share};
 use tindra_waiter::{Failure, FailureKind};
 
-use super::{Dataset, Meta, Operator, Pipe, Records, UserFn, partition_output, pipe};
+use super::{
+    Dataset, Meta, NO_PARTITIONS, Operator, Pipe, Records, UserFn, partition_output, pipe,
+};
 use crate::TaskContext;
 use crate::shared::Prelude;
 
@@ -47,9 +49,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         let (before, after) = (self.partitions(), partitions.min(self.partitions()));
         let operator =
             Operator::new(&self.meta.core, "coalesce", after).narrow(&self.meta, Mapping::Coalesce);
-        let meta = operator
-            .require(partitions > 0, || "records need at least one partition".into())
-            .build();
+        let meta = operator.require(partitions > 0, || NO_PARTITIONS.into()).build();
         let parent = self.pipe;
         let open = move |task: &Task, partition| {
             let (parent, shares, task) = (

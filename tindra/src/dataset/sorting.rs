@@ -100,13 +100,12 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         );
         let mut meta = target.operator(name, &[&self.meta]).build();
         bounds.iter().for_each(|bounds| bounds.needed_by(&mut meta));
-        let input =
-            Input::new(&meta, 0, self.pipe, Pipe::boxed, move |parent, task, partition, out| {
-                let bounds = written.as_ref().and_then(|bounds| bounds.get(task));
-                parent.open(task, partition).for_each(|pair| {
-                    out.push(bounds.map_or(0, |bounds| bounds.bucket(&pair.0, order)), pair)
-                });
+        let input = Input::new(&meta, 0, self.pipe, move |parent, task, partition, out| {
+            let bounds = written.as_ref().and_then(|bounds| bounds.get(task));
+            parent.open(task, partition).for_each(|pair| {
+                out.push(bounds.map_or(0, |bounds| bounds.bucket(&pair.0, order)), pair)
             });
+        });
         (meta, input)
     }
 }
@@ -139,8 +138,6 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         self,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Dataset<T, impl Pipe<Item = T>> {
-        self.keyed_for_shuffle(move |record| (key(&record), record))
-            .sort_as("sort_by", K::cmp)
-            .values()
+        self.key_by(key).sort_as("sort_by", K::cmp).values()
     }
 }

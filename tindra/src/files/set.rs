@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tindra_waiter::{Failure, FailureKind};
 
 use super::input::Input;
 use super::listing::{self, Entry};
@@ -55,7 +54,7 @@ impl Files {
         }
         let mut entries = Vec::new();
         for pattern in patterns {
-            listing::list(pattern.as_ref(), &mut entries).map_err(io_error)?;
+            listing::list(pattern.as_ref(), &mut entries).map_err(Error::io)?;
         }
         Ok(Self { entries: entries.into(), options: Options::default() })
     }
@@ -65,8 +64,8 @@ impl Files {
         let pattern = pattern.as_ref().to_owned();
         let (sender, receiver) = tokio::sync::oneshot::channel();
         let thread = std::thread::Builder::new().name("tindra-listing".into());
-        thread.spawn(move || _ = sender.send(Self::find(pattern))).map_err(io_error)?;
-        receiver.await.map_err(io_error)?
+        thread.spawn(move || _ = sender.send(Self::find(pattern))).map_err(Error::io)?;
+        receiver.await.map_err(Error::io)?
     }
 
     /// Treats bytes in memory, such as an upload, as a file with this name. They are not copied.
@@ -193,8 +192,4 @@ impl fmt::Debug for Files {
         let names: Vec<_> = self.names().collect();
         f.debug_struct("Files").field("names", &names).field("options", &self.options).finish()
     }
-}
-
-fn io_error(error: impl fmt::Display) -> Error {
-    Failure::new(FailureKind::Io, error.to_string()).into()
 }

@@ -15,7 +15,7 @@ use super::Layout;
 use crate::dataset::{Batches, Meta};
 use crate::deep::Deep;
 use crate::engine::Registration;
-use crate::{Boxed, Data};
+use crate::{Boxed, Data, Pipe};
 
 /// Buckets are taken together until they hold this many records, so that small ones cost little.
 const PIECE_RECORDS: usize = 4096;
@@ -49,17 +49,26 @@ pub(crate) enum Input<T> {
 
 impl<T: Data> Input<T> {
     /// Input number `position` of the operator of `meta`. If that is a shuffle, `write` computes a
-    /// partition of `parent` into buckets; if not, `narrow` makes the parent fit.
-    pub(crate) fn new<P: Send + Sync + 'static>(
+    /// partition of `parent` into buckets; if not, `parent` is read as it is.
+    pub(crate) fn new<P: Pipe<Item = T>>(
         meta: &Meta,
         position: usize,
         parent: P,
-        narrow: impl FnOnce(P) -> Boxed<T>,
         write: impl Fn(&P, &Task, usize, &mut BlockWriter<T>) + Send + Sync + 'static,
     ) -> Self {
-        let Dependency::Shuffle(_, id) = meta.node.dependencies()[position] else {
-            return Self::Narrow(narrow(parent));
-        };
+        match meta.node.dependencies()[position] {
+            Dependency::Narrow(..) => Self::Narrow(parent.boxed()),
+            Dependency::Shuffle(_, id) => Self::shuffled(meta, id, parent, write),
+        }
+    }
+
+    /// The shuffle `id` of the operator of `meta`, whose records may differ from those of `parent`.
+    pub(crate) fn shuffled<P: Pipe>(
+        meta: &Meta,
+        id: ShuffleId,
+        parent: P,
+        write: impl Fn(&P, &Task, usize, &mut BlockWriter<T>) + Send + Sync + 'static,
+    ) -> Self {
         let buckets = Layout::of(meta.node.partitions()).buckets() as usize;
         let write = move |task: &Task| {
             let mut writer = BlockWriter::new(task, buckets);

@@ -164,10 +164,7 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>> Joiner<K, V, 
     }
 
     fn read<T: Data>(&self, cursor: Cursor<T>) -> Batches<T> {
-        let task = self.task.clone();
-        Batches::new(
-            cursor.map_while(move |batch| batch.map_err(|error| task.fail_on_block(error)).ok()),
-        )
+        Batches::new(self.task.read_back_batches(cursor))
     }
 }
 

@@ -86,8 +86,11 @@ impl Digest {
 }
 
 fn longest(reports: &[TaskReport]) -> (usize, &TaskReport) {
-    let running = |report: &TaskReport| report.nanos.saturating_sub(report.metrics.parked_nanos);
-    reports.iter().enumerate().max_by_key(|(_, report)| running(report)).expect("a chunk has items")
+    reports
+        .iter()
+        .enumerate()
+        .max_by_key(|(_, report)| report.running_nanos())
+        .expect("a chunk has items")
 }
 
 pub(super) fn slower(a: Option<SlowestTask>, b: Option<SlowestTask>) -> Option<SlowestTask> {

@@ -163,6 +163,16 @@ impl Store {
         }
     }
 
+    /// Another pool that has an open run.
+    fn rival_of(&self, own: &Arc<str>) -> Option<Arc<str>> {
+        self.runs
+            .values()
+            .take(RIVALS_SAMPLED)
+            .map(|run| &run.pool)
+            .find(|pool| *pool != own)
+            .cloned()
+    }
+
     fn on_job_submitted(&mut self, now: Time, info: JobInfo, spec: &Pool) {
         let (pool, meter) = self.pools.entry(Arc::clone(&spec.name)).or_insert_with(|| {
             let pool = PoolStatus {
@@ -178,8 +188,7 @@ impl Store {
         (pool.weight, pool.min_share) = (spec.weight, spec.min_share);
         pool.queued_jobs += 1;
         let mut contention = Contention::open(self.meter.read(now), meter.read(now));
-        let mut pools = self.runs.values().take(RIVALS_SAMPLED).map(|run| &run.pool);
-        contention.rival = pools.find(|pool| **pool != info.pool).cloned();
+        contention.rival = self.rival_of(&info.pool);
         self.jobs.insert(info.id, Box::new(Job::new(info, now, contention)));
     }
 
@@ -292,8 +301,7 @@ impl Store {
             worker.failed_tasks += digest.failed;
             worker.metrics.add(&digest.metrics);
         }
-        let mut pools = self.runs.values().take(RIVALS_SAMPLED).map(|run| &run.pool);
-        let rival = pools.find(|pool| **pool != open.pool).cloned();
+        let rival = self.rival_of(&open.pool);
         self.update(digest.stage, |job, position| {
             job.on_run_ended(now, position, &digest);
             job.contention.rival = job.contention.rival.take().or_else(|| rival.clone());

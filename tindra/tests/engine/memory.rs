@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use tindra::{Dataset, Engine, ErrorKind, Partitioner, PoolOptions};
+use tindra::{Data, Dataset, Engine, ErrorKind, Key, Partitioner, PoolOptions};
 
 use crate::support::{Gate, kind};
 
@@ -74,22 +74,24 @@ fn a_sort_merges_its_spilled_runs_in_order() {
     }
 }
 
+/// How many rows of a full outer join have both sides, only the left, and only the right.
+fn outer_join_rows<K: Key, V: Data>(left: Dataset<(K, V)>, right: Dataset<(K, V)>) -> [u64; 3] {
+    let shapes = left
+        .full_outer_join(right)
+        .map(|(_, (left, right))| ((left.is_some(), right.is_some()), ()))
+        .count_by_key()
+        .wait()
+        .unwrap();
+    [(true, true), (true, false), (false, true)].map(|shape| shapes[&shape])
+}
+
 #[test]
 fn outer_joins_spill_and_lose_nothing() {
     let (engine, _scratch) = small_engine();
     for in_one_piece in [false, true] {
         let left = pairs(&engine, 60_000, in_one_piece).filter(|(key, _)| key % 2 == 0);
         let right = pairs(&engine, 60_000, in_one_piece).filter(|(key, _)| key % 3 == 0);
-        let shapes = left
-            .full_outer_join(right)
-            .map(|(_, (left, right))| ((left.is_some(), right.is_some()), ()))
-            .count_by_key()
-            .wait()
-            .unwrap();
-        assert_eq!(
-            [(true, true), (true, false), (false, true)].map(|shape| shapes[&shape]),
-            [40_000, 40_000, 20_000]
-        );
+        assert_eq!(outer_join_rows(left.boxed(), right.boxed()), [40_000, 40_000, 20_000]);
     }
 }
 
@@ -98,16 +100,7 @@ fn a_hot_key_larger_than_the_budget_is_joined_in_passes() {
     let (engine, _scratch) = small_engine();
     let left = engine.range(0..1003, 2).map(|n| (n.saturating_sub(2), n));
     let right = engine.range(0..60_001, 2).map(|n| (if n == 0 { 5000 } else { 0 }, n));
-    let shapes = left
-        .full_outer_join(right)
-        .map(|(_, (left, right))| ((left.is_some(), right.is_some()), ()))
-        .count_by_key()
-        .wait()
-        .unwrap();
-    assert_eq!(
-        [(true, true), (true, false), (false, true)].map(|shape| shapes[&shape]),
-        [180_000, 1000, 1]
-    );
+    assert_eq!(outer_join_rows(left.boxed(), right.boxed()), [180_000, 1000, 1]);
 }
 
 #[test]
