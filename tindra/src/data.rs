@@ -9,9 +9,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A value that the engine can hold: in a shuffle, a cache, a result or a broadcast.
 ///
-/// Derive `Clone`, `Serialize` and `Deserialize`; there is nothing to implement. serde is used to
-/// measure values as well as to spill and send them, so fields marked `#[serde(skip)]` are not
-/// counted and may be lost. Records that only flow between narrow operators need none of this.
+/// Derive `Clone`, `Serialize` and `Deserialize`; there is nothing to implement. Records that only
+/// flow between narrow operators need none of this.
+///
+/// serde is used to measure values as well as to spill and send them, and nothing checks that they
+/// come back equal. A field marked `#[serde(skip)]` is not counted, and is reset whenever the value
+/// is decoded; a `deserialize_with` is applied again. Neither gives an error.
 #[diagnostic::on_unimplemented(
     note = "the engine holds this value, so it needs `#[derive(Clone, serde::Serialize, serde::Deserialize)]`"
 )]
@@ -37,8 +40,9 @@ impl<T: Data + Hash + Eq> Key for T {}
 ///
 /// The engine's own encoding is compact because it does not describe itself, so it cannot read
 /// back a `serde_json::Value`, or a type that uses `flatten`, `untagged`, `tag` or
-/// `skip_serializing_if`. A job that holds one fails with [`ErrorKind::Codec`](crate::ErrorKind::Codec);
-/// this is the cure. To formats such as JSON itself, the wrapper is invisible.
+/// `skip_serializing_if`. A job fails with [`ErrorKind::Codec`](crate::ErrorKind::Codec) when it
+/// decodes one; this is the cure. What JSON loses is still lost: `Some(f64::NAN)` comes back as
+/// `None`. To formats such as JSON itself, the wrapper is invisible.
 ///
 /// ```
 /// # let engine = tindra::Engine::new()?;

@@ -42,7 +42,8 @@ pub enum ErrorKind {
     Overloaded,
     /// The engine has shut down, or is doing so.
     ShutDown,
-    /// Your code panicked or returned an error in a task, on every attempt that it was allowed.
+    /// Your code panicked or returned an error in a task, or the task's worker crashed, on every
+    /// attempt that it was allowed.
     TaskFailed,
     /// Your code failed while it handled or merged results.
     HandlerFailed,
