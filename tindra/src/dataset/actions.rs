@@ -228,7 +228,8 @@ impl std::fmt::Display for ActionSite {
 }
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
-    /// All the records, in order. They may take up to half of the memory budget.
+    /// All the records, in order. They may take up to half of the memory budget, or less while
+    /// other jobs are gathering large results.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

@@ -13,6 +13,9 @@ use crate::{Action, Data};
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// Folds each partition into a copy of `zero` with `add`, and merges the results in order.
     ///
+    /// The running value never spills, and is checked against the memory budget only when its
+    /// partition ends.
+    ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
     /// let (n, sum) = engine.range(1..5, 2).aggregate((0, 0), |(n, sum), v| (n + 1, sum + v), |a, b| (a.0 + b.0, a.1 + b.1)).wait()?;

@@ -75,6 +75,9 @@ impl EngineBuilder {
 
     /// The memory budget in bytes, at least 1 MiB; on a cluster, that of each process. The default
     /// is half of what the container or machine has.
+    ///
+    /// It bounds an estimate of what records take, made through serde. That misses spare capacity,
+    /// for one, so the process can take several times as much.
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }

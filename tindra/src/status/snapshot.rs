@@ -19,7 +19,7 @@ records! {
         workers: Vec<WorkerStatus> => &[WorkerStatus],
         /// The datasets that have cached partitions, oldest first.
         caches: Vec<CacheStatus> => &[CacheStatus],
-        /// The memory of this process.
+        /// This process's use of its memory budget.
         memory: MemoryStatus,
         /// Sums over the engine's whole life.
         totals: Totals => &Totals,
