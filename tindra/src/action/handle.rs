@@ -103,8 +103,8 @@ impl<R> JobHandle<R> {
         *self.progress.borrow()
     }
 
-    /// Cancels it, unless it has ended, and returns at once. Running tasks stop at their next
-    /// record; the handle resolves without waiting for them.
+    /// Cancels it, unless it has ended or begun to commit its output, and returns at once. Running
+    /// tasks stop at their next record; the handle resolves without waiting for them.
     pub fn cancel(&self) {
         self.control
             .cancel(&self.core, Failure::new(FailureKind::Cancelled, "cancelled by its handle"));

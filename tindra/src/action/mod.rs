@@ -105,8 +105,11 @@ impl<R: Send + 'static> Action<R> {
         self
     }
 
-    /// Runs it in a pool, such as one for each tenant. The default is the pool `default`.
-    /// Pools share the engine by weight, and the jobs in one pool share it equally.
+    /// Runs it in a pool, such as one for each tenant. The default is the pool `default`. Pools
+    /// share slot time by weight, and the jobs in one pool share it equally.
+    ///
+    /// Threads are not divided among pools: one with many long or blocked tasks can use them all,
+    /// and the others then wait.
     pub fn pool(mut self, pool: impl AsRef<str>) -> Self {
         self.options.pool = Some(pool.as_ref().into());
         self
@@ -121,7 +124,7 @@ impl<R: Send + 'static> Action<R> {
     }
 
     /// Fails it with [`TimedOut`](crate::ErrorKind::TimedOut) this long after it is submitted.
-    /// Time in the queue counts.
+    /// Time in the queue counts. A writer that has begun its commit runs to its end.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.options.timeout = Some(timeout);
         self

@@ -67,8 +67,9 @@ impl Default for EngineBuilder {
 impl EngineBuilder {
     /// How many tasks run at once, from 1 to 4,096. The default is the number of cores.
     ///
-    /// Tasks that have lent their slots keep their threads, up to `3 * threads + 20` more.
-    /// On a cluster this only sets [`Engine::parallelism`].
+    /// Tasks that have lent their slots keep their threads, up to `3 * threads + 20` more. Past
+    /// that, no task of any pool starts until one ends. On a cluster this only sets
+    /// [`Engine::parallelism`].
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }

@@ -41,7 +41,7 @@ impl PoolOptions {
     }
 
     /// While it has work and fewer slots than this, it goes before all pools that have their
-    /// minimum. The default is 0.
+    /// minimum. It reserves no threads or memory. The default is 0.
     pub fn min_share(self, slots: u32) -> Self {
         Self { min_share: slots, ..self }
     }
@@ -52,7 +52,7 @@ impl PoolOptions {
     }
 
     /// How many of its jobs run at once; more are queued. At least 1, and 64 by default, so that
-    /// one pool cannot take all the engine's places.
+    /// one pool cannot take all the engine's places for running jobs.
     pub fn max_running_jobs(self, jobs: usize) -> Self {
         Self { max_running_jobs: jobs.max(1), ..self }
     }
