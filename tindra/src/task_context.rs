@@ -94,9 +94,10 @@ impl TaskContext {
 
     /// Asks for the right to make this partition's side effects final. Blocks for the answer.
     ///
-    /// One attempt at a time has the right, and keeps it unless it fails. It is refused if the
-    /// input was cut short. After a refusal, return without committing: the task ends, at no cost
-    /// in attempts.
+    /// One attempt at a time has the right, and keeps it unless it fails. A later job that computes
+    /// the partition again, as a sort does after its sample, gets the right anew. It is refused if
+    /// the input was cut short. After a refusal, return without committing: the task ends, at no
+    /// cost in attempts.
     #[must_use]
     pub fn claim_commit(&self) -> bool {
         self.0.task.claim_commit()

@@ -49,8 +49,11 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         })
     }
 
-    /// Calls `f` for each partition, in the tasks. To make a side effect happen once, stage it and
-    /// then ask [`TaskContext::claim_commit`].
+    /// Calls `f` for each partition, in the tasks.
+    ///
+    /// If the input fails or the job is cancelled, the records just end, and `f` sees only a part
+    /// of them. So stage a side effect, and ask [`TaskContext::claim_commit`] before making it
+    /// final. If the task fails after that, its next attempt may commit again.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

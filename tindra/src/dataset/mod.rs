@@ -75,8 +75,9 @@ impl<T, P> Dataset<T, P> {
     /// Sets how many partitions the next operator that may shuffle makes. It carries through `map`,
     /// `filter` and the like, and does not change a shuffle that comes before it.
     ///
-    /// Without this, it takes the partitioner of its largest partitioned input, or else hashes into
-    /// as many partitions as its largest input has.
+    /// Without this, it takes the partitioner of its largest partitioned input, unless another
+    /// input has at least ten times as many partitions. Otherwise it hashes into as many partitions
+    /// as its largest input has.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

@@ -62,7 +62,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         Dataset::new(meta, pipe(open))
     }
 
-    /// Numbers the records from 0, in order. The first action counts them in a job of its own.
+    /// Numbers the records from 0, in order. The first action counts them in a job of its own, so
+    /// the input is computed twice unless it is cached.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

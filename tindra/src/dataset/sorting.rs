@@ -11,7 +11,8 @@ use crate::Data;
 use crate::shuffle::{Input, Layout, Target, sample_bounds, sort};
 
 impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// Sorts by key, across partitions. The first action samples the keys in a job of its own.
+    /// Sorts by key, across partitions. The first action samples the keys in a job of its own, so
+    /// the input is computed twice unless it is cached.
     ///
     /// Partitions come out about equal, except that equal keys always share one. Their order
     /// among themselves is not defined.
