@@ -36,11 +36,15 @@ pub struct Files {
 impl Files {
     /// Lists a file, all files under a folder, or the matches of a glob, in name order. Blocks.
     ///
-    /// In a folder, names that start with a dot, and `_SUCCESS`, are left out. A pipe such as
-    /// `/dev/stdin` is read into memory now, and may hold up to 256 MiB.
+    /// In a folder, names that start with a dot, and `_SUCCESS`, are left out; all else is read,
+    /// even Spark's `_temporary`. A pipe such as `/dev/stdin` is read into memory now, and may hold
+    /// up to 256 MiB.
     ///
     /// # Errors
     /// [`Io`](crate::ErrorKind::Io) if a file is missing or unreadable, or a glob matches nothing.
+    ///
+    /// # Panics
+    /// If a glob searches a folder that holds a name that is not UTF-8.
     pub fn find(pattern: impl AsRef<Path>) -> Result<Self, Error> {
         Self::find_all([pattern])
     }
@@ -91,7 +95,7 @@ impl Files {
     /// Sets the bytes that a partition reads. Results do not depend on it.
     ///
     /// By default there are two partitions a core, each of 256 KiB to 32 MiB. A size so small as
-    /// to make over 16,384 partitions is raised. A compressed file is never cut.
+    /// to make over 16,384 partitions is raised, to 32 MiB at most. A compressed file is never cut.
     pub fn split_size(mut self, bytes: u64) -> Self {
         self.options.split_size = Some(bytes);
         self

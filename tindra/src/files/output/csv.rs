@@ -1,4 +1,4 @@
-//! Writes records as CSV that reads back the same.
+//! Writes records as CSV.
 
 use std::io::{self, Write};
 

@@ -17,7 +17,8 @@ pub use self::csv::CsvStyle;
 /// A folder to write part files to. Any path converts into one.
 ///
 /// The folder appears when the job has succeeded, whole, and not otherwise. It must be new or
-/// empty. On a cluster it must be on a file system that all workers share.
+/// empty, and not a mount point; one that exists is replaced, and its permissions are not kept. On
+/// a cluster it must be on a file system that all workers share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[must_use]
 pub struct Output {

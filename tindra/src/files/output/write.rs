@@ -44,8 +44,11 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         })
     }
 
-    /// As [`write_lines`](Self::write_lines), with each record as a row of CSV. Each part file
-    /// has the header.
+    /// As [`write_lines`](Self::write_lines), with each record as a row of CSV.
+    ///
+    /// Each part file has the header that `style` gives. Without one, a part has a header only if
+    /// it has records and their fields have names; read tuples back with
+    /// [`Files::no_header`](crate::Files::no_header).
     ///
     /// ```
     /// # use tindra::{Engine, files::CsvStyle};
