@@ -61,7 +61,8 @@ records! {
         timeline: Vec<Lane> => &[Lane],
         /// The chain of stages that decided when it ended, first to last.
         critical_path: Vec<StageId> => &[StageId],
-        /// What made it slower than it had to be. Empty for a healthy job.
+        /// What made it slower than it had to be, judged mostly from the tasks and stages that have
+        /// ended. Empty for a healthy job.
         diagnoses: Vec<Diagnosis> => &[Diagnosis],
     }
 
@@ -89,7 +90,7 @@ records! {
         slowest: Option<SlowestTask>,
     }
 
-    /// The task of a stage that ran longest.
+    /// The successful task of a stage that ran longest.
     #[derive(Copy)]
     pub struct SlowestTask {
         /// Its partition.
@@ -199,7 +200,8 @@ records! {
         on_disk: u64,
     }
 
-    /// Sums over an engine's whole life. They never fall.
+    /// Sums over an engine's whole life. They never fall. With a history of 0, jobs and tasks are
+    /// not counted.
     #[derive(Default)]
     pub struct Totals {
         /// Jobs that succeeded.
