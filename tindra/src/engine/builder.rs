@@ -165,8 +165,9 @@ impl EngineBuilder {
 
     /// Runs tasks on a cluster of one-slot `workers` that are threads of this process.
     ///
-    /// They share only bytes with the driver, exactly as on Ray, so a unit test finds what would
-    /// go wrong there. See [`Plans`].
+    /// The engine passes them only bytes, as on Ray, so a unit test finds mistakes in plans and
+    /// encoding. Unlike Ray's workers, they see this process's statics, environment and files. See
+    /// [`Plans`].
     pub fn in_process_cluster(self, workers: usize, plans: Plans) -> Self {
         Self { cluster: Some((ClusterKind::InProcess(workers), plans)), ..self }
     }

@@ -31,8 +31,9 @@ use crate::error::invalid;
 /// The functions that a cluster's workers can run.
 ///
 /// A *plan* is a plain function from an engine and one argument to a [`Dataset`](crate::Dataset)
-/// or an [`Action`](crate::Action). The argument is any serde value, and may hold broadcasts,
-/// accumulators, checkpoints and the datasets that other plans returned. Loops and I/O stay outside.
+/// or an [`Action`](crate::Action). The argument is a serde value that the engine's encoding can
+/// read back (see [`Json`](crate::Json)), and may hold broadcasts, accumulators, checkpoints and
+/// the datasets that other plans returned. Loops and I/O stay outside.
 ///
 /// A plan must build the same lineage every time: no clock, environment, `HashMap` order or action
 /// inside it. A worker that builds another shape says so, but it cannot see captured values differ.
@@ -131,8 +132,9 @@ impl Engine {
     ///
     /// On threads this is just `plan(self, argument)`. On a cluster, operators must be applied
     /// inside a plan; but the dataset that one returns can be counted, collected, streamed and
-    /// checkpointed outside. A checkpoint is read through a further plan. Any mistake is reported by
-    /// the first action, before a task runs.
+    /// checkpointed outside. A checkpoint is read through a further plan. The first action reports
+    /// a breach of these rules before a task runs. A plan that builds another lineage on a worker
+    /// is found only when that worker gets one of its tasks.
     pub fn plan<F, A, O>(&self, plan: F, argument: A) -> O
     where
         F: Fn(&Engine, A) -> O + Send + Sync + 'static,
