@@ -4,9 +4,9 @@ use std::convert::Infallible;
 use std::panic::Location;
 use std::sync::mpsc;
 
-use criterion::{Criterion, Throughput};
+use criterion::{BenchmarkId, Criterion, Throughput};
 use tindra::{Engine, Files};
-use tindra_benches::text;
+use tindra_benches::text::{self, Text};
 use tindra_eventloop::{EventLoop, Handler, Poster};
 use tindra_lineage::{
     DatasetId, Dependency, Determinism, Mapping, Node, NodeSpec, ShuffleId, cut_stages,
@@ -68,11 +68,11 @@ fn main() {
     group.bench_function("stage_cutting", |bench| bench.iter(|| cut_stages(&last)));
     group.bench_function("tasks", |bench| bench.iter(|| tasks(COUNT)));
 
-    let text = text::dictionary().unwrap();
+    let text = Text::load().unwrap();
     let count =
         || text::top_words(&engine, (Files::find(text.path()).unwrap(), 20)).wait().unwrap();
-    group.throughput(Throughput::Bytes(text.as_file().metadata().unwrap().len())).sample_size(10);
-    group.bench_function("word_count", |bench| bench.iter(count));
+    group.throughput(Throughput::Bytes(text.path().metadata().unwrap().len())).sample_size(10);
+    group.bench_function(BenchmarkId::new("word_count", text.name()), |bench| bench.iter(count));
     group.finish();
     criterion.final_summary();
 }

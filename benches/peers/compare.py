@@ -40,6 +40,11 @@ SPARK_WORKLOADS = [
     "sort_5m",
     "pagerank",
 ]
+SPARK_DATAFRAME_WORKLOADS = ["reduce_20m_1k_keys", "reduce_20m_5m_keys"]
+
+# A spilling job of 640 MB may take this many times as long as one of 64 MB, and this much memory.
+SPILL_TIME_LIMIT = 13
+SPILL_MIB_LIMIT = 128
 
 # Prints the time of the query alone: Python's start is not DuckDB's doing.
 DUCKDB_REPORT = """
@@ -58,17 +63,37 @@ Command = list[str | Path]
 @dataclasses.dataclass
 class Run:
     millis: float
-    peak_mib: float
+    peak_mib: float | None
     result: object
 
 
-Row = tuple[str, Run, Run]
+@dataclasses.dataclass
+class Row:
+    workload: str
+    peer: str
+    ours: Run
+    theirs: Run
+
+
+def agree(ours: object, theirs: object) -> bool:
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return ours.keys() == theirs.keys() and all(agree(ours[key], theirs[key]) for key in ours)
+    if isinstance(ours, float) and isinstance(theirs, float):
+        return math.isclose(ours, theirs, rel_tol=1e-9)
+    return ours == theirs
+
+
+def check(workload: str, ours: Run, peer: str, theirs: Run) -> None:
+    if not agree(ours.result, theirs.result):
+        sys.exit(f"{workload}: our result differs from that of {peer}")
 
 
 def reported(command: Command) -> Run:
     """Runs a program that times itself."""
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     line = json.loads(output.splitlines()[-1])
+    if "median_ms" not in line:
+        sys.exit(f"{command[-1]} gave no time: {line}")
     return Run(line["median_ms"], line["peak_rss_mb"], line["result"])
 
 
@@ -81,24 +106,35 @@ def timed(command: Command, digest: Callable[[str], object] = str) -> Run:
             check=True,
             capture_output=True,
             text=True,
-            env=os.environ | {"LC_ALL": "C"},
+            env=os.environ | {"LC_ALL": "C", "RAYON_NUM_THREADS": "2"},
         )
         seconds = float(ran.stderr or time.perf_counter() - start)
         return Run(1000 * seconds, int(peak.read()) / 1024, digest(ran.stdout))
 
 
-def in_turn(name: str, ours: Callable[[], Run], theirs: Callable[[], Run]) -> Row:
-    rounds = [(ours(), theirs()) for _ in range(ROUNDS)]
+def in_turn(first: Callable[[], Run], second: Callable[[], Run]) -> tuple[Run, Run]:
+    """Each side's median time and highest peak. A side must give the same result every time."""
+    rounds = [(first(), second()) for _ in range(ROUNDS)]
 
     def summary(runs: list[Run]) -> Run:
+        if not all(agree(run.result, runs[0].result) for run in runs):
+            sys.exit("a program gave another result when it was run again")
         millis = statistics.median(run.millis for run in runs)
-        return Run(millis, max(run.peak_mib for run in runs), runs[0].result)
+        return Run(millis, max(run.peak_mib or 0 for run in runs), runs[0].result)
 
-    return name, summary([run for run, _ in rounds]), summary([run for _, run in rounds])
+    return summary([run for run, _ in rounds]), summary([run for _, run in rounds])
 
 
 def solo(workload: str) -> Run:
     return reported([BUILT / "solo", workload, *INPUTS.get(workload, [])])
+
+
+def in_rust(engine: str, workload: str) -> Run:
+    return reported([BUILT / "peers", engine, workload, *INPUTS.get(workload, [])])
+
+
+def with_input(workload: str) -> str:
+    return ", ".join([workload, *(path.name for path in INPUTS.get(workload, []))])
 
 
 def made(name: str, lines: Callable[[random.Random], Iterator[str]]) -> Path:
@@ -114,22 +150,29 @@ def made(name: str, lines: Callable[[random.Random], Iterator[str]]) -> Path:
 def spark() -> Iterator[Row]:
     script = Path(__file__).parent / "spark/run.sh"
     jars = Path(sysconfig.get_path("purelib")) / "pyspark/jars"
+
+    def row(workload: str, peer: str, benchmark: str) -> Row:
+        ours, theirs = solo(workload), reported([script, jars, TEXT, EDGES, benchmark])
+        # A JVM's peak tells how much heap it was given, not how much it needs.
+        return Row(with_input(workload), peer, ours, dataclasses.replace(theirs, peak_mib=None))
+
     for workload in SPARK_WORKLOADS:
-        yield workload, solo(workload), reported([script, jars, TEXT, EDGES, workload])
+        yield row(workload, "Spark RDD", workload)
+        if workload in SPARK_DATAFRAME_WORKLOADS:
+            yield row(workload, "Spark DataFrame", f"{workload}_dataframe")
 
 
 def rust_peer(engine: str) -> Iterator[Row]:
     for workload in ["reduce_20m_5m_keys", "word_count"]:
-        theirs = reported([BUILT / "peers", engine, workload, *INPUTS.get(workload, [])])
-        yield workload, solo(workload), theirs
+        yield Row(with_input(workload), engine, solo(workload), in_rust(engine, workload))
 
 
 def rayon() -> Iterator[Row]:
-    yield in_turn(
-        "word_count, whole process",
-        lambda: timed([BUILT / "examples/word_count", TEXT]),
-        lambda: timed([BUILT / "peers", "rayon", "word_count", TEXT]),
+    ours, theirs = in_turn(
+        lambda: timed([BUILT / "examples/word_count", "--threads", "2", TEXT]),
+        lambda: timed([BUILT / "peers", "rayon_expert", "word_count", TEXT]),
     )
+    yield Row(f"word_count example, {TEXT.name}", "rayon_expert", ours, theirs)
 
 
 def duckdb() -> Iterator[Row]:
@@ -145,11 +188,11 @@ def duckdb() -> Iterator[Row]:
 
     path = made("sales.csv", sales)
     flags = ["--threads", "2", "--by", "shop", "--sum", "amount"]
-    yield in_turn(
-        "report",
+    ours, theirs = in_turn(
         lambda: timed([BUILT / "examples/report", *flags, path], digest),
         lambda: timed([sys.executable, "-c", DUCKDB_REPORT, path], digest),
     )
+    yield Row("report example", "DuckDB", ours, theirs)
 
 
 def sorting(megabytes: int, command: Callable[[Path, Path], Command]) -> Run:
@@ -171,23 +214,31 @@ def sort_lines(source: Path, folder: Path) -> Command:
     return [BUILT / "examples/sort_lines", *flags, folder, source]
 
 
-def gnu_sort() -> Iterator[Row]:
-    def command(source: Path, folder: Path) -> Command:
-        return ["sort", "--parallel=2", "--buffer-size=64M", "--output", folder / "all", source]
+def gnu_sort(source: Path, folder: Path) -> Command:
+    return ["sort", "--parallel=2", "--buffer-size=64M", "--output", folder / "all", source]
 
-    yield in_turn("sort_lines", lambda: sorting(640, sort_lines), lambda: sorting(640, command))
+
+def sort() -> Iterator[Row]:
+    ours, theirs = in_turn(lambda: sorting(640, sort_lines), lambda: sorting(640, gnu_sort))
+    yield Row("sort_lines example", "GNU sort", ours, theirs)
 
 
 def spill() -> Iterator[Row]:
-    """640 MB in a budget of 64 MiB. The peer is a limit: 13 times the time of 64 MB, in 128 MiB."""
-    rows = [
-        (job, solo(f"spill_{job}_640mb"), solo(f"spill_{job}_64mb")) for job in ["reduce", "join"]
-    ]
-    rows += [
-        in_turn("sort_lines", lambda: sorting(640, sort_lines), lambda: sorting(64, sort_lines))
-    ]
-    for name, large, small in rows:
-        yield name, large, Run(13 * small.millis, 128, large.result)
+    """640 MB in a budget of 64 MiB, against limits. Both sizes are checked without Tindra."""
+
+    def limited(job: str, large: Run, small: Run, reference: Callable[[int], Run]) -> Row:
+        check(f"spilling {job}, 64 MB", small, "the reference", reference(64))
+        limit = Run(SPILL_TIME_LIMIT * small.millis, SPILL_MIB_LIMIT, reference(640).result)
+        return Row(f"spilling {job}", "limit", large, limit)
+
+    def pairs(job: str) -> Row:
+        large, small = solo(f"spill_{job}_640mb"), solo(f"spill_{job}_64mb")
+        return limited(job, large, small, lambda mb: in_rust("reference", f"spill_{job}_{mb}mb"))
+
+    yield pairs("reduce")
+    yield pairs("join")
+    large, small = in_turn(lambda: sorting(640, sort_lines), lambda: sorting(64, sort_lines))
+    yield limited("sort_lines", large, small, lambda mb: sorting(mb, gnu_sort))
 
 
 PEERS: dict[str, Callable[[], Iterator[Row]]] = {
@@ -196,17 +247,9 @@ PEERS: dict[str, Callable[[], Iterator[Row]]] = {
     "renoir": lambda: rust_peer("renoir"),
     "rayon": rayon,
     "duckdb": duckdb,
-    "sort": gnu_sort,
+    "sort": sort,
     "spill": spill,
 }
-
-
-def agree(ours: object, theirs: object) -> bool:
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        return ours.keys() == theirs.keys() and all(agree(ours[key], theirs[key]) for key in ours)
-    if isinstance(ours, float) and isinstance(theirs, float):
-        return math.isclose(ours, theirs, rel_tol=1e-9)
-    return ours == theirs
 
 
 def main(peers: list[str]) -> None:
@@ -216,12 +259,14 @@ def main(peers: list[str]) -> None:
     print("| Peer | Workload | Ratio | Our ms | Its ms | Our MiB | Its MiB |")
     print("| --- " * 7 + "|")
     for peer in peers or PEERS:
-        for name, ours, theirs in PEERS[peer]():
-            if not agree(ours.result, theirs.result):
-                sys.exit(f"{name}: our result differs from that of {peer}")
+        for row in PEERS[peer]():
+            ours, theirs = row.ours, row.theirs
+            check(row.workload, ours, row.peer, theirs)
             times = f"{theirs.millis / ours.millis:.2f} | {ours.millis:.3f} | {theirs.millis:.3f}"
-            peaks = f"{ours.peak_mib:.0f} | {theirs.peak_mib:.0f}"
-            print(f"| {peer} | {name} | {times} | {peaks} |", flush=True)
+            peaks = " | ".join(
+                f"{run.peak_mib:.0f}" if run.peak_mib else "" for run in (ours, theirs)
+            )
+            print(f"| {row.peer} | {row.workload} | {times} | {peaks} |", flush=True)
 
 
 if __name__ == "__main__":

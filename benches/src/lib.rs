@@ -1,12 +1,13 @@
 //! What Tindra's benchmarks share. Its doctests are the Rust snippets of the manual.
 
+pub mod expert;
 pub mod process;
+pub mod records;
 pub mod text;
+pub mod timing;
 
-use std::time::{Duration, Instant};
-
-use anyhow::Result;
-use serde_json::{Value, json};
+/// The peers' hash table. Tindra's has the same hasher.
+pub type Table<K, V> = hashbrown::HashMap<K, V, foldhash::fast::FixedState>;
 
 /// One step of splitmix64.
 #[inline]
@@ -20,35 +21,6 @@ pub fn mix(z: u64) -> u64 {
 /// Work that takes a few nanoseconds a step, and that no compiler can shorten.
 pub fn churn(seed: u64, steps: u64) -> u64 {
     (0..steps).fold(seed, |state, _| mix(state))
-}
-
-/// The time that `share` of the times do not exceed.
-pub fn quantile(mut times: Vec<Duration>, share: f64) -> Duration {
-    times.sort();
-    times[((times.len() - 1) as f64 * share).round() as usize]
-}
-
-/// Times a workload that has this process to itself, and prints the line that Spark's side prints.
-pub fn report_alone(
-    warm_ups: usize,
-    runs: usize,
-    mut run: impl FnMut() -> Result<Value>,
-) -> Result<()> {
-    const BRIEF: Duration = Duration::from_millis(1);
-    let (mut times, mut result) = (Vec::new(), Value::Null);
-    for round in 0..warm_ups + runs {
-        // A brief run leaves nothing to free, and a pause would put the cores to sleep.
-        if times.last().is_none_or(|last| *last > BRIEF) {
-            process::settle();
-        }
-        let start = Instant::now();
-        result = run()?;
-        times.extend((round >= warm_ups).then(|| start.elapsed()));
-    }
-    let median_ms = quantile(times, 0.5).as_secs_f64() * 1000.0;
-    let peak_rss_mb = process::peak_memory().map(|bytes| bytes >> 20);
-    println!("{}", json!({ "median_ms": median_ms, "peak_rss_mb": peak_rss_mb, "result": result }));
-    Ok(())
 }
 
 macro_rules! test_snippets {

@@ -34,8 +34,7 @@ pub fn background_cpu() -> Duration {
     Duration::from_nanos(of_each_thread("schedstat").skip(1).filter_map(nanos).sum())
 }
 
-/// Waits until no other thread is running, so that what a run frees in the background is not
-/// charged to the next.
+/// Waits until no other thread is running, so that nothing of one run is charged to the next.
 pub fn settle() {
     loop {
         thread::sleep(Duration::from_millis(3));

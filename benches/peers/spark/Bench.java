@@ -1,4 +1,6 @@
 import com.fasterxml.jackson.databind.ObjectMapper;
+import java.lang.management.ManagementFactory;
+import java.math.BigInteger;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.*;
@@ -8,6 +10,8 @@ import org.apache.spark.HashPartitioner;
 import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.*;
 import org.apache.spark.launcher.JavaModuleOptions;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
 import scala.Tuple2;
 
 /** Spark baseline: runs one benchmark in this JVM and prints one JSON line. */
@@ -27,7 +31,10 @@ public class Bench {
     }
     SparkConf conf = new SparkConf().setMaster("local[2]").setAppName("bench")
         .set("spark.driver.host", "127.0.0.1").set("spark.driver.bindAddress", "127.0.0.1")
-        .set("spark.ui.enabled", "false").set("spark.ui.showConsoleProgress", "false");
+        .set("spark.ui.enabled", "false").set("spark.ui.showConsoleProgress", "false")
+        // Without ANSI mode, arithmetic wraps as `mix` needs.
+        .set("spark.sql.ansi.enabled", "false").set("spark.sql.shuffle.partitions", "" + PARTS)
+        .set("spark.sql.warehouse.dir", System.getProperty("java.io.tmpdir"));
     sc = new JavaSparkContext(conf);
     out.put("bench", name);
     out.put("spark", sc.version());
@@ -63,6 +70,8 @@ public class Bench {
         reduce(2_000_000, 500_000);
         measure(0, 5, () -> reduce(20_000_000, 5_000_000));
       }
+      case "reduce_20m_1k_keys_dataframe" -> measure(10, 9, () -> reduceDataFrame(20_000_000, 1_000));
+      case "reduce_20m_5m_keys_dataframe" -> measure(2, 5, () -> reduceDataFrame(20_000_000, 5_000_000));
       case "sort_5m" -> measure(1, 5, () -> sort(5_000_000));
       case "pagerank" -> measure(1, 5, () -> pageRank(arg));
       case "probe_map_chain" -> probe(arg, () -> mapChain(Integer.parseInt(arg)));
@@ -76,7 +85,7 @@ public class Bench {
     for (int i = 0; i < warmups; i++) body.get();
     List<Double> ms = new ArrayList<>();
     Object result = null;
-    long othersBefore = otherCpuTicks(), began = System.nanoTime();
+    long othersBefore = otherCpuTicks(), gcBefore = gcMillis(), began = System.nanoTime();
     while (ms.size() < runs) {
       long start = System.nanoTime();
       result = body.get();
@@ -86,6 +95,7 @@ public class Bench {
     }
     double seconds = (System.nanoTime() - began) / 1e9;
     out.put("other_cores_busy", Math.round((otherCpuTicks() - othersBefore) / seconds) / 100.0);
+    out.put("gc_share", Math.round((gcMillis() - gcBefore) / seconds / 10) / 100.0);
     Collections.sort(ms);
     double median = (ms.get((ms.size() - 1) / 2) + ms.get(ms.size() / 2)) / 2;
     out.put("median_ms", Math.round(median * 1000) / 1000.0);
@@ -161,19 +171,36 @@ public class Bench {
     });
   }
 
-  static <K> Map<String, Long> countAndSum(JavaPairRDD<K, Long> rdd) {
+  /** The `Digest` of Tindra's side: how many pairs there are, and the wrapping sum of key ^ value. */
+  static Object digest(long records, long checksum) {
+    return new TreeMap<>(Map.of("records", records, "checksum", new BigInteger(Long.toUnsignedString(checksum))));
+  }
+
+  static Object digest(JavaPairRDD<Long, Long> rdd) {
     long[] r = rdd.aggregate(new long[2],
-        (a, t) -> { a[0]++; a[1] += t._2; return a; },
+        (a, t) -> { a[0]++; a[1] += t._1 ^ t._2; return a; },
         (a, b) -> new long[] {a[0] + b[0], a[1] + b[1]});
-    return new TreeMap<>(Map.of("records", r[0], "value_sum", r[1]));
+    return digest(r[0], r[1]);
   }
 
   static Object reduce(long n, long keys) {
-    return countAndSum(pairs(n, keys).reduceByKey(Long::sum, PARTS));
+    return digest(pairs(n, keys).reduceByKey(Long::sum, PARTS));
+  }
+
+  /** The same pairs and sums as `reduce`, in generated code over unboxed rows. */
+  static Object reduceDataFrame(long n, long keys) {
+    Row row = SparkSession.builder().getOrCreate().range(0, n, 1, PARTS)
+        .selectExpr("id", "id + " + 0x9e3779b97f4a7c15L + "L AS z")
+        .selectExpr("id", "(z ^ shiftrightunsigned(z, 30)) * " + 0xbf58476d1ce4e5b9L + "L AS z")
+        .selectExpr("id", "(z ^ shiftrightunsigned(z, 27)) * " + 0x94d049bb133111ebL + "L AS z")
+        .selectExpr("id", "shiftrightunsigned(z ^ shiftrightunsigned(z, 31), 1) % " + keys + " AS key")
+        .groupBy("key").sum("id").toDF("key", "total")
+        .selectExpr("count(*)", "sum(key ^ total)").first();
+    return digest(row.getLong(0), row.getLong(1));
   }
 
   static Object sort(long n) {
-    return countAndSum(pairs(n, Long.MAX_VALUE).sortByKey(true, PARTS));
+    return digest(pairs(n, Long.MAX_VALUE).sortByKey(true, PARTS));
   }
 
   /** A word is a maximal run of ASCII letters, lower-cased. */
@@ -189,7 +216,8 @@ public class Bench {
   }
 
   static Object wordCount(String path) {
-    return countAndSum(sc.textFile(path, PARTS).flatMapToPair(Bench::words).reduceByKey(Long::sum, PARTS));
+    return digest(sc.textFile(path, PARTS).flatMapToPair(Bench::words).reduceByKey(Long::sum, PARTS)
+        .mapToPair(t -> new Tuple2<>((long) t._1.length(), t._2)));
   }
 
   static Object pageRank(String path) {
@@ -223,6 +251,11 @@ public class Bench {
     Tuple2<Long, Double> top = Collections.max(all, Comparator.comparing(t -> t._2));
     return new TreeMap<>(Map.of("nodes", all.size(), "rank_sum", all.stream().mapToDouble(t -> t._2).sum(),
         "top_node", top._1, "top_rank", top._2));
+  }
+
+  /** How long the collector has paused this JVM. A large share of a run means too small a heap. */
+  static long gcMillis() {
+    return ManagementFactory.getGarbageCollectorMXBeans().stream().mapToLong(gc -> gc.getCollectionTime()).sum();
   }
 
   /** CPU time used by everything but this JVM, in hundredths of a second. */

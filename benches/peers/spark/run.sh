@@ -1,16 +1,17 @@
 #!/usr/bin/env bash
 # Measures JVM Spark on local[2]; prints one JSON line for each benchmark.
 # Usage: run.sh SPARK_JARS_DIR TEXT_FILE EDGE_LIST [BENCHMARK...]
-# Environment: BENCH_LOCK (file to flock around each JVM), BENCH_HEAP (4g),
+# Environment: BENCH_LOCK (file to flock around each JVM), BENCH_HEAP (12g), BENCH_GC (Parallel),
 #              BENCH_SERIALIZER (java or kryo; overrides each benchmark's own choice).
 set -euo pipefail
 [ $# -ge 3 ] || { sed -n '2,5s/^# //p' "$0" >&2; exit 2; }
 here=$(cd "$(dirname "$0")" && pwd)
-jars=$1 text=$2 edges=$3
+jars=$1 text=$2 edges=$3 heap=${BENCH_HEAP:-12g}
 shift 3
 [ $# -gt 0 ] || set -- cold_start noop_job two_stage_job tasks_10k tasks_100k shuffle_chain_100 \
   shuffle_1000x1000_sparse shuffle_1000x1000_dense word_count reduce_20m_1k_keys \
-  reduce_20m_5m_keys sort_5m pagerank map_chain_depth shuffle_chain_depth
+  reduce_20m_5m_keys reduce_20m_1k_keys_dataframe reduce_20m_5m_keys_dataframe sort_5m pagerank \
+  map_chain_depth shuffle_chain_depth
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -28,7 +29,8 @@ jvm() {
   [ "${BENCH_SERIALIZER:-$1}" = java ] || class=KryoSerializer
   shift
   mkdir -p "$work/tmp"
-  timeout --foreground 115 java "${opens[@]}" -Xmx"${BENCH_HEAP:-4g}" -Djava.io.tmpdir="$work/tmp" \
+  timeout --foreground 115 java "${opens[@]}" -Xms"$heap" -Xmx"$heap" -XX:+Use"${BENCH_GC:-Parallel}"GC \
+    -Djava.io.tmpdir="$work/tmp" \
     -Dlog4j2.configurationFile="$here/log4j2.properties" \
     -Dspark.serializer=org.apache.spark.serializer.$class -Dbench.launchedMs="$(date +%s%3N)" \
     -cp "$work/classes:$jars/*" Bench "$@" || status=$?

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use tindra::{Action, Engine, Files, Plans};
-use tindra_benches::quantile;
-use tindra_benches::text::{dictionary, top_words};
+use tindra_benches::text::{Text, top_words};
+use tindra_benches::timing::quantile;
 
 const TASKS: u64 = 100_000;
 const ROUNDS: usize = 7;
@@ -20,7 +20,7 @@ fn main() -> Result<()> {
     plans.serve_if_worker();
     let address = env::var("RAY_ADDRESS").context("run this through ray/with-cluster.sh")?;
     let ray = Engine::builder().ray(address, plans).build()?;
-    let (threads, text) = (Engine::builder().threads(ray.parallelism()).build()?, dictionary()?);
+    let (threads, text) = (Engine::builder().threads(ray.parallelism()).build()?, Text::load()?);
 
     let mut times = [const { Vec::new() }; 3];
     for _ in 0..ROUNDS {
@@ -39,7 +39,8 @@ fn main() -> Result<()> {
     println!("empty tasks a second: {:.0}", TASKS as f64 / tasks.as_secs_f64());
     let (ratio, slots) = (on_threads.div_duration_f64(on_ray), ray.parallelism());
     println!(
-        "word count: {ratio:.2} of the speed of {slots} threads ({on_ray:.0?} and {on_threads:.0?})"
+        "word count of {}: {ratio:.2} of the speed of {slots} threads ({on_ray:.0?} and {on_threads:.0?})",
+        text.name()
     );
     Ok(())
 }

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, bail};
 use clap::Parser;
 use serde_json::{Value, json};
 use tindra::{Dataset, Engine, Files, Pipe};
-use tindra_benches::{mix, report_alone, text};
+use tindra_benches::records::{Digest, Pair, distinct_pair, pairs_in, uniform_pair};
+use tindra_benches::text;
+use tindra_benches::timing::{report_alone, with_freeing};
 
 /// Prints a workload's median time, peak memory and result, as one line of JSON.
 #[derive(Parser)]
@@ -21,8 +23,6 @@ struct Args {
 const THREADS: usize = 2;
 const PARTITIONS: usize = 8;
 const SPILL_BUDGET: usize = 64 << 20;
-/// Pairs of 16 bytes that make 640 MB.
-const SPILLED_PAIRS: u64 = 40_000_000;
 
 fn main() -> Result<()> {
     let Args { workload, file } = Args::parse();
@@ -30,10 +30,9 @@ fn main() -> Result<()> {
     let spills = workload.starts_with("spill_");
     let engine = &if spills { builder.memory_limit(SPILL_BUDGET) } else { builder }.build()?;
     let files = || anyhow::Ok(Files::find(file.as_ref().context("this workload needs a file")?)?);
-    let tasks = |tasks| Ok(engine.range(0..tasks, tasks as usize).count().wait()?.into());
-    let reduce =
-        |records, keys| count_and_sum(pairs(engine, records, keys).reduce_by_key(|a, b| a + b));
-    let heavy = |run: &dyn Fn() -> Result<Value>| report_alone(1, 5, run);
+    let tasks = |tasks| Ok(json!(engine.range(0..tasks, tasks as usize).count().wait()?));
+    let reduce = |records, keys| digest(pairs(engine, records, keys).reduce_by_key(|a, b| a + b));
+    let heavy = |run: &dyn Fn() -> Result<Value>| report_alone(1, 5, || with_freeing(engine, run));
     match workload.as_str() {
         "noop_job" => report_alone(100, 301, || tasks(1)),
         "tasks_10k" => heavy(&|| tasks(10_000)),
@@ -43,14 +42,12 @@ fn main() -> Result<()> {
         "word_count" => heavy(&|| word_count(engine, files()?)),
         "reduce_20m_1k_keys" => heavy(&|| reduce(20_000_000, 1000)),
         "reduce_20m_5m_keys" => heavy(&|| reduce(20_000_000, 5_000_000)),
-        "sort_5m" => {
-            heavy(&|| count_and_sum(pairs(engine, 5_000_000, i64::MAX as u64).sort_by_key()))
-        }
+        "sort_5m" => heavy(&|| digest(pairs(engine, 5_000_000, i64::MAX as u64).sort_by_key())),
         "pagerank" => heavy(&|| page_rank(engine, files()?)),
-        "spill_reduce_64mb" => heavy(&|| reduce(SPILLED_PAIRS / 10, SPILLED_PAIRS / 10)),
-        "spill_reduce_640mb" => heavy(&|| reduce(SPILLED_PAIRS, SPILLED_PAIRS)),
-        "spill_join_64mb" => heavy(&|| join(engine, SPILLED_PAIRS / 20)),
-        "spill_join_640mb" => heavy(&|| join(engine, SPILLED_PAIRS / 2)),
+        "spill_reduce_64mb" => heavy(&|| reduce(pairs_in(64), pairs_in(64))),
+        "spill_reduce_640mb" => heavy(&|| reduce(pairs_in(640), pairs_in(640))),
+        "spill_join_64mb" => heavy(&|| join(engine, pairs_in(64) / 2)),
+        "spill_join_640mb" => heavy(&|| join(engine, pairs_in(640) / 2)),
         _ => bail!("there is no workload {workload:?}; benches/peers/compare.py lists them"),
     }
 }
@@ -59,17 +56,12 @@ fn pairs(
     engine: &Engine,
     records: u64,
     keys: u64,
-) -> Dataset<(u64, u64), impl Pipe<Item = (u64, u64)> + use<>> {
-    engine.range(0..records, PARTITIONS).map(move |n| ((mix(n) >> 1) % keys, n))
+) -> Dataset<Pair, impl Pipe<Item = Pair> + use<>> {
+    engine.range(0..records, PARTITIONS).map(move |index| uniform_pair(index, keys))
 }
 
-fn count_and_sum<K: Send + 'static>(
-    pairs: Dataset<(K, u64), impl Pipe<Item = (K, u64)>>,
-) -> Result<Value> {
-    let add = |a: (u64, u64), b: (u64, u64)| (a.0 + b.0, a.1 + b.1);
-    let (records, sum) =
-        pairs.aggregate((0, 0), move |all, (_, n)| add(all, (1, n)), add).wait()?;
-    Ok(json!({ "records": records, "value_sum": sum }))
+fn digest(pairs: Dataset<Pair, impl Pipe<Item = Pair>>) -> Result<Value> {
+    Ok(json!(pairs.aggregate(Digest::default(), Digest::with, Digest::merge).wait()?))
 }
 
 fn shuffle_chain(engine: &Engine, depth: usize) -> Result<Value> {
@@ -88,12 +80,12 @@ fn wide_shuffle(engine: &Engine, per_map: u64) -> Result<Value> {
 /// The dictionary has no letters but ASCII ones, so these words are Spark's.
 fn word_count(engine: &Engine, files: Files) -> Result<Value> {
     let ones = engine.read_lines(files).flat_map(text::words).map(|word| (word, 1_u64));
-    count_and_sum(ones.reduce_by_key(|a, b| a + b))
+    digest(ones.reduce_by_key(|a, b| a + b).map(|(word, count)| (word.len() as u64, count)))
 }
 
 fn join(engine: &Engine, side: u64) -> Result<Value> {
-    let side = || engine.range(0..side, PARTITIONS).map(|n| (mix(n), n));
-    count_and_sum(side().join(side()).map_values(|(a, b)| a + b))
+    let side = || engine.range(0..side, PARTITIONS).map(distinct_pair);
+    digest(side().join(side()).map_values(|(a, b)| a + b))
 }
 
 /// Ten rounds from rank 1, in which a node that receives nothing drops out.

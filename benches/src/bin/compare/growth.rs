@@ -1,10 +1,14 @@
 //! How time grows with the size of a job, and falls with threads.
 
 use anyhow::{Result, ensure};
-use tindra::{Engine, Files, JobHandle};
-use tindra_benches::{mix, text};
+use tindra::{Engine, JobHandle};
+use tindra_benches::mix;
+use tindra_benches::text::Text;
+use tindra_benches::timing::with_freeing;
 
-use crate::measure::{Row, interleave};
+use crate::contest::Contest;
+use crate::row::Row;
+use crate::text::count_words;
 
 /// Runs at a size, and returns a count that should equal it.
 type Scaled = fn(&Engine, u64) -> Result<u64>;
@@ -24,11 +28,12 @@ pub fn growth() -> Result<Vec<Row>> {
     let (engine, mut rows) = (Engine::new()?, Vec::new());
     for (suffix, size, run) in SCALED {
         let at = |size| {
-            ensure!(run(&engine, size)? == size, "growth{suffix} counted wrongly");
+            let count = with_freeing(&engine, || run(&engine, size))?;
+            ensure!(count == size, "growth{suffix} counted wrongly");
             Ok(())
         };
-        let measured = interleave("limit", 7, || at(10 * size), || at(size))?;
-        let limited = |row: Row| Row { suffix, times: [row.times[0], 13 * row.times[1]], ..row };
+        let measured = Contest::new(|| at(10 * size)).against("limit", || at(size)).run(7)?;
+        let limited = |row: Row| Row { theirs: 13 * row.theirs, ..row }.suffixed(suffix);
         rows.extend(measured.into_iter().map(limited));
     }
     Ok(rows)
@@ -66,13 +71,12 @@ fn jobs(engine: &Engine, jobs: u64) -> Result<u64> {
 /// Two threads against one.
 pub fn two_threads() -> Result<Vec<Row>> {
     let (two, one) = (Engine::builder().threads(2).build()?, Engine::builder().threads(1).build()?);
-    let text = text::dictionary()?;
-    let reduce = |engine| records(engine, 20_000_000);
-    let count = |engine| Ok(text::top_words(engine, (Files::find(text.path())?, 20)).wait()?);
-    let rows = [
-        ("_reduce", interleave("one_thread", 5, || reduce(&two), || reduce(&one))?),
-        ("_word_count", interleave("one_thread", 7, || count(&two), || count(&one))?),
-    ];
-    let named = rows.map(|(suffix, rows)| rows.into_iter().map(move |row| Row { suffix, ..row }));
-    Ok(named.into_iter().flatten().collect())
+    let text = Text::load()?;
+    let reduce = |engine| with_freeing(engine, || records(engine, 20_000_000));
+    let count = |engine| count_words(engine, &text);
+    let reduces = Contest::new(|| reduce(&two)).against("one_thread", || reduce(&one)).run(5)?;
+    let counts = Contest::new(|| count(&two)).against("one_thread", || count(&one)).run(7)?;
+    let reduces = reduces.into_iter().map(|row| row.suffixed("_reduce"));
+    let counts = counts.into_iter().map(|row| row.suffixed("_word_count").reading(text.name()));
+    Ok(reduces.chain(counts).collect())
 }

@@ -5,35 +5,47 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use actix_web::rt::{System, time::sleep};
 use actix_web::{App, HttpServer, web};
 use anyhow::{Result, ensure};
-use tindra::{Action, Engine, JobHandle, PoolOptions};
-use tindra_benches::{churn, mix, quantile};
+use tindra::{Action, Engine, JobHandle};
+use tindra_benches::timing::quantile;
+use tindra_benches::{Table, churn, mix};
 
-use crate::measure::{Row, interleave};
+use crate::row::Row;
 
 const BIG_JOBS: usize = 6;
 /// Records of a job that takes an idle thread about 1 ms, and a third of that.
 const SMALL_JOB: u64 = 300_000;
 const TINY_JOB: u64 = 100_000;
 /// Records of a big job that take a thread about 20 ms, and several seconds.
-const SHORT_TASK: u64 = 100_000;
+pub const SHORT_TASK: u64 = 100_000;
 const LONG_TASK: u64 = 20_000_000;
-/// Between small jobs. With the short pause they ask for about a seventh of the CPU, their fair share.
+/// Between the end of one small job and the start of the next.
 const PAUSE: Duration = Duration::from_millis(20);
 const SHORT_PAUSE: Duration = Duration::from_millis(5);
 
-fn big_record(n: u64) -> u64 {
+/// How many records the big jobs of either side have done.
+static BIG_RECORDS: AtomicU64 = AtomicU64::new(0);
+
+pub fn big_record(n: u64) -> u64 {
     churn(n, 50) >> 32
+}
+
+fn tallied_big_record(n: u64) -> u64 {
+    // Seldom, so that the threads do not contend for the tally.
+    const STEP: u64 = 1024;
+    if n.is_multiple_of(STEP) {
+        BIG_RECORDS.fetch_add(STEP, Relaxed);
+    }
+    big_record(n)
 }
 
 /// A job that outlasts any measurement.
 fn big_job(engine: &Engine, task_records: u64) -> Action<u64> {
-    engine.range(0..20_000 * task_records, 20_000).map(big_record).sum()
+    engine.range(0..20_000 * task_records, 20_000).map(tallied_big_record).sum()
 }
 
 /// Six big jobs on one side or the other, until this is dropped.
@@ -56,7 +68,11 @@ impl Load {
         let stop = Arc::new(AtomicBool::new(false));
         for stop in vec![Arc::clone(&stop); BIG_JOBS] {
             actix_web::rt::spawn(web::block(move || {
-                (0..).take_while(|_| !stop.load(Relaxed)).map(big_record).map(black_box).count()
+                (0..)
+                    .take_while(|_| !stop.load(Relaxed))
+                    .map(tallied_big_record)
+                    .map(black_box)
+                    .count()
             }));
         }
         Self::Theirs(stop)
@@ -71,26 +87,57 @@ impl Drop for Load {
     }
 }
 
-/// Takes samples under each side's load in turn. Returns a row for the median, and one for the 99th percentile.
-async fn under_load(
-    pause: Duration,
-    ours: impl Fn() -> Result<Load>,
-    mut sample: impl AsyncFnMut(bool) -> Result<Duration>,
-) -> Result<[Row; 2]> {
-    let mut times = [Vec::new(), Vec::new()];
-    for side in [0, 1].repeat(4) {
-        let _load = if side == 0 { ours()? } else { Load::theirs() };
-        sleep(Duration::from_millis(200)).await;
-        for _ in 0..75 {
-            times[side].push(sample(side == 0).await?);
-            sleep(pause).await;
+/// What was seen under one side's load.
+#[derive(Default)]
+struct Observed {
+    samples: Vec<Duration>,
+    elapsed: Duration,
+    big_records: u64,
+}
+
+/// What was seen under each side's load, taken in turn.
+struct UnderLoad {
+    ours: Observed,
+    theirs: Observed,
+}
+
+impl UnderLoad {
+    /// `sample` is told whether the load is ours.
+    async fn observe(
+        pause: Duration,
+        our_load: impl Fn() -> Result<Load>,
+        mut sample: impl AsyncFnMut(bool) -> Result<Duration>,
+    ) -> Result<Self> {
+        let (mut ours, mut theirs) = <(Observed, Observed)>::default();
+        for is_ours in [true, false].repeat(4) {
+            let (_load, observed) = match is_ours {
+                true => (our_load()?, &mut ours),
+                false => (Load::theirs(), &mut theirs),
+            };
+            sleep(Duration::from_millis(200)).await;
+            let (start, records_before) = (Instant::now(), BIG_RECORDS.load(Relaxed));
+            for _ in 0..75 {
+                observed.samples.push(sample(is_ours).await?);
+                sleep(pause).await;
+            }
+            observed.big_records += BIG_RECORDS.load(Relaxed) - records_before;
+            observed.elapsed += start.elapsed();
         }
+        Ok(Self { ours, theirs })
     }
-    let row = |suffix, share| Row {
-        suffix,
-        ..Row::new("web_block", times.clone().map(|times| quantile(times, share)))
-    };
-    Ok([row("", 0.5), row("_p99", 0.99)])
+
+    fn latency(&self, share: f64) -> Row {
+        self.row(|observed| quantile(observed.samples.clone(), share))
+    }
+
+    /// The times are those in which the big jobs together did a million records.
+    fn throughput(&self) -> Row {
+        self.row(|observed| observed.elapsed.mul_f64(1e6 / observed.big_records.max(1) as f64))
+    }
+
+    fn row(&self, time: impl Fn(&Observed) -> Duration) -> Row {
+        Row::new("web_block", time(&self.ours), time(&self.theirs))
+    }
 }
 
 fn small_beside(
@@ -101,7 +148,7 @@ fn small_beside(
 ) -> Result<Vec<Row>> {
     let (engine, pair) = (Engine::new()?, |n| (mix(n) % 1000, n));
     let in_one_thread = move || {
-        let mut sums = hashbrown::HashMap::<u64, u64, foldhash::fast::FixedState>::default();
+        let mut sums = Table::<u64, u64>::default();
         (0..records).map(pair).for_each(|(key, n)| *sums.entry(key).or_default() += n);
         sums.into_iter().collect::<Vec<_>>()
     };
@@ -125,9 +172,13 @@ fn small_beside(
         ensure!(sums == expected, "the small job's results differ");
         Ok(time)
     };
-    Ok(System::new()
-        .block_on(under_load(pause, || Load::ours(&engine, task_records, one_pool), sample))?
-        .into())
+    let load = || Load::ours(&engine, task_records, one_pool);
+    let seen = System::new().block_on(UnderLoad::observe(pause, load, sample))?;
+    Ok(vec![
+        seen.latency(0.5),
+        seen.latency(0.99).suffixed("_p99"),
+        seen.throughput().suffixed("_throughput"),
+    ])
 }
 
 pub fn small_beside_big() -> Result<Vec<Row>> {
@@ -167,66 +218,9 @@ pub fn endpoint_p99() -> Result<Vec<Row>> {
         let (address, server) = (server.addrs()[0], server.run());
         let control = server.handle();
         actix_web::rt::spawn(server);
-        let [_, p99] = under_load(
-            SHORT_PAUSE,
-            || Load::ours(&engine, SHORT_TASK, false),
-            async |_| ping(address),
-        )
-        .await?;
+        let load = || Load::ours(&engine, SHORT_TASK, false);
+        let seen = UnderLoad::observe(SHORT_PAUSE, load, async |_| ping(address)).await?;
         control.stop(false).await;
-        Ok(vec![Row { suffix: "", ..p99 }])
+        Ok(vec![seen.latency(0.99), seen.throughput().suffixed("_throughput")])
     })
-}
-
-pub fn lone_big_job() -> Result<Vec<Row>> {
-    let (lending, keeping) = (Engine::new()?, Engine::builder().lending(false).build()?);
-    let run =
-        |engine: &Engine| Ok(engine.range(0..16 * SHORT_TASK, 16).map(big_record).sum().wait()?);
-    interleave("no_lending", 11, || run(&lending), || run(&keeping))
-}
-
-/// The work done by a pool of weight 3, over three times that of a pool of weight 1. Best at 1.
-pub fn pool_weights() -> Result<Vec<Row>> {
-    let engine = Engine::builder()
-        .pools(|name| PoolOptions::new().weight(if name == "heavy" { 3 } else { 1 }))
-        .build()?;
-    let start = |pool| {
-        let done = Arc::new(AtomicU64::new(0));
-        let counter = Arc::clone(&done);
-        let work = move |n| counter.fetch_add(1, Relaxed) ^ churn(n, 5000);
-        engine.range(0..u64::MAX, 64).map(work).max().pool(pool).submit().map(|job| (job, done))
-    };
-    let jobs = [start("light")?, start("heavy")?];
-    thread::sleep(Duration::from_secs(3));
-    let [light, heavy] = jobs.each_ref().map(|(_, done)| done.load(Relaxed));
-    Ok(vec![Row::new("ideal", [Duration::from_micros(3 * light), Duration::from_micros(heavy)])])
-}
-
-/// From `cancel` until every task has left its loop, at worst, against a limit of 10 ms.
-pub fn cancel_delay() -> Result<Vec<Row>> {
-    /// Dropped with the job's closures, which is once its last task has returned.
-    struct Farewell(std::sync::mpsc::Sender<Instant>);
-    impl Drop for Farewell {
-        fn drop(&mut self) {
-            let _ = self.0.send(Instant::now());
-        }
-    }
-    let engine = Engine::new()?;
-    let mut worst = Duration::ZERO;
-    for round in 0..30 {
-        let (sender, stopped) = std::sync::mpsc::channel();
-        let farewell = Farewell(sender);
-        let keep = move |_: &u64| black_box(&farewell) as *const Farewell as usize == 1;
-        // In a narrow loop, and at various points of a sort.
-        let job = match round % 2 {
-            0 => engine.range(0..u64::MAX, 8).map(big_record).filter(keep).count(),
-            _ => engine.range(0..6_000_000, 8).map(mix).sort().filter(keep).count(),
-        };
-        let job = job.submit()?;
-        thread::sleep(Duration::from_millis(5 + 3 * round));
-        let start = Instant::now();
-        drop(job);
-        worst = worst.max(stopped.recv()?.saturating_duration_since(start));
-    }
-    Ok(vec![Row::new("limit", [worst, Duration::from_millis(10)])])
 }

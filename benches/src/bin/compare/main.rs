@@ -1,20 +1,29 @@
-//! Measures Tindra beside its peers, in one process: `compare [--json] [WORKLOAD...]`.
+//! Measures Tindra beside its peers: `compare [--json] [--runs N] [WORKLOAD...]`.
 //!
-//! A ratio is our speed over the peer's, from interleaved runs whose results were checked equal.
+//! A ratio is our speed over the peer's. The sides take turns in one process, and their results are
+//! checked equal.
 
-mod data;
+mod child;
+mod contest;
 mod growth;
 mod guest;
-mod measure;
+mod join;
+mod reduce;
+mod report;
+mod row;
 mod scheduling;
+mod sharing;
+mod sort;
+mod source;
 mod text;
 
-use std::io::{self, Write};
+use std::io;
+use std::num::NonZero;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use clap::Parser;
 
-use self::measure::Row;
+use self::row::Row;
 
 /// Measures Tindra beside its peers. A ratio above 1 means that Tindra is faster.
 #[derive(Parser)]
@@ -22,93 +31,91 @@ struct Args {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
+    /// How often to run each workload, for a median and a range [default: 5 for small jobs, else 1]
+    #[arg(long, value_name = "N")]
+    runs: Option<NonZero<usize>>,
     /// What to measure; everything by default
     #[arg(value_name = "WORKLOAD")]
     workloads: Vec<String>,
 }
 
-type Workload = fn() -> Result<Vec<Row>>;
+struct Workload {
+    name: &'static str,
+    run: fn() -> Result<Vec<Row>>,
+    default_runs: usize,
+}
 
-const WORKLOADS: &[(&str, Workload)] = &[
-    ("job_latency", scheduling::job_latency),
-    ("empty_tasks", scheduling::empty_tasks),
-    ("short_tasks", scheduling::short_tasks),
-    ("narrow_chain", data::narrow_chain),
-    ("reduce_few_keys", data::reduce_few_keys),
-    ("reduce_many_keys", data::reduce_many_keys),
-    ("reduce_skewed", data::reduce_skewed),
-    ("join", data::join),
-    ("sort", data::sort),
-    ("word_count", text::word_count),
-    ("status_cost", text::status_cost),
-    ("small_beside_big", guest::small_beside_big),
-    ("small_beside_long_tasks", guest::small_beside_long_tasks),
-    ("small_in_one_pool", guest::small_in_one_pool),
-    ("tiny_beside_big", guest::tiny_beside_big),
-    ("stream_beside_big", guest::stream_beside_big),
-    ("lone_big_job", guest::lone_big_job),
-    ("pool_weights", guest::pool_weights),
-    ("cancel_delay", guest::cancel_delay),
-    ("endpoint_p99", guest::endpoint_p99),
-    ("engine_start", scheduling::engine_start),
-    ("growth", growth::growth),
-    ("two_threads", growth::two_threads),
+const fn steady(name: &'static str, run: fn() -> Result<Vec<Row>>) -> Workload {
+    Workload { name, run, default_runs: 1 }
+}
+
+/// Its time is mostly the OS's in waking threads, so one run can be far from the next.
+const fn erratic(name: &'static str, run: fn() -> Result<Vec<Row>>) -> Workload {
+    Workload { name, run, default_runs: 5 }
+}
+
+const WORKLOADS: &[Workload] = &[
+    erratic("job_latency", scheduling::job_latency),
+    steady("empty_tasks", scheduling::empty_tasks),
+    steady("short_tasks", scheduling::short_tasks),
+    steady("narrow_chain", scheduling::narrow_chain),
+    steady("reduce_few_keys", reduce::few_keys),
+    steady("reduce_many_keys", reduce::many_keys),
+    steady("reduce_skewed", reduce::skewed),
+    steady("reduce_string_keys", reduce::string_keys),
+    steady("join", join::number_keys),
+    steady("join_string_keys", join::string_keys),
+    steady("sort", sort::sort),
+    steady("word_count", text::word_count),
+    steady("status_cost", text::status_cost),
+    erratic("small_beside_big", guest::small_beside_big),
+    erratic("small_beside_long_tasks", guest::small_beside_long_tasks),
+    erratic("small_in_one_pool", guest::small_in_one_pool),
+    erratic("tiny_beside_big", guest::tiny_beside_big),
+    erratic("stream_beside_big", guest::stream_beside_big),
+    steady("lone_big_job", sharing::lone_big_job),
+    steady("pool_weights", sharing::pool_weights),
+    steady("cancel_delay", sharing::cancel_delay),
+    erratic("endpoint_p99", guest::endpoint_p99),
+    steady("engine_start", scheduling::engine_start),
+    steady("growth", growth::growth),
+    steady("two_threads", growth::two_threads),
 ];
 
 fn main() -> Result<()> {
-    let args = Args::parse();
-    let names: Vec<_> = WORKLOADS.iter().map(|(name, _)| *name).collect();
-    if let Some(unknown) = args.workloads.iter().find(|wanted| !names.contains(&wanted.as_str())) {
-        bail!("there is no workload {unknown:?}; choose from {}", names.join(", "));
+    if let Some(name) = child::workload() {
+        child::answer(&(find(&name)?.run)()?);
+        return Ok(());
     }
+    let args = Args::parse();
+    args.workloads.iter().try_for_each(|name| find(name).map(drop))?;
     if cfg!(debug_assertions) {
         eprintln!("this is a debug build, so the figures mean nothing; add --release");
     }
-    match report(&args) {
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            Ok(())
-        }
-        outcome => outcome,
-    }
+    let is_closed_pipe = |error: &anyhow::Error| {
+        error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe)
+    };
+    measure(&args).or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
 }
 
-fn report(args: &Args) -> Result<()> {
+fn find(name: &str) -> Result<&'static Workload> {
+    WORKLOADS.iter().find(|workload| workload.name == name).with_context(|| {
+        let names: Vec<_> = WORKLOADS.iter().map(|workload| workload.name).collect();
+        format!("there is no workload {name:?}; choose from {}", names.join(", "))
+    })
+}
+
+fn measure(args: &Args) -> Result<()> {
     let mut out = io::stdout();
     if !args.json {
-        writeln!(
-            out,
-            "{:<28} {:<15} {:>6} {:>10} {:>10} {:>9} {:>9}",
-            "workload", "peer", "ratio", "ours", "peer's", "our MiB", "its MiB"
-        )?;
+        report::write_headings(&mut out)?;
     }
-    for (name, run) in WORKLOADS.iter().filter(|(name, _)| {
-        args.workloads.is_empty() || args.workloads.iter().any(|wanted| wanted == name)
-    }) {
-        for row in run()? {
-            let (workload, peer, ratio) = (format!("{name}{}", row.suffix), row.peer, row.ratio());
-            if args.json {
-                writeln!(
-                    out,
-                    "{}",
-                    serde_json::json!({ "workload": workload, "peer": peer, "ratio": ratio })
-                )?;
-            } else {
-                let [ours, theirs] = row.times.map(|time| format!("{time:.2?}"));
-                let peak = |side| match row.runs_alone && row.suffix.is_empty() {
-                    true => measure::peak_memory(name, side),
-                    false => Ok("-".into()),
-                };
-                let (our_peak, their_peak) = (peak(0)?, peak(1)?);
-                writeln!(
-                    out,
-                    "{workload:<28} {peer:<15} {ratio:>6.2} {ours:>10} {theirs:>10} {our_peak:>9} {their_peak:>9}"
-                )?;
-            }
-        }
+    let is_wanted = |name| args.workloads.is_empty() || args.workloads.iter().any(|w| w == name);
+    for Workload { name, default_runs, .. } in WORKLOADS.iter().filter(|it| is_wanted(it.name)) {
+        let runs = args.runs.map_or(*default_runs, NonZero::get);
+        let runs = (0..runs).map(|_| child::run(name)).collect::<Result<Vec<_>>>()?;
+        let write = if args.json { report::write_json } else { report::write_table };
+        write(&mut out, name, &row::summarize(&runs))?;
     }
     Ok(())
 }

@@ -1,15 +1,17 @@
-//! What the schedulers cost.
+//! What the schedulers cost, on jobs that shuffle nothing.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc;
+use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use tindra::Engine;
-use tindra_benches::{churn, quantile};
+use tindra_benches::timing::quantile;
+use tindra_benches::{churn, mix};
 
-use crate::measure::{Row, interleave};
+use crate::contest::Contest;
+use crate::row::Row;
+use crate::source::numbers;
 
 pub fn job_latency() -> Result<Vec<Row>> {
     let (engine, runtime) =
@@ -28,44 +30,48 @@ pub fn job_latency() -> Result<Vec<Row>> {
                 theirs.push(start.elapsed());
             }
         }
-        Ok(vec![Row::new("spawn_blocking", [ours, theirs].map(|times| quantile(times, 0.5)))])
+        Ok(vec![Row::new("spawn_blocking", quantile(ours, 0.5), quantile(theirs, 0.5))])
     })
 }
 
+/// Every side runs each task, keeps its result, and adds those up.
 pub fn empty_tasks() -> Result<Vec<Row>> {
-    const TASKS: u64 = 1_000_000;
-    static ENDED: AtomicU64 = AtomicU64::new(0);
-    let engine = Engine::new()?;
-    let theirs = || {
-        ENDED.store(0, Ordering::Relaxed);
-        let (sender, all_ended) = mpsc::channel();
-        // A reference that costs a task nothing to copy.
-        let sender: &'static mpsc::Sender<u64> = Box::leak(Box::new(sender));
-        for _ in 0..TASKS {
-            rayon::spawn(move || {
-                if ENDED.fetch_add(1, Ordering::Relaxed) + 1 == TASKS {
-                    let _ = sender.send(TASKS);
-                }
-            });
-        }
-        Ok(all_ended.recv()?)
+    const TASKS: usize = 1_000_000;
+    let (engine, task) = (Engine::new()?, |index| black_box(index..index + 1).count() as u64);
+    let one_job_a_task = || {
+        let mut results = vec![0; TASKS];
+        rayon::scope(|scope| {
+            for (index, result) in results.iter_mut().enumerate() {
+                scope.spawn(move |_| *result = task(index));
+            }
+        });
+        Ok(results.iter().sum())
     };
-    interleave(
-        "rayon_spawn",
-        9,
-        || Ok(engine.range(0..TASKS, TASKS as usize).count().wait()?),
-        theirs,
-    )
+    // Tindra hands out short tasks in batches, and so does a parallel iterator.
+    let batched = || Ok((0..TASKS).into_par_iter().map(task).collect::<Vec<_>>().iter().sum());
+    Contest::new(|| Ok(engine.range(0..TASKS as u64, TASKS).count().wait()?))
+        .against_rayon("rayon_spawn", one_job_a_task)
+        .against_rayon("rayon_expert", batched)
+        .run(9)
 }
 
 pub fn short_tasks() -> Result<Vec<Row>> {
     const TASKS: u64 = 50_000;
     let start = Instant::now();
-    std::hint::black_box(churn(std::hint::black_box(1), 10_000_000));
+    black_box(churn(black_box(1), 10_000_000));
     let steps = (1e7 * Duration::from_micros(10).div_duration_f64(start.elapsed())) as u64;
     let (engine, task) = (Engine::new()?, move |seed| churn(seed, steps) >> 20);
     let ours = || Ok(engine.range(0..TASKS, TASKS as usize).map(task).sum().wait()?);
-    interleave("rayon", 9, ours, || Ok((0..TASKS).into_par_iter().map(task).sum()))
+    let theirs = || Ok((0..TASKS).into_par_iter().map(task).sum());
+    Contest::new(ours).against_rayon("rayon", theirs).run(9)
+}
+
+pub fn narrow_chain() -> Result<Vec<Row>> {
+    const RECORDS: u64 = 50_000_000;
+    let (engine, keep, shrink) = (Engine::new()?, |n: &u64| !n.is_multiple_of(3), |n: u64| n >> 32);
+    let ours = || Ok(numbers(&engine, RECORDS).map(mix).filter(keep).map(shrink).sum().wait()?);
+    let theirs = || Ok((0..RECORDS).into_par_iter().map(mix).filter(keep).map(shrink).sum());
+    Contest::new(ours).against_rayon("rayon", theirs).run(21)
 }
 
 /// Against a limit, since there is no peer. Includes the first job, which starts the first worker.
@@ -77,5 +83,5 @@ pub fn engine_start() -> Result<Vec<Row>> {
         Ok(start.elapsed())
     };
     let times = (0..101).map(start_one).collect::<Result<_>>()?;
-    Ok(vec![Row::new("limit", [quantile(times, 0.5), Duration::from_millis(2)])])
+    Ok(vec![Row::new("limit", quantile(times, 0.5), Duration::from_millis(2))])
 }

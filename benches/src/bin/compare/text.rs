@@ -1,39 +1,48 @@
-//! Word count from a file. Both sides key by `CompactString`, and a word is a run of letters.
+//! Word count from a file. A word is a run of letters.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
 use compact_str::CompactString;
-use foldhash::fast::FixedState;
 use rayon::prelude::*;
 use tindra::{Engine, Files};
-use tindra_benches::text::{self, top_words};
+use tindra_benches::text::{Text, WordCounts, commonest, top_words};
+use tindra_benches::timing::with_freeing;
+use tindra_benches::{Table, expert};
 
-use crate::measure::{Row, interleave};
+use crate::contest::Contest;
+use crate::row::Row;
 
-type Counts = hashbrown::HashMap<CompactString, u64, FixedState>;
-type Top = Vec<(CompactString, u64)>;
+type Counts = Table<CompactString, u64>;
 
 const TOP: usize = 20;
 
 pub fn word_count() -> Result<Vec<Row>> {
-    let (text, engine) = (text::dictionary()?, Engine::new()?);
-    interleave("rayon", 11, || ours(&engine, text.path()), || theirs(text.path()))
+    let (text, engine) = (Text::load()?, Engine::new()?);
+    let rows = Contest::new(|| count_words(&engine, &text))
+        .against_rayon("rayon", || one_table_a_thread(text.path()))
+        .against_rayon("rayon_expert", || Ok(expert::top_words(text.path(), TOP)?))
+        .run(11)?;
+    Ok(rows.into_iter().map(|row| row.reading(text.name())).collect())
 }
 
 pub fn status_cost() -> Result<Vec<Row>> {
     let (text, tracking, silent) =
-        (text::dictionary()?, Engine::new()?, Engine::builder().history(0).build()?);
-    interleave("no_status", 21, || ours(&tracking, text.path()), || ours(&silent, text.path()))
+        (Text::load()?, Engine::new()?, Engine::builder().history(0).build()?);
+    let rows = Contest::new(|| count_words(&tracking, &text))
+        .against("no_status", || count_words(&silent, &text))
+        .run(21)?;
+    Ok(rows.into_iter().map(|row| row.reading(text.name())).collect())
 }
 
-fn ours(engine: &Engine, path: &Path) -> Result<Top> {
-    Ok(top_words(engine, (Files::find(path)?, TOP)).wait()?)
+/// Our side.
+pub fn count_words(engine: &Engine, text: &Text) -> Result<WordCounts> {
+    with_freeing(engine, || top_words(engine, (Files::find(text.path())?, TOP)).wait())
 }
 
-/// One table a thread, and no allocation for a line or for a word already seen.
-fn theirs(path: &Path) -> Result<Top> {
+/// With our key type, and no allocation for a line or for a word already seen.
+fn one_table_a_thread(path: &Path) -> Result<WordCounts> {
     let mut bytes = fs::read(path)?;
     let (mut shares, mut rest) = (Vec::new(), bytes.as_mut_slice());
     for left in (1..=rayon::current_num_threads()).rev() {
@@ -77,19 +86,6 @@ fn theirs(path: &Path) -> Result<Top> {
         b.into_iter().for_each(|(word, count)| *a.entry(word).or_default() += count);
         Ok(a)
     };
-    let mut top: Top = shares
-        .into_par_iter()
-        .map(count)
-        .try_reduce_with(absorb)
-        .transpose()?
-        .into_iter()
-        .flatten()
-        .collect();
-    let order = |a: &(CompactString, u64), b: &(CompactString, u64)| (b.1, &a.0).cmp(&(a.1, &b.0));
-    if top.len() > TOP {
-        top.select_nth_unstable_by(TOP, order);
-        top.truncate(TOP);
-    }
-    top.sort_by(order);
-    Ok(top)
+    let counts = shares.into_par_iter().map(count).try_reduce_with(absorb).transpose()?;
+    Ok(commonest(counts.into_iter().flatten().collect(), TOP))
 }
