@@ -10,6 +10,7 @@ import org.apache.spark.HashPartitioner;
 import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.*;
 import org.apache.spark.launcher.JavaModuleOptions;
+import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import scala.Tuple2;
@@ -17,6 +18,8 @@ import scala.Tuple2;
 /** Spark baseline: runs one benchmark in this JVM and prints one JSON line. */
 public class Bench {
   static final int PARTS = 8;
+  /** Enough that a reducer's table of the many-key reduce is small. More are slower. */
+  static final int SMALL_PARTS = 32;
   /** No run is started that is expected to end later than this after launch. */
   static final long BUDGET_MS = Long.getLong("bench.budgetMs", 100_000);
   static final long LAUNCHED_MS = Long.getLong("bench.launchedMs", System.currentTimeMillis());
@@ -66,12 +69,9 @@ public class Bench {
       }
       case "word_count" -> measure(2, 5, () -> wordCount(arg));
       case "reduce_20m_1k_keys" -> measure(2, 5, () -> reduce(20_000_000, 1_000));
-      case "reduce_20m_5m_keys" -> {
-        reduce(2_000_000, 500_000);
-        measure(0, 5, () -> reduce(20_000_000, 5_000_000));
-      }
+      case "reduce_20m_5m_keys" -> measure(1, 5, () -> reduce(20_000_000, 5_000_000));
       case "reduce_20m_1k_keys_dataframe" -> measure(10, 9, () -> reduceDataFrame(20_000_000, 1_000));
-      case "reduce_20m_5m_keys_dataframe" -> measure(2, 5, () -> reduceDataFrame(20_000_000, 5_000_000));
+      case "reduce_20m_5m_keys_dataframe" -> measure(1, 5, () -> reduceDataFrame(20_000_000, 5_000_000));
       case "sort_5m" -> measure(1, 5, () -> sort(5_000_000));
       case "pagerank" -> measure(1, 5, () -> pageRank(arg));
       case "probe_map_chain" -> probe(arg, () -> mapChain(Integer.parseInt(arg)));
@@ -183,18 +183,27 @@ public class Bench {
     return digest(r[0], r[1]);
   }
 
+  /** If a map task seldom sees a key twice, summing before the shuffle costs more than it saves. */
+  static boolean shufflesFirst(long n, long keys) {
+    return keys > n / PARTS;
+  }
+
   static Object reduce(long n, long keys) {
-    return digest(pairs(n, keys).reduceByKey(Long::sum, PARTS));
+    JavaPairRDD<Long, Long> pairs = pairs(n, keys);
+    if (!shufflesFirst(n, keys)) return digest(pairs.reduceByKey(Long::sum, PARTS));
+    HashPartitioner partitioner = new HashPartitioner(SMALL_PARTS);
+    return digest(pairs.partitionBy(partitioner).reduceByKey(partitioner, Long::sum));
   }
 
   /** The same pairs and sums as `reduce`, in generated code over unboxed rows. */
   static Object reduceDataFrame(long n, long keys) {
-    Row row = SparkSession.builder().getOrCreate().range(0, n, 1, PARTS)
+    Dataset<Row> pairs = SparkSession.builder().getOrCreate().range(0, n, 1, PARTS)
         .selectExpr("id", "id + " + 0x9e3779b97f4a7c15L + "L AS z")
         .selectExpr("id", "(z ^ shiftrightunsigned(z, 30)) * " + 0xbf58476d1ce4e5b9L + "L AS z")
         .selectExpr("id", "(z ^ shiftrightunsigned(z, 27)) * " + 0x94d049bb133111ebL + "L AS z")
-        .selectExpr("id", "shiftrightunsigned(z ^ shiftrightunsigned(z, 31), 1) % " + keys + " AS key")
-        .groupBy("key").sum("id").toDF("key", "total")
+        .selectExpr("id", "shiftrightunsigned(z ^ shiftrightunsigned(z, 31), 1) % " + keys + " AS key");
+    if (shufflesFirst(n, keys)) pairs = pairs.repartition(SMALL_PARTS, pairs.col("key"));
+    Row row = pairs.groupBy("key").sum("id").toDF("key", "total")
         .selectExpr("count(*)", "sum(key ^ total)").first();
     return digest(row.getLong(0), row.getLong(1));
   }

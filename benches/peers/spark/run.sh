@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Measures JVM Spark on local[2]; prints one JSON line for each benchmark.
 # Usage: run.sh SPARK_JARS_DIR TEXT_FILE EDGE_LIST [BENCHMARK...]
-# Environment: BENCH_LOCK (file to flock around each JVM), BENCH_HEAP (12g), BENCH_GC (Parallel),
+# Environment: BENCH_LOCK (file to flock around each JVM), BENCH_HEAP (12g),
 #              BENCH_SERIALIZER (java or kryo; overrides each benchmark's own choice).
 set -euo pipefail
 [ $# -ge 3 ] || { sed -n '2,5s/^# //p' "$0" >&2; exit 2; }
@@ -29,7 +29,7 @@ jvm() {
   [ "${BENCH_SERIALIZER:-$1}" = java ] || class=KryoSerializer
   shift
   mkdir -p "$work/tmp"
-  timeout --foreground 115 java "${opens[@]}" -Xms"$heap" -Xmx"$heap" -XX:+Use"${BENCH_GC:-Parallel}"GC \
+  timeout --foreground 115 java "${opens[@]}" -Xms"$heap" -Xmx"$heap" -XX:+UseParallelGC \
     -Djava.io.tmpdir="$work/tmp" \
     -Dlog4j2.configurationFile="$here/log4j2.properties" \
     -Dspark.serializer=org.apache.spark.serializer.$class -Dbench.launchedMs="$(date +%s%3N)" \

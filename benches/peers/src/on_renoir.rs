@@ -21,9 +21,7 @@ pub fn reduce() -> Result<Digest> {
     let parts = context.stream_par_iter(|worker, _| worker..worker + 1).flat_map(scatter);
     let buckets = parts.group_by(|part| part.0).fold(Vec::new(), |all, part| all.push(part.1));
     let mut table = Table::default();
-    let digests = buckets
-        .drop_key()
-        .rich_map(move |parts| sum_by_key(&mut table, parts.into_iter().flatten()));
+    let digests = buckets.drop_key().rich_map(move |parts| sum_by_key(&mut table, parts));
     let digests = digests.collect_vec();
     context.execute_blocking();
     let digests = digests.get().context("renoir gave no result")?;

@@ -28,7 +28,7 @@ pub fn reduce() -> Result<Digest> {
         let pairs = pairs_of(worker.index() as u64);
         let buckets = exchange(worker, pairs, vec![Vec::new(); BUCKETS], keep);
         let mut table = Table::default();
-        let digests = buckets.into_iter().map(|bucket| sum_by_key(&mut table, bucket.into_iter()));
+        let digests = buckets.into_iter().map(|bucket| sum_by_key(&mut table, [bucket]));
         Ok(digests.fold(Digest::default(), Digest::merge))
     })
 }

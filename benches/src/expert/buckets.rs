@@ -59,6 +59,9 @@ pub(super) fn scatter_pairs(
     place: impl Fn(&u64) -> usize + Sync,
 ) -> Vec<Bucket<Vec<Pair>>> {
     scatter(count, Vec::with_capacity, |share, parts| {
-        share.map(&pair).for_each(|pair| parts[place(&pair.0)].push(pair));
+        for index in share {
+            let pair = pair(index);
+            parts[place(&pair.0)].push(pair);
+        }
     })
 }

@@ -1,7 +1,7 @@
 //! The workloads as an expert writes them on rayon, in safe Rust.
 //!
-//! Records are scattered into buckets that fit the CPU's cache, as Tindra's shuffles are. Each
-//! bucket is freed as soon as it has been used.
+//! Records are scattered into buckets that fit the CPU's cache, as Tindra's shuffles are. The
+//! buckets are freed together at the end, which is faster than freeing each once it is used.
 
 mod buckets;
 mod join;

@@ -33,11 +33,7 @@ impl Packed {
         self.records.push(Lengths { key: key.len(), purchase });
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.records.len()
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, Purchase<&str>)> {
+    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, Purchase<&str>)> {
         let mut rest = self.text.as_str();
         let mut take = move |len| {
             let (taken, after) = rest.split_at(len);

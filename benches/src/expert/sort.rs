@@ -14,11 +14,11 @@ pub fn sort(count: u64, pair: impl Fn(u64) -> Pair + Sync) -> SequenceDigest {
     sample.sort_unstable();
     let bounds: Vec<u64> = sample.into_iter().step_by(SAMPLES_A_BUCKET).skip(1).collect();
     let buckets = scatter_pairs(count, pair, |key| bounds.partition_point(|bound| bound <= key));
-    let sort_bucket = |all: &mut Vec<Pair>, bucket: Bucket<Vec<Pair>>| {
-        bucket.into_iter().for_each(|part| all.extend(part));
+    let sort_bucket = |all: &mut Vec<Pair>, bucket: &Bucket<Vec<Pair>>| {
+        bucket.iter().for_each(|part| all.extend_from_slice(part));
         all.sort_unstable_by_key(|pair| pair.0);
         all.drain(..).fold(SequenceDigest::default(), SequenceDigest::with)
     };
-    let sorted = buckets.into_par_iter().map_init(Vec::new, sort_bucket);
+    let sorted = buckets.par_iter().map_init(Vec::new, sort_bucket);
     sorted.reduce(SequenceDigest::default, SequenceDigest::then)
 }
