@@ -19,6 +19,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 DATA = Path(os.environ["TINDRA_BENCH_DATA"])
@@ -164,7 +165,8 @@ def spark() -> Iterator[Row]:
 
 def rust_peer(engine: str) -> Iterator[Row]:
     for workload in ["reduce_20m_5m_keys", "word_count"]:
-        yield Row(with_input(workload), engine, solo(workload), in_rust(engine, workload))
+        ours, theirs = in_turn(partial(solo, workload), partial(in_rust, engine, workload))
+        yield Row(with_input(workload), engine, ours, theirs)
 
 
 def rayon() -> Iterator[Row]:

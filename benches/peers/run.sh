@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Measures Tindra beside Spark, timely, renoir, rayon, DuckDB and GNU sort, installing them first.
 # Usage: run.sh [spark|timely|renoir|rayon|duckdb|sort|spill]...
-# Needs Debian, Java 17, Python 3, GNU time and 3 GB of disk. All of it takes about a quarter of an hour.
+# Needs Debian, Java 17, Python 3, GNU time, 3 GB of disk and 16 GB of memory.
+# All of it takes about twenty minutes.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
