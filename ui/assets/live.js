@@ -1,5 +1,5 @@
-// Keeps a page current by fetching it again and patching what differs, so that scrolling, focus and
-// selections survive. The server renders and escapes everything; this builds no markup.
+// Keeps a page current by fetching it again and patching what differs, so that scrolling survives.
+// Nodes are matched by position. The server renders and escapes everything; this builds no markup.
 "use strict";
 
 const INTERVAL_MS = 1000;
