@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 DOCS = Path(__file__).parent.parent / "docs"
-WIDTH, ROW_HEIGHT, TOP = 900, 19, 46
-LABEL_END, PARITY, DECADE = 300, 500, 100
+WIDTH, ROW_HEIGHT, TOP = 950, 19, 46
+LABEL_END, PARITY, DECADE = 300, 550, 100
 
 
 class Row(NamedTuple):
