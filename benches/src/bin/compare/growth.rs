@@ -25,16 +25,29 @@ const SCALED: [(&str, u64, Scaled); 5] = [
 
 /// Ten times the size, against a limit of thirteen times the time.
 pub fn growth() -> Result<Vec<Row>> {
+    tenfold(&SCALED, 13.0)
+}
+
+/// Ten times the rounds of a loop, against a limit of fifteen times the time.
+pub fn long_lineage() -> Result<Vec<Row>> {
+    let loops: [(_, _, Scaled); 3] = [
+        ("_cached_maps", 200, |engine, rounds| cached_rounds(engine, rounds, false)),
+        ("_cached_shuffles", 200, |engine, rounds| cached_rounds(engine, rounds, true)),
+        ("_self_joins", 200, self_joins),
+    ];
+    tenfold(&loops, 15.0)
+}
+
+fn tenfold(workloads: &[(&str, u64, Scaled)], limit: f64) -> Result<Vec<Row>> {
     let (engine, mut rows) = (Engine::new()?, Vec::new());
-    for (suffix, size, run) in SCALED {
+    for &(suffix, size, run) in workloads {
         let at = |size| {
             let count = with_freeing(&engine, || run(&engine, size))?;
             ensure!(count == size, "growth{suffix} counted wrongly");
             Ok(())
         };
         let measured = Contest::new(|| at(10 * size)).against("limit", || at(size)).run(7)?;
-        let limited = |row: Row| Row { theirs: 13 * row.theirs, ..row }.suffixed(suffix);
-        rows.extend(measured.into_iter().map(limited));
+        rows.extend(measured.into_iter().map(|row| row.allowing(limit).suffixed(suffix)));
     }
     Ok(rows)
 }
@@ -48,6 +61,27 @@ fn stages(engine: &Engine, stages: u64) -> Result<u64> {
     let mut pairs = engine.range(0..20, 2).map(|n| (n, 0_u64)).boxed();
     for _ in 0..stages {
         pairs = pairs.map(|(key, n)| (key + 1, n + 1)).reduce_by_key(u64::max).boxed();
+    }
+    Ok(pairs.values().max().wait()?.unwrap_or(0))
+}
+
+/// A job for each round, which caches its result and unpersists the last round's.
+fn cached_rounds(engine: &Engine, rounds: u64, shuffles: bool) -> Result<u64> {
+    let mut pairs = engine.range(0..20, 2).map(|n| (n, 0_u64)).cache();
+    let mut most = 0;
+    for _ in 0..rounds {
+        let next = pairs.clone().map(|(key, n)| (key + 1, n + 1));
+        let next = if shuffles { next.reduce_by_key(u64::max).cache() } else { next.cache() };
+        most = next.clone().values().max().wait()?.unwrap_or(0);
+        std::mem::replace(&mut pairs, next).unpersist();
+    }
+    Ok(most)
+}
+
+fn self_joins(engine: &Engine, joins: u64) -> Result<u64> {
+    let mut pairs = engine.range(0..20, 2).map(|n| (n, 0_u64)).boxed();
+    for _ in 0..joins {
+        pairs = pairs.clone().join(pairs).map(|(key, (a, b))| (key + 1, a.max(b) + 1)).boxed();
     }
     Ok(pairs.values().max().wait()?.unwrap_or(0))
 }

@@ -15,6 +15,7 @@ mod scheduling;
 mod sharing;
 mod sort;
 mod source;
+mod storing;
 mod text;
 
 use std::io;
@@ -79,6 +80,10 @@ const WORKLOADS: &[Workload] = &[
     erratic("endpoint_p99", guest::endpoint_p99),
     steady("engine_start", scheduling::engine_start),
     steady("growth", growth::growth),
+    steady("long_lineage", growth::long_lineage),
+    steady("wide_spill", storing::wide_spill),
+    steady("busy_cache", storing::busy_cache),
+    steady("checked_encoding", storing::checked_encoding),
     steady("two_threads", growth::two_threads),
 ];
 

@@ -28,6 +28,11 @@ impl Row {
         Self { suffix: suffix.into(), runs_alone: false, ..self }
     }
 
+    /// Makes the peer's time a limit: so many times what was measured.
+    pub fn allowing(self, times: f64) -> Self {
+        Self { theirs: self.theirs.mul_f64(times), runs_alone: false, ..self }
+    }
+
     pub fn reading(self, input: &str) -> Self {
         Self { input: Some(input.into()), ..self }
     }

@@ -1,0 +1,176 @@
+//! Runs one job that is hard on a memory budget, and reports the process's peak.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tindra::{Data, Engine, ErrorKind, JobHandle};
+use tindra_benches::process;
+use tindra_benches::records::{distinct_pair, uniform_pair};
+
+/// Prints a job's peak resident memory, and fails if that passes 1.5 x budget + 32 MiB.
+#[derive(Parser)]
+struct Args {
+    job: Job,
+    /// Divide the budget of 64 MiB, and the data, by this
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=16))]
+    shrink: u64,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Job {
+    /// Cache 300,000 strings of 4 KB, each cut to 16 bytes
+    CutStrings,
+    /// Sort them
+    CutStringsSorted,
+    /// Cache 300,000 lists of 4 KB, each cut to two pairs
+    CutLists,
+    /// Cache 100,000 hash maps of 1,000 entries' capacity, each with one entry
+    RoomyMaps,
+    /// Cache 160,000 lists of empty options of a large type
+    EmptyOptions,
+    /// Cache a million one-entry B-trees
+    SmallTrees,
+    /// Cache 300,000 JSON documents
+    Documents,
+    /// Add 4 KB to a key's list for each of 160,000 numbers, over 1,000 keys
+    GrowingLists,
+    /// Gather 30M numbers in one set, until that fails
+    GrowingSet,
+    /// 24 sorts of 2M pairs, begun 60 ms apart
+    ManySorts,
+    /// A reduce of 8M pairs, 2,000 partitions a side
+    WideReduce,
+    /// Sort 10,000 strings of 64 KB in 1,000 partitions
+    LongKeys,
+    /// 20 collects at once, each of three eighths of the budget
+    ManyCollects,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Big([u64; 32]);
+
+fn main() -> Result<()> {
+    let Args { job, shrink } = Args::parse();
+    let budget = (64 << 20) / shrink;
+    let engine = Engine::builder().threads(2).memory_limit(budget as usize).build()?;
+    run(job, &engine, shrink)?;
+    let peak = process::peak_memory().context("this system does not tell its peak memory")?;
+    let bound = budget / 2 * 3 + (32 << 20);
+    println!("{job:?} peaked at {} MiB; the bound is {} MiB", peak >> 20, bound >> 20);
+    ensure!(peak <= bound, "the budget did not hold");
+    Ok(())
+}
+
+fn run(job: Job, engine: &Engine, shrink: u64) -> Result<()> {
+    match job {
+        Job::CutStrings => cache(engine, 300_000 / shrink, cut_string),
+        Job::CutStringsSorted => sort(engine, 300_000 / shrink, 8, cut_string),
+        Job::CutLists => cache(engine, 300_000 / shrink, |n| {
+            let mut list = vec![(n, 1_u64); 256];
+            list.truncate(2);
+            list
+        }),
+        Job::RoomyMaps => cache(engine, 100_000 / shrink, |n| {
+            let mut map = HashMap::with_capacity(1000);
+            map.insert(n, n);
+            map
+        }),
+        Job::EmptyOptions => cache(engine, 160_000 / shrink, |_| vec![None::<Big>; 12]),
+        Job::SmallTrees => cache(engine, 1_000_000 / shrink, |n| BTreeMap::from([(n, n)])),
+        Job::Documents => cache(
+            engine,
+            300_000 / shrink,
+            |n| json!({ "id": n, "tags": ["a", null], "owner": { "name": format!("user {n}") } }),
+        ),
+        Job::GrowingLists => growing_lists(engine, 160_000 / shrink, 1000 / shrink),
+        Job::GrowingSet => growing_set(engine, 30_000_000 / shrink),
+        Job::ManySorts => many_sorts(engine, 2_000_000 / shrink),
+        Job::WideReduce => wide_reduce(engine, 8_000_000 / shrink),
+        Job::LongKeys => sort(engine, 10_000 / shrink, 1000, |n| {
+            format!("{:016x}", distinct_pair(n).0).repeat(4096)
+        }),
+        Job::ManyCollects => many_collects(engine, (3 << 20) / shrink),
+    }
+}
+
+fn cut_string(n: u64) -> String {
+    let mut text = format!("{:016x}", distinct_pair(n).0).repeat(256);
+    text.truncate(16);
+    text
+}
+
+fn cache<T: Data>(engine: &Engine, records: u64, make: fn(u64) -> T) -> Result<()> {
+    let cached = engine.range(0..records, 8).map(make).cache();
+    let counts = [cached.count().wait()?, cached.count().wait()?];
+    ensure!(counts == [records; 2], "the cache gave {counts:?} records");
+    Ok(())
+}
+
+fn sort(engine: &Engine, records: u64, partitions: usize, make: fn(u64) -> String) -> Result<()> {
+    let sorted = engine.range(0..records, partitions).map(make).sort();
+    let starts = sorted.map(|text| text[..16].to_owned()).collect().wait()?;
+    ensure!(starts.len() as u64 == records && starts.is_sorted(), "the sort is wrong");
+    Ok(())
+}
+
+fn growing_lists(engine: &Engine, records: u64, keys: u64) -> Result<()> {
+    let add = |mut list: Vec<u64>, n| {
+        list.extend([n; 512]);
+        list
+    };
+    let merge = |mut first: Vec<u64>, second| {
+        first.extend(second);
+        first
+    };
+    let lists = engine.range(0..records, 2).key_by(move |n| n % keys);
+    let lists = lists.aggregate_by_key(Vec::new(), add, merge);
+    let total = lists.map(|(_, list)| list.len() as u64).sum().wait()?;
+    ensure!(total == 512 * records, "the lists hold {total} numbers");
+    Ok(())
+}
+
+fn growing_set(engine: &Engine, numbers: u64) -> Result<()> {
+    let add = |mut set: HashSet<u64>, n| {
+        set.insert(n);
+        set
+    };
+    let outcome = engine.range(0..numbers, 2).aggregate(HashSet::new(), add, |a, b| &a | &b).wait();
+    let kind = outcome.err().map(|error| error.kind());
+    ensure!(kind == Some(ErrorKind::OutOfMemory), "the job ended with {kind:?}");
+    Ok(())
+}
+
+fn many_sorts(engine: &Engine, pairs: u64) -> Result<()> {
+    let begin = |_| {
+        thread::sleep(Duration::from_millis(60));
+        engine.range(0..pairs, 8).map(distinct_pair).sort_by_key().count().submit()
+    };
+    let handles = (0..24).map(begin).collect::<Result<Vec<_>, _>>()?;
+    let total = handles.into_iter().map(JobHandle::wait).sum::<Result<u64, _>>()?;
+    ensure!(total == 24 * pairs, "the sorts gave {total} pairs");
+    Ok(())
+}
+
+fn wide_reduce(engine: &Engine, pairs: u64) -> Result<()> {
+    let ones = engine.range(0..pairs, 2000).map(move |n| (uniform_pair(n, pairs).0, 1_u64));
+    let total = ones.reduce_by_key(|a, b| a + b).values().sum().wait()?;
+    ensure!(total == pairs, "the reduce counted {total} pairs");
+    Ok(())
+}
+
+fn many_collects(engine: &Engine, numbers: u64) -> Result<()> {
+    let collect = || {
+        let all = engine.range(0..numbers, 4).collect().wait()?;
+        ensure!(all.len() as u64 == numbers && all.last() == Some(&(numbers - 1)), "it is cut");
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let callers: Vec<_> = (0..20).map(|_| scope.spawn(collect)).collect();
+        callers.into_iter().try_for_each(|caller| caller.join().expect("a caller does not panic"))
+    })
+}
