@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind};
 
 thread_local! {
     static CULPRIT: Cell<Option<String>> = const { Cell::new(None) };

@@ -6,7 +6,7 @@ use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind};
 
 /// A checksum of the rest, then the length before compression.
 const HEADER: usize = 8;

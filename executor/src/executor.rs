@@ -10,9 +10,8 @@ use std::time::Instant;
 use bytes::Bytes;
 use dashmap::DashMap;
 use parking_lot::Mutex;
-use tindra_lineage::{CodeId, JobId, ShuffleId, TaskId};
+use tindra_lineage::{CodeId, Failure, JobId, ShuffleId, TaskId};
 use tindra_scheduler_actor::backend::{Assignment, StageAttempt, Stored};
-use tindra_waiter::Failure;
 use tracing::Span;
 
 use crate::cache::CacheStore;

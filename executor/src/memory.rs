@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind};
 
 /// What other jobs hold never makes a job fail for want of less than this.
 const SMALL: usize = 1 << 20;

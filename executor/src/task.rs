@@ -9,12 +9,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tindra_lineage::{ShuffleId, TaskId};
+use tindra_lineage::{Failure, FailureKind, ShuffleId, TaskId, UserError};
 use tindra_scheduler_actor::backend::{
     Assignment, CachedBlock, FetchFailure, Launch, MapOutputs, RunNews, StageAttempt, TaskMetrics,
     TaskOutcome, TaskReport,
 };
-use tindra_waiter::{Failure, FailureKind, UserError};
 
 use crate::block::{BlockError, Cursor};
 use crate::remote::Attachment;

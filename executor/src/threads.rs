@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tindra_waiter::{Cause, FailureKind, UserError};
+use tindra_lineage::{Cause, FailureKind, UserError};
 
 use crate::catch_panic;
 

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
-use tindra_lineage::{RunId, TaskId};
+use tindra_lineage::{Failure, FailureKind, RunId, TaskId};
 use tindra_scheduler_actor::backend::{
     Backend, Command, Launch, RunNews, Signal, TaskOutcome, TaskReport,
 };
-use tindra_waiter::{Failure, FailureKind};
 use tracing::Span;
 
 use crate::remote::Attachment;

@@ -1,13 +1,15 @@
-//! Tindra's untyped lineage graph, and how it is cut into stages.
+//! Tindra's untyped lineage graph, how it is cut into stages, and the failures that name places in it.
 //!
 //! The graph is plain data: it holds no closure or record, so any thread may walk or drop it.
 //! Every walk is a loop. This crate is internal; programs use `tindra`.
 
+mod failure;
 mod ids;
 mod node;
 mod partitioning;
 mod stages;
 
+pub use failure::{Cause, Failure, FailureKind, UserError};
 pub use ids::{CodeId, DatasetId, JobId, RunId, ShuffleId, StageId, TaskId, WorkerId};
 pub use node::{Dependency, Determinism, Mapping, Node, NodeSpec};
 pub use partitioning::{Partitioning, even_share};

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tindra_lineage::{CodeId, DatasetId, JobId, RunId, ShuffleId, StageId, TaskId, WorkerId};
-use tindra_waiter::Failure;
+use tindra_lineage::{
+    CodeId, DatasetId, Failure, JobId, RunId, ShuffleId, StageId, TaskId, WorkerId,
+};
 
 /// Runs tasks.
 pub trait Backend: Send + Sync {

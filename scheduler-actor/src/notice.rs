@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use tindra_lineage::{JobId, Node, StageId, StageShape, WorkerId};
-use tindra_waiter::Failure;
+use tindra_lineage::{Failure, JobId, Node, StageId, StageShape, WorkerId};
 
 use crate::Pool;
 use crate::backend::{Launch, StageAttempt, Stored, WorkerLoss, WorkerSpec};

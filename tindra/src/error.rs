@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind};
 
 use crate::{JobId, StageId};
 

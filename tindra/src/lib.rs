@@ -28,15 +28,18 @@
 //! | `zstd` (default) | Reading `.zst` files |
 
 mod action;
+mod context;
 mod data;
 mod dataset;
 mod deep;
 mod engine;
 mod error;
 pub mod files;
+mod graph;
 #[cfg(feature = "actix-web")]
 mod http;
 mod ids;
+mod job;
 mod plan;
 mod shared;
 mod shuffle;
@@ -45,13 +48,16 @@ mod task_context;
 #[cfg(feature = "testing")]
 pub mod testing;
 
-pub use action::{Action, JobHandle, JobOutcome, JobProgress, Progress, RecordStream};
+pub use action::{Action, JobHandle, JobOutcome, JobProgress, RecordStream};
+pub use context::PoolOptions;
 pub use data::{Data, Json, Key};
-pub use dataset::{Boxed, Dataset, Explanation, Pipe, Records};
-pub use engine::{Engine, EngineBuilder, PoolOptions, Shutdown};
+pub use dataset::Dataset;
+pub use engine::{Engine, EngineBuilder, Shutdown};
 pub use error::{BoxError, Error, ErrorKind};
 pub use files::Files;
+pub use graph::{Boxed, Explanation, Pipe, Records};
 pub use ids::{DatasetId, JobId, ShuffleId, StageId, TaskId, WorkerId};
+pub use job::Progress;
 pub use plan::{PlanOutput, Plans};
 pub use shared::{Accumulator, Broadcast};
 pub use shuffle::Partitioner;

@@ -13,7 +13,7 @@ use std::sync::{Arc, Weak};
 use tindra_scheduler_actor::backend::{Assignment, StageAttempt};
 use tindra_scheduler_actor::dag;
 
-use crate::engine::Core;
+use crate::context::Core;
 use crate::{Dataset, Engine, JobId, ShuffleId, StageId};
 
 /// Injects faults into one engine. Every method may be called while jobs run, from a task too.

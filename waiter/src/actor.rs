@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler, Message};
 use tindra_eventloop::Poster;
-use tindra_lineage::JobId;
+use tindra_lineage::{Failure, JobId};
 
-use crate::{Calls, Completion, Failure, Finished, Step, Tally, Winner};
+use crate::{Calls, Completion, Finished, Step, Tally, Winner};
 
 /// Asks the scheduler to stop a job's work and fail it.
 #[derive(Debug)]

@@ -4,10 +4,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use tindra_eventloop::Poster;
-use tindra_lineage::JobId;
+use tindra_lineage::{Failure, FailureKind, JobId};
 use tokio::sync::oneshot;
 
-use crate::{CancelJob, Failure, FailureKind, Winner};
+use crate::{CancelJob, Winner};
 
 /// A job that succeeded.
 #[derive(Debug)]

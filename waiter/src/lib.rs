@@ -4,11 +4,9 @@
 //! which attempt won each partition. This crate is internal; programs use `tindra`.
 
 mod actor;
-mod failure;
 mod future;
 mod tally;
 
 pub use actor::{CancelJob, Delivery, JobSettled, JobWaiter, ResultHandler, Verdict};
-pub use failure::{Cause, Failure, FailureKind, UserError};
 pub use future::{Completion, Finished, JobFuture, Outcome};
 pub use tally::{Calls, Step, Tally, Winner};

@@ -2,9 +2,7 @@
 
 use std::mem;
 
-use tindra_lineage::TaskId;
-
-use crate::Failure;
+use tindra_lineage::{Failure, TaskId};
 
 /// The attempt whose result counts for one of a job's partitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tindra_waiter::Failure;
+use tindra_lineage::Failure;
 
 pub use self::chunk::Frame;
 use self::chunk::{Chunk, Data};

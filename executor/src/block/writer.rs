@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{io, mem};
 
 use itertools::Itertools;
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind};
 
 use super::{Block, BlockError, Chunk, Data, Frame};
 use crate::scratch::ScratchFile;

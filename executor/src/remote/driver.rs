@@ -8,13 +8,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use dashmap::DashMap;
 use parking_lot::Mutex;
-use tindra_lineage::{CodeId, DatasetId, JobId, RunId, ShuffleId, TaskId, WorkerId};
+use tindra_lineage::{
+    CodeId, DatasetId, Failure, FailureKind, JobId, RunId, ShuffleId, TaskId, WorkerId,
+};
 use tindra_scheduler_actor::Inbox;
 use tindra_scheduler_actor::backend::{
     Assignment, Backend, Command, Launch, Report, RunNews, StageAttempt, Stored, TaskOutcome,
     WorkerSpec,
 };
-use tindra_waiter::{Failure, FailureKind};
 
 use super::directory::{Directory, blocks};
 use super::wire::{self, Attachment, AttemptId, ToDriver, ToWorker, Welcome};

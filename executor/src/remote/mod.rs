@@ -12,8 +12,7 @@ mod uplink;
 mod wire;
 
 use bytes::Bytes;
-use tindra_lineage::TaskId;
-use tindra_waiter::Failure;
+use tindra_lineage::{Failure, TaskId};
 
 pub use self::driver::Driver;
 pub use self::in_process::InProcessCluster;

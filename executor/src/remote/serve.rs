@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tindra_lineage::{DatasetId, WorkerId};
+use tindra_lineage::{DatasetId, Failure, WorkerId};
 use tindra_scheduler_actor::backend::{Backend, Launch, StageAttempt};
-use tindra_waiter::Failure;
 use tracing::Span;
 
 use super::driver::BATCH_TIME;

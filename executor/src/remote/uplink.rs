@@ -9,9 +9,8 @@ use std::sync::{Arc, mpsc};
 use bytes::Bytes;
 use dashmap::DashMap;
 use parking_lot::Mutex;
-use tindra_lineage::{DatasetId, ShuffleId, TaskId};
+use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId};
 use tindra_scheduler_actor::backend::{Command, FetchFailure, Launch, MapOutputs, RunNews, Stored};
-use tindra_waiter::{Failure, FailureKind};
 
 use super::EndpointId;
 use super::wire::{self, Attachment, Parts, ToDriver};

@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tindra_lineage::{DatasetId, JobId, RunId, ShuffleId, StageId, TaskId};
+use tindra_lineage::{DatasetId, Failure, JobId, RunId, ShuffleId, StageId, TaskId};
 use tindra_scheduler_actor::backend::{Assignment, Command, RunNews, StageAttempt};
-use tindra_waiter::Failure;
 
 use super::EndpointId;
 use crate::Limits;

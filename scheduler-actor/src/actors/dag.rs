@@ -5,8 +5,8 @@ use std::convert::Infallible;
 use actix::dev::channel::AddressReceiver;
 use actix::{Actor, Addr, Context};
 use tindra_eventloop::{Fault, Handler, Poster};
-use tindra_lineage::JobId;
-use tindra_waiter::{Failure, FailureKind, JobWaiter, Verdict};
+use tindra_lineage::{Failure, FailureKind, JobId};
+use tindra_waiter::{JobWaiter, Verdict};
 
 use super::alarm::Alarm;
 use super::tasks::TaskActor;

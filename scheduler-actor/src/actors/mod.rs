@@ -9,7 +9,8 @@ use std::sync::Arc;
 use actix::Addr;
 use actix::dev::channel::channel;
 use tindra_eventloop::{EventLoop, Poster, StartError};
-use tindra_waiter::{CancelJob, Completion, Delivery, Failure, JobSettled};
+use tindra_lineage::Failure;
+use tindra_waiter::{CancelJob, Completion, Delivery, JobSettled};
 
 use self::dag::DagActor;
 use self::tasks::TaskActor;

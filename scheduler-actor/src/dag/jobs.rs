@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
-use tindra_lineage::{JobId, ShuffleId, StageId, StageShape};
-use tindra_waiter::{Failure, FailureKind, Verdict};
+use tindra_lineage::{Failure, FailureKind, JobId, ShuffleId, StageId, StageShape};
+use tindra_waiter::Verdict;
 
 use super::stage::{Results, Role, Stage};
 use super::{Command, DagScheduler, Goal, JobSpec, Progress};

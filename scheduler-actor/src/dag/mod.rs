@@ -16,8 +16,8 @@ mod submission;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tindra_lineage::{CodeId, JobId, ShuffleId, StageId, StageShape, WorkerId};
-use tindra_waiter::{Failure, Verdict};
+use tindra_lineage::{CodeId, Failure, JobId, ShuffleId, StageId, StageShape, WorkerId};
+use tindra_waiter::Verdict;
 
 use self::admission::JobQueue;
 use self::caches::CacheTracker;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::mem;
 
-use tindra_lineage::{Determinism, ShuffleId, StageId, TaskId, WorkerId};
-use tindra_waiter::{Failure, FailureKind, Verdict};
+use tindra_lineage::{Determinism, Failure, FailureKind, ShuffleId, StageId, TaskId, WorkerId};
+use tindra_waiter::Verdict;
 
 use super::stage::Role;
 use super::{Command, DagScheduler};

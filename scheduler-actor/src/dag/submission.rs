@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
-use tindra_lineage::StageId;
-use tindra_waiter::{Failure, FailureKind, Verdict};
+use tindra_lineage::{Failure, FailureKind, StageId};
+use tindra_waiter::Verdict;
 
 use super::stage::{Role, State};
 use super::{Command, DagScheduler};

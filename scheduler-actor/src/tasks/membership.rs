@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use tindra_lineage::WorkerId;
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind, WorkerId};
 
 use super::{Command, News, SetId, TaskScheduler};
 use crate::Notice;

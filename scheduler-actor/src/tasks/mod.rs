@@ -20,8 +20,7 @@ mod workers;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tindra_lineage::{JobId, RunId, StageId, WorkerId};
-use tindra_waiter::Failure;
+use tindra_lineage::{Failure, JobId, RunId, StageId, WorkerId};
 
 use self::alarms::Alarms;
 use self::exclusion::Bans;

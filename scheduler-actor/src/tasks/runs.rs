@@ -4,8 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tindra_lineage::{RunId, TaskId, WorkerId};
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind, RunId, TaskId, WorkerId};
 
 use super::set::Pick;
 use super::{Command, EndedRun, News, SetId, TaskScheduler, set_id};

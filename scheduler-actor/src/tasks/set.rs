@@ -5,8 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tindra_lineage::{RunId, TaskId, WorkerId};
-use tindra_waiter::Failure;
+use tindra_lineage::{Failure, RunId, TaskId, WorkerId};
 
 use super::TaskSetSpec;
 use super::exclusion::Failures;

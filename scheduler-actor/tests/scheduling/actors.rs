@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use tindra_lineage::{JobId, Node, WorkerId};
+use tindra_lineage::{Failure, FailureKind, JobId, Node, WorkerId};
 use tindra_scheduler_actor::backend::{
     Backend, Command, Inputs, Launch, Report, RunNews, Signal, TaskOutcome, TaskReport, WorkerSpec,
 };
@@ -12,7 +12,7 @@ use tindra_scheduler_actor::dag::JobSpec;
 use tindra_scheduler_actor::{
     Clock, Event, Inbox, Notice, Observer, Scheduler, Settings, Submission, Time,
 };
-use tindra_waiter::{Delivery, Failure, FailureKind, JobFuture};
+use tindra_waiter::{Delivery, JobFuture};
 
 use crate::graph::{Graph, job};
 

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use tindra_lineage::{JobId, ShuffleId, StageId, WorkerId};
+use tindra_lineage::{Failure, JobId, ShuffleId, StageId, WorkerId};
 use tindra_scheduler_actor::backend::{self, Inputs, StageAttempt, WorkerLoss};
 use tindra_scheduler_actor::dag::{self, DagScheduler, JobSpec, Progress};
 use tindra_scheduler_actor::tasks::{self, EndedRun, News, Order, Preference, TaskScheduler};
 use tindra_scheduler_actor::{Notice, Settings, Time};
-use tindra_waiter::{Calls, Failure, Step, Tally, Verdict, Winner};
+use tindra_waiter::{Calls, Step, Tally, Verdict, Winner};
 
 /// What can be seen from outside the machines, in the order in which it happens.
 #[derive(Debug)]

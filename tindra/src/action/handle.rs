@@ -8,11 +8,11 @@ use std::task::{Context, Poll};
 
 use async_task::{Runnable, Task};
 use futures_util::FutureExt;
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind};
 use tokio::sync::watch;
 
-use crate::engine::{Control, Core};
-use crate::{Error, JobId};
+use crate::context::{Control, Core};
+use crate::{Error, JobId, Progress};
 
 /// A running action. Await it, or [`wait`](Self::wait) for it. It always resolves.
 ///
@@ -32,25 +32,6 @@ pub struct JobHandle<R> {
     pub(super) core: Arc<Core>,
     control: Arc<Control>,
     pub(super) progress: watch::Receiver<Progress>,
-}
-
-/// How far an action has come. The total rises when it starts another job or redoes lost work.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
-    pub(super) done: u64,
-    pub(super) total: u64,
-}
-
-impl Progress {
-    /// How many tasks have succeeded.
-    pub fn tasks_done(&self) -> u64 {
-        self.done
-    }
-
-    /// How many are known to be needed. 0 while the action is queued.
-    pub fn tasks_total(&self) -> u64 {
-        self.total
-    }
 }
 
 /// Polls `future` here until it first waits, and from then on on the engine's threads.

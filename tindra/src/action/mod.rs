@@ -1,14 +1,10 @@
 //! Actions: from a lazy value, through one or more jobs, to a result.
 //!
-//! An action's body is an async block that runs [`Job`]s through its [`Runner`]. Whoever awaits or
+//! An action's body is an async block that runs jobs through its [`Runner`]. Whoever awaits or
 //! waits for the action polls it; after `submit`, the engine's own threads do.
 
 mod actor;
 mod handle;
-mod handler;
-mod job;
-mod results;
-mod runner;
 mod stream;
 
 use std::fmt;
@@ -18,16 +14,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tindra_lineage::Failure;
 use tokio::sync::watch;
 
 pub use self::actor::{JobOutcome, JobProgress};
-pub use self::handle::{JobHandle, Progress};
-pub(crate) use self::job::Job;
-pub(crate) use self::results::{Stored, TOO_LARGE};
-pub(crate) use self::runner::Runner;
+pub use self::handle::JobHandle;
 pub use self::stream::RecordStream;
-use crate::dataset::Meta;
-use crate::{Error, Explanation};
+use crate::Error;
+use crate::context::scope;
+use crate::error::invalid;
+use crate::graph::{Explanation, Meta};
+use crate::job::{Options, Progress, Runner};
 
 type Body<R> = Box<dyn FnOnce(Runner) -> BoxFuture<'static, Result<R, Error>> + Send>;
 
@@ -50,22 +47,10 @@ pub struct Action<R> {
     body: Body<R>,
 }
 
-#[derive(Debug)]
-struct Options {
-    action: &'static str,
-    location: &'static Location<'static>,
-    name: Option<Arc<str>>,
-    pool: Option<Arc<str>>,
-    tags: Vec<Arc<str>>,
-    timeout: Option<Duration>,
-    max_attempts: Option<u32>,
-    memory_limit: Option<usize>,
-}
-
 impl<R: Send + 'static> Action<R> {
     /// Makes an action on the dataset of `meta`. Its preludes have run when `body` starts.
     ///
-    /// Make the body's [`Job`]s beforehand: a cluster's workers build the action but never run it.
+    /// Make the body's jobs beforehand: a cluster's workers build the action but never run it.
     #[track_caller]
     pub(crate) fn new<F>(
         meta: &Meta,
@@ -158,10 +143,37 @@ impl<R: Send + 'static> Action<R> {
     /// [`ShutDown`](crate::ErrorKind::ShutDown), or the job is [`Invalid`](crate::ErrorKind::Invalid).
     pub fn submit(self) -> Result<JobHandle<R>, Error> {
         let (progress, watcher) = watch::channel(Progress::default());
-        let runner = Runner::admit(&self.meta, self.options, Some(progress))?;
+        let runner = admit(&self.meta, self.options, Some(progress))?;
         let (core, control) = (Arc::clone(&self.meta.core), Arc::clone(runner.control()));
         Ok(JobHandle::spawn(core, control, watcher, run(self.meta, runner, self.body)))
     }
+}
+
+fn admit(
+    meta: &Meta,
+    options: Options,
+    progress: Option<watch::Sender<Progress>>,
+) -> Result<Runner, Error> {
+    meta.flaw.clone().map_or(Ok(()), Err)?;
+    let Options { action, location, .. } = options;
+    check_runnable(meta, || format!("{action} at {}:{}", location.file(), location.line()))?;
+    let origin = meta.origin.clone().map(|origin| Box::new(origin) as _);
+    Runner::admit(&meta.core, origin, options, progress)
+}
+
+/// Fails unless the workers can build what an action runs.
+fn check_runnable(meta: &Meta, action: impl FnOnce() -> String) -> Result<(), Box<Failure>> {
+    if scope::is_active() {
+        return Err(invalid("a plan must not run an action, since every worker repeats it; return the action instead").into());
+    }
+    if meta.core.backend.driver().is_some() && meta.origin.is_none() {
+        let message = "on a cluster, a job must be built inside a plan, or the workers cannot find its closures; \
+                       move the operators and the action into a function, and call it through `Engine::plan`. \
+                       Outside a plan, a plan's dataset can only be counted, collected, streamed or checkpointed, \
+                       and a checkpoint only passed to a plan";
+        return Err(Failure { operator: Some(action()), ..invalid(message) }.into());
+    }
+    Ok(())
 }
 
 async fn run<R>(meta: Meta, runner: Runner, body: Body<R>) -> Result<R, Error> {
@@ -184,7 +196,7 @@ impl<R: Send + 'static> IntoFuture for Action<R> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let runner = Runner::admit(&self.meta, self.options, None)?;
+            let runner = admit(&self.meta, self.options, None)?;
             run(self.meta, runner, self.body).await
         })
     }

@@ -7,10 +7,9 @@ use std::{fmt, iter, vec};
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use tindra_executor::block::Cursor;
-use tindra_waiter::FailureKind;
+use tindra_lineage::FailureKind;
 
-use super::runner::Generations;
-use super::{Job, Runner, Stored};
+use crate::job::{Generations, Job, Runner, Stored};
 use crate::{Data, Error};
 
 /// The records of a dataset, in order. It ends after an error. See [`Dataset::stream`](crate::Dataset::stream).

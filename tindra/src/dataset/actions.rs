@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tindra_executor::{Purpose, Task, heap_bytes};
-use tindra_lineage::{Dependency, Partitioning};
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Dependency, Failure, FailureKind, Partitioning};
 
-use super::{Dataset, Pipe, Records};
-use crate::action::{Job, Runner, TOO_LARGE};
+use super::Dataset;
 use crate::error::invalid;
+use crate::graph::{Pipe, Records};
+use crate::job::{Job, Runner, TOO_LARGE};
 use crate::shuffle::{Layout, hash};
 use crate::{Action, BoxError, Data, Error, Key, RecordStream, TaskContext};
 
@@ -188,7 +188,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     pub(crate) fn count_job(&self) -> Job<u64> {
         let pipe = self.pipe.clone();
         self.meta.exported().unwrap_or_else(|| {
-            Job::new(&self.meta, move |task, partition| pipe.open(task, partition).count() as u64)
+            self.meta.job(move |task, partition| pipe.open(task, partition).count() as u64)
         })
     }
 
@@ -201,7 +201,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     ) -> Job<R> {
         let (pipe, culprit) =
             (self.pipe.clone(), ActionSite(action, std::panic::Location::caller()));
-        Job::new(&self.meta, move |task, partition| {
+        self.meta.job(move |task, partition| {
             tindra_executor::with_blame(&culprit, || compute(&pipe, task, partition))
         })
     }
@@ -313,15 +313,13 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     pub(crate) fn collect_job(&self) -> Job<Vec<T>> {
         let pipe = self.pipe.clone();
         self.meta.exported().unwrap_or_else(|| {
-            Job::new(&self.meta, move |task, partition| gather(task, pipe.open(task, partition)))
+            self.meta.job(move |task, partition| gather(task, pipe.open(task, partition)))
         })
     }
 
     fn take_job(&self, n: usize) -> Job<Vec<T>> {
         let pipe = self.pipe.clone();
-        Job::new(&self.meta, move |task, partition| {
-            gather(task, pipe.open(task, partition).take(n))
-        })
+        self.meta.job(move |task, partition| gather(task, pipe.open(task, partition).take(n)))
     }
 }
 

@@ -2,63 +2,12 @@
 
 use std::sync::Arc;
 
+use tindra_executor::Task;
 use tindra_executor::block::{Block, BlockWriter};
-use tindra_executor::{CacheKey, Task};
-use tindra_lineage::{Determinism, Node};
-use tindra_scheduler_actor::backend::Stored;
-use tindra_scheduler_actor::dag;
 
-use super::{Batches, Boxed, Dataset, Pipe};
+use super::Dataset;
 use crate::Data;
-use crate::engine::Core;
-
-/// Keeps a dataset's cached partitions for as long as a dataset or a task can read them.
-pub(crate) struct CacheSwitch {
-    core: Arc<Core>,
-    node: Arc<Node>,
-}
-
-impl CacheSwitch {
-    fn set(&self, on: bool) {
-        self.node.set_cached(on);
-        self.core.backend.driver().inspect(|driver| driver.switch_cache(self.node.id(), Some(on)));
-        if !on {
-            self.release();
-        }
-    }
-
-    fn is_on(&self) -> bool {
-        let from_driver =
-            self.core.executor.uplink().and_then(|uplink| uplink.cache_switch(self.node.id()));
-        from_driver.unwrap_or_else(|| self.node.is_cached())
-    }
-
-    /// Only posts: this may run on a web worker, which must not wait for the disk.
-    fn release(&self) {
-        self.core.post(dag::Event::Released(Stored::Cache(self.node.id())));
-    }
-
-    fn key(&self, task: &Task, partition: usize) -> CacheKey {
-        // Partitions made from two writings of an indeterminate shuffle would not fit together.
-        let inputs = match self.node.determinism() {
-            Determinism::Indeterminate => self.node.shuffles_read(|_| false),
-            Determinism::Determinate | Determinism::Unordered => Vec::new(),
-        };
-        let generation = inputs
-            .into_iter()
-            .filter_map(|shuffle| task.input(shuffle))
-            .map(|outputs| outputs.generation)
-            .sum();
-        CacheKey { dataset: self.node.id(), partition: partition as u32, generation }
-    }
-}
-
-impl Drop for CacheSwitch {
-    fn drop(&mut self) {
-        self.core.backend.driver().inspect(|driver| driver.switch_cache(self.node.id(), None));
-        self.release();
-    }
-}
+use crate::graph::{Batches, Boxed, CacheSwitch, Pipe};
 
 /// Computes a partition into a block.
 pub(super) fn store<T: Data>(
@@ -87,9 +36,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn cache(self) -> Dataset<T> {
         let mut meta = self.meta.then_keeping_keys("cache").build();
-        meta.node.set_cached(true);
-        let switch =
-            Arc::new(CacheSwitch { core: Arc::clone(&meta.core), node: Arc::clone(&meta.node) });
+        let switch = CacheSwitch::on(&meta.core, &meta.node);
         meta.cache = Some(Arc::clone(&switch));
         let (parent, uncached) = (self.pipe.clone(), self.pipe.boxed());
         let open = move |task: &Task, partition| {

@@ -4,37 +4,20 @@ use std::iter;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use tindra_executor::block::{Block, Frame};
 use tindra_executor::remote::{Endpoint, EndpointId};
 use tindra_executor::{Task, codec};
-use tindra_lineage::{DatasetId, Partitioning};
-use tindra_waiter::Failure;
+use tindra_lineage::{DatasetId, Failure, Partitioning};
 
+use super::Dataset;
 use super::cache::store;
-use super::{Batches, Boxed, Dataset, Operator, Pipe};
-use crate::action::{Job, Stored};
-use crate::engine::{Core, Registration};
-use crate::plan::{Need, Origin};
+use crate::context::{Core, Registration};
+use crate::graph::{Batches, Boxed, Need, Origin, Outline, Pipe};
+use crate::job::{Job, Stored};
 use crate::{Action, Data};
 
 /// How much a cluster's worker asks the driver for at a time.
 pub(super) const PAGE_BYTES: usize = 1 << 20;
-
-/// What a worker needs to know of a checkpoint to read it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Outline {
-    pub(crate) id: EndpointId,
-    partitions: usize,
-    partitioning: Option<Partitioning>,
-}
-
-impl Outline {
-    #[track_caller]
-    fn operator(self, core: &Arc<Core>) -> Operator<'_> {
-        Operator::new(core, "checkpoint", self.partitions).partitioned(self.partitioning, None)
-    }
-}
 
 struct Held<T> {
     blocks: Vec<Stored<T>>,
@@ -78,7 +61,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         let outline =
             Outline { id: EndpointId(core.next_id()), partitions: self.partitions(), partitioning };
         let mut meta = outline.operator(core).build_as(DatasetId(outline.id.0));
-        let body = async move |runner: crate::action::Runner| {
+        let body = async move |runner: crate::job::Runner| {
             let blocks = runner.run(&job).await?;
             let held = |this: &Weak<Held<T>>| Held {
                 blocks,
@@ -101,7 +84,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     pub(crate) fn store_job(&self) -> Job<Stored<T>> {
         let pipe = self.pipe.clone();
         self.meta.exported().unwrap_or_else(|| {
-            Job::new(&self.meta, move |task, partition| Stored(store(&pipe, task, partition)))
+            self.meta.job(move |task, partition| Stored(store(&pipe, task, partition)))
         })
     }
 }

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use tindra_executor::Task;
 use tindra_lineage::Determinism;
 
+use super::Dataset;
 use super::combiners::Functions;
 use super::keyed::{appended, by_key, pushed};
-use super::{Batches, Dataset, Meta, Pipe, pipe};
-use crate::shared::Prelude;
+use crate::graph::{Batches, Meta, Pipe, Prelude, pipe};
 use crate::shuffle::{Combine, Input, Keep, Layout, Sides, Target, aggregate, join, pieces};
 use crate::{Data, Key};
 

@@ -8,7 +8,8 @@ use tindra_executor::block::BlockWriter;
 use tindra_lineage::{Dependency, Determinism, ShuffleId};
 
 use super::combiners::{Functions, Merging, Reduce};
-use super::{Batches, Dataset, Meta, NO_PARTITIONS, Operator, Pipe, UserFn, pipe};
+use super::{Dataset, UserFn};
+use crate::graph::{Batches, Meta, NO_PARTITIONS, Operator, Pipe, pipe};
 use crate::shuffle::{
     Combine, Input, Layout, Opened, Target, aggregate, combine_before_shuffle, hash, pieces,
 };

@@ -8,8 +8,9 @@ use tindra_executor::Task;
 use tindra_lineage::Mapping;
 
 use super::cache::store;
-use super::{Batches, Boxed, Dataset, Operator, Pipe, Records, UserFn, partition_output, pipe};
-use crate::engine::Core;
+use super::{Dataset, UserFn, partition_output};
+use crate::context::Core;
+use crate::graph::{Batches, Boxed, Operator, Pipe, Records, pipe};
 use crate::{Data, Engine, TaskContext};
 
 impl Engine {

@@ -4,15 +4,12 @@ mod actions;
 mod cache;
 mod checkpoint;
 mod combiners;
-mod explain;
 mod joins;
 mod keyed;
 mod merge;
-mod meta;
 mod narrow;
 mod parallelize;
 mod partitions;
-mod pipe;
 mod reductions;
 mod sorting;
 mod sources;
@@ -21,13 +18,10 @@ mod user_fn;
 use std::fmt;
 use std::marker::PhantomData;
 
-pub(crate) use self::checkpoint::Outline;
-pub use self::explain::Explanation;
-pub(crate) use self::meta::{MAX_PARTITIONS, Meta, NO_PARTITIONS, Operator};
-pub(crate) use self::pipe::{Batches, pipe};
-pub use self::pipe::{Boxed, Pipe, Records};
 use self::user_fn::{UserFn, partition_output};
 use crate::DatasetId;
+use crate::graph::{Boxed, Explanation, Meta, Pipe};
+use crate::status::DatasetInfo;
 
 /// A lazy, partitioned collection of `T`. Cheap to clone: it is a recipe, and holds no records.
 ///
@@ -88,6 +82,20 @@ impl<T, P> Dataset<T, P> {
     pub fn shuffle_partitions(mut self, partitions: usize) -> Self {
         self.meta.shuffle_partitions = Some(partitions);
         self
+    }
+
+    /// Describes it as events do, whether or not a job has used it.
+    ///
+    /// ```
+    /// use tindra::status::PartitionerInfo;
+    ///
+    /// # let engine = tindra::Engine::new()?;
+    /// let sums = engine.range(0..9, 4).map(|n| (n % 2, n)).reduce_by_key(|a, b| a + b);
+    /// assert_eq!(sums.info().partitioner(), Some(PartitionerInfo::Hash));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn info(&self) -> DatasetInfo {
+        DatasetInfo::new(&self.meta.node, self.meta.node.is_cached())
     }
 
     /// Describes the stages that an action on it would have, without running anything.

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use tindra_executor::Task;
 use tindra_lineage::Determinism;
 
-use super::{Dataset, Meta, Pipe, UserFn, partition_output, pipe};
+use super::{Dataset, UserFn, partition_output};
+use crate::graph::{Meta, Pipe, pipe};
 use crate::{Accumulator, BoxError, Data};
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {

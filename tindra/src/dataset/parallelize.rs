@@ -10,14 +10,14 @@ use bytes::Bytes;
 use itertools::Itertools;
 use tindra_executor::remote::{Endpoint, EndpointId, Uplink};
 use tindra_executor::{Task, codec, heap_bytes};
-use tindra_lineage::even_share;
-use tindra_waiter::Failure;
+use tindra_lineage::{Failure, even_share};
 
+use super::Dataset;
 use super::checkpoint::PAGE_BYTES;
 use super::sources::paced;
-use super::{Dataset, NO_PARTITIONS, Operator, Pipe, pipe};
-use crate::engine::Registration;
-use crate::{Data, Engine, plan};
+use crate::context::{Registration, scope};
+use crate::graph::{NO_PARTITIONS, Operator, Pipe, pipe};
+use crate::{Data, Engine};
 
 struct Spread<T> {
     /// Empty on a worker.
@@ -49,7 +49,7 @@ impl Engine {
         let (core, records) = (self.core(), Vec::from_iter(records));
         let (operator, count) = (Operator::new(core, "parallelize", partitions), records.len());
         let meta = operator.require(partitions > 0 || count == 0, || NO_PARTITIONS.into()).build();
-        plan::note(count);
+        scope::note(count);
         let id = EndpointId(meta.node.id().0);
         let is_served = core.backend.driver().is_some();
         let spread = Arc::new_cyclic(|this: &Weak<Spread<T>>| Spread {

@@ -4,14 +4,11 @@ use std::iter;
 use std::sync::Arc;
 
 use tindra_executor::Task;
-use tindra_lineage::{Mapping, even_share};
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind, Mapping, even_share};
 
-use super::{
-    Dataset, Meta, NO_PARTITIONS, Operator, Pipe, Records, UserFn, partition_output, pipe,
-};
+use super::{Dataset, UserFn, partition_output};
 use crate::TaskContext;
-use crate::shared::Prelude;
+use crate::graph::{Meta, NO_PARTITIONS, Operator, Pipe, Prelude, Records, pipe};
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// Replaces each partition's records, as a whole. The place for set-up that is too dear to do

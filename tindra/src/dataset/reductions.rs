@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use tindra_executor::{Purpose, Task, heap_bytes};
 
-use super::{Dataset, Pipe};
-use crate::action::{Runner, TOO_LARGE};
+use super::Dataset;
+use crate::graph::Pipe;
+use crate::job::{Runner, TOO_LARGE};
 use crate::{Action, Data};
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {

@@ -5,9 +5,10 @@ use std::cmp::Ordering;
 use tindra_executor::Task;
 use tindra_lineage::Partitioning;
 
+use super::Dataset;
 use super::keyed::{each_piece, read_through};
-use super::{Dataset, Meta, Pipe, pipe};
 use crate::Data;
+use crate::graph::{Meta, Pipe, pipe};
 use crate::shuffle::{Input, Layout, Target, sample_bounds, sort};
 
 impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use tindra_executor::Task;
 use tindra_lineage::even_share;
 
-use super::{Dataset, NO_PARTITIONS, Operator, Pipe, UserFn, partition_output, pipe};
+use super::{Dataset, UserFn, partition_output};
+use crate::graph::{NO_PARTITIONS, Operator, Pipe, pipe};
 use crate::{BoxError, Engine, TaskContext};
 
 impl Engine {

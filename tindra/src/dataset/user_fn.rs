@@ -4,10 +4,9 @@ use std::iter;
 use std::sync::Arc;
 
 use tindra_executor::{Task, with_blame};
-use tindra_lineage::Node;
-use tindra_waiter::FailureKind;
+use tindra_lineage::{FailureKind, Node};
 
-use super::Meta;
+use crate::graph::Meta;
 use crate::{BoxError, TaskContext};
 
 pub(crate) struct UserFn<F> {

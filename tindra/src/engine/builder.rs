@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use tindra_scheduler_actor::Settings;
 
-use super::core::PoolRule;
-use super::{Engine, PoolOptions};
+use super::Engine;
+use crate::Error;
+use crate::context::{PoolOptions, PoolRule, WorkerProgram};
 use crate::error::invalid;
-use crate::{Error, Plans};
 
 const MIN_MEMORY: usize = 1 << 20;
 const MAX_THREADS: usize = 4096;
@@ -38,11 +38,11 @@ pub struct EngineBuilder {
     pub(super) history: usize,
     pub(super) settings: Settings,
     pub(super) pools: Option<Arc<PoolRule>>,
-    pub(super) cluster: Option<(ClusterKind, Plans)>,
+    pub(super) cluster: Option<(ClusterKind, Arc<dyn WorkerProgram>)>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum ClusterKind {
+pub(crate) enum ClusterKind {
     InProcess(usize),
     #[cfg(feature = "ray")]
     Ray(String),
@@ -163,22 +163,8 @@ impl EngineBuilder {
         self
     }
 
-    /// Runs tasks on a cluster of one-slot `workers` that are threads of this process.
-    ///
-    /// The engine passes them only bytes, as on Ray, so a unit test finds mistakes in plans and
-    /// encoding. Unlike Ray's workers, they see this process's statics, environment and files. See
-    /// [`Plans`].
-    pub fn in_process_cluster(self, workers: usize, plans: Plans) -> Self {
-        Self { cluster: Some((ClusterKind::InProcess(workers), plans)), ..self }
-    }
-
-    /// Runs tasks on the Ray cluster at `address`, one of whose nodes this machine must be.
-    ///
-    /// [`build`](Self::build) then blocks while it connects and ships this executable, whose `main`
-    /// must begin with [`Plans::serve_if_worker`].
-    #[cfg(feature = "ray")]
-    pub fn ray(self, address: impl Into<String>, plans: Plans) -> Self {
-        Self { cluster: Some((ClusterKind::Ray(address.into()), plans)), ..self }
+    pub(crate) fn on_cluster(self, kind: ClusterKind, program: Arc<dyn WorkerProgram>) -> Self {
+        Self { cluster: Some((kind, program)), ..self }
     }
 
     /// Starts the engine.

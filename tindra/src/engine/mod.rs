@@ -1,25 +1,21 @@
 //! The engine: its public handle, how it is built, and how it ends.
 
-mod admission;
-mod backend;
 mod builder;
-mod core;
-mod pool;
+mod observing;
 mod shutdown;
 mod wiring;
 
 use std::fmt;
 use std::sync::Arc;
 
+use tindra_lineage::{Failure, FailureKind};
 use tindra_scheduler_actor::dag;
-use tindra_waiter::{Failure, FailureKind};
 
-pub(crate) use self::admission::{Control, Ticket};
+pub(crate) use self::builder::ClusterKind;
 pub use self::builder::EngineBuilder;
-pub(crate) use self::core::{Core, Registration};
-pub use self::pool::PoolOptions;
 use self::shutdown::Owner;
 pub use self::shutdown::Shutdown;
+use crate::context::{Control, Core};
 use crate::{Error, JobId, StageId};
 
 /// Makes datasets and runs their jobs, on threads of its own. Cheap to clone; share one.

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tindra_executor::ThreadPool;
+use tindra_lineage::Failure;
 use tindra_scheduler_actor::Scheduler;
-use tindra_waiter::Failure;
 use tokio::sync::oneshot;
 
-use super::{Core, Engine};
+use super::Engine;
 use crate::JobId;
+use crate::context::Core;
 
 /// How long tasks get to notice that they were killed. One that is stuck is then left behind.
 const PATIENCE: Duration = Duration::from_secs(2);

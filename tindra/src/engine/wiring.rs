@@ -9,17 +9,14 @@ use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate,
 use tindra_executor::remote::{Driver, InProcessCluster, Welcome};
 use tindra_executor::transport::Cluster;
 use tindra_executor::{Executor, ExecutorConfig, Worker};
-use tindra_lineage::WorkerId;
+use tindra_lineage::{FailureKind, WorkerId};
 use tindra_scheduler_actor::backend::{self, Report, WorkerSpec};
 use tindra_scheduler_actor::{Clock, Inbox, Scheduler, Settings};
-use tindra_waiter::FailureKind;
 
-use super::admission::Admission;
-use super::backend::{Backend, Reporter, Workers};
-use super::builder::ClusterKind;
-use super::{Core, Engine, EngineBuilder, Owner};
+use super::{ClusterKind, Engine, EngineBuilder, Owner};
+use crate::Error;
+use crate::context::{Admission, Backend, Core, Reporter, WorkerProgram, Workers};
 use crate::status::Monitor;
-use crate::{Error, Plans};
 
 /// Long enough that the round trip to the scheduler costs about 1%.
 const BATCH_TIME: Duration = Duration::from_millis(4);
@@ -93,12 +90,12 @@ impl EngineBuilder {
                 reporter.inbox.report(Report::WorkerAdded(spec.clone()));
                 (scheduler, reporter, (Workers::Threads { worker, spec: spec.into() }, slots))
             }
-            Some((kind, plans)) => {
+            Some((kind, program)) => {
                 let connect = |reporter: Arc<Reporter>| {
                     Driver::new(executor, reporter.inbox.clone(), reporter)
                 };
                 let (scheduler, reporter, driver) = self.start_scheduler(&parts, connect)?;
-                (scheduler, reporter, self.join_cluster(kind, plans, driver)?)
+                (scheduler, reporter, self.join_cluster(kind, program, driver)?)
             }
         };
         let backend = Backend::Scheduled { scheduler: scheduler.poster(), reporter, workers };
@@ -126,17 +123,17 @@ impl EngineBuilder {
     fn join_cluster(
         &self,
         kind: &ClusterKind,
-        plans: &Plans,
+        program: &Arc<dyn WorkerProgram>,
         driver: Arc<Driver>,
     ) -> Result<(Workers, usize), Error> {
         let unreachable =
             |error: &dyn fmt::Display| Error::new(FailureKind::Cluster, error.to_string());
         let (cluster, in_process): (Arc<dyn Cluster>, _) = match kind {
             ClusterKind::InProcess(workers) => {
-                let plans = plans.clone();
+                let program = Arc::clone(program);
                 let started = InProcessCluster::start(
                     *workers,
-                    move |port| plans.serve(port),
+                    move |port| program.serve(port),
                     driver.listener(),
                 );
                 let cluster = started.map_err(|error| unreachable(&error))?;
@@ -154,7 +151,7 @@ impl EngineBuilder {
         let parallelism = self.threads.unwrap_or(driver.early_slots().max(1));
         let (memory_limit, scratch_root) = (self.memory_limit, self.scratch_dir.clone());
         driver.attach(cluster, Welcome { slots: 0, memory_limit, scratch_root, parallelism });
-        Ok((Workers::Cluster { driver, plans: plans.clone(), in_process }, parallelism))
+        Ok((Workers::Cluster { driver, program: Arc::clone(program), in_process }, parallelism))
     }
 
     fn assemble(

@@ -14,8 +14,7 @@ use super::input::shape::Format;
 use super::input::source::Stop;
 use super::input::{self, FileTrouble, Input};
 use super::table::wanted::Wanted;
-use crate::dataset::{Operator, pipe};
-use crate::shared::Prelude;
+use crate::graph::{Operator, Prelude, pipe};
 use crate::{Dataset, Engine, Pipe, TaskContext};
 
 impl Engine {

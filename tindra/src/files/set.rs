@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::input::Input;
 use super::listing::{self, Entry};
 use super::options::{DecimalMark, Encoding, Options};
+use crate::context::scope;
 use crate::error::invalid;
-use crate::{Accumulator, Error, plan};
+use crate::{Accumulator, Error};
 
 /// A list of inputs, with the options for reading them.
 ///
@@ -51,7 +52,7 @@ impl Files {
 
     /// As [`find`](Self::find), for each pattern in turn. A file named twice is read twice.
     pub fn find_all(patterns: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, Error> {
-        if plan::current_call().is_some() {
+        if scope::current_call().is_some() {
             let message = "each worker repeats a plan, and might find other files; \
                            call `Files::find` outside it, and pass the `Files` as its argument";
             return Err(invalid(message).into());

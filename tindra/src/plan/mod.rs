@@ -4,11 +4,9 @@
 //! drew and a fingerprint of the lineage that it built. A worker is the same executable, so it
 //! repeats the call and gets the same closures under the same ids.
 
-mod arguments;
 mod call;
 mod output;
 mod replica;
-mod scope;
 
 use std::any::{Any, TypeId, type_name};
 use std::fmt;
@@ -17,16 +15,14 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tindra_executor::transport::Port;
-use tindra_waiter::Failure;
+use tindra_lineage::Failure;
 
-pub(crate) use self::arguments::{Need, pass_handle, take_handle};
-pub(crate) use self::output::Origin;
 pub use self::output::PlanOutput;
 use self::replica::Replica;
-pub(crate) use self::scope::{current_call, note, note_node, scoped_id};
-use crate::Engine;
-use crate::dataset::Meta;
-use crate::error::invalid;
+use crate::context::{WorkerProgram, scope};
+use crate::engine::ClusterKind;
+use crate::graph::handles;
+use crate::{Engine, EngineBuilder};
 
 /// The functions that a cluster's workers can run.
 ///
@@ -86,7 +82,7 @@ impl Plans {
     {
         assert_captures_nothing::<F>();
         let replay = move |engine: &Engine, bytes: &[u8]| -> Result<Box<dyn Any + Send>, _> {
-            let mut output = plan(engine, arguments::decode(bytes)?);
+            let mut output = plan(engine, handles::decode(bytes)?);
             output.export();
             Ok(Box::new(output))
         };
@@ -112,9 +108,31 @@ impl Plans {
             );
         }
     }
+}
 
-    pub(crate) fn serve(&self, port: Arc<dyn Port>) {
+impl WorkerProgram for Plans {
+    fn serve(&self, port: Arc<dyn Port>) {
         tindra_executor::remote::serve(port, |welcome| Replica::new(self.clone(), welcome));
+    }
+}
+
+impl EngineBuilder {
+    /// Runs tasks on a cluster of one-slot `workers` that are threads of this process.
+    ///
+    /// The engine passes them only bytes, as on Ray, so a unit test finds mistakes in plans and
+    /// encoding. Unlike Ray's workers, they see this process's statics, environment and files. See
+    /// [`Plans`].
+    pub fn in_process_cluster(self, workers: usize, plans: Plans) -> Self {
+        self.on_cluster(ClusterKind::InProcess(workers), Arc::new(plans))
+    }
+
+    /// Runs tasks on the Ray cluster at `address`, one of whose nodes this machine must be.
+    ///
+    /// [`build`](Self::build) then blocks while it connects and ships this executable, whose `main`
+    /// must begin with [`Plans::serve_if_worker`].
+    #[cfg(feature = "ray")]
+    pub fn ray(self, address: impl Into<String>, plans: Plans) -> Self {
+        self.on_cluster(ClusterKind::Ray(address.into()), Arc::new(plans))
     }
 }
 
@@ -142,30 +160,13 @@ impl Engine {
         O: PlanOutput,
     {
         assert_captures_nothing::<F>();
-        match self.core().backend.plans() {
+        let program = self.core().backend.program();
+        match program.and_then(|program| (program as &dyn Any).downcast_ref::<Plans>()) {
             // A plan within a plan is repeated along with it.
             Some(plans) if !scope::is_active() => call::record(self, plans, plan, argument),
             _ => plan(self, argument),
         }
     }
-}
-
-/// Fails unless the workers can build what an action runs.
-pub(crate) fn check_runnable(
-    meta: &Meta,
-    action: impl FnOnce() -> String,
-) -> Result<(), Box<Failure>> {
-    if scope::is_active() {
-        return Err(invalid("a plan must not run an action, since every worker repeats it; return the action instead").into());
-    }
-    if meta.core.backend.driver().is_some() && meta.origin.is_none() {
-        let message = "on a cluster, a job must be built inside a plan, or the workers cannot find its closures; \
-                       move the operators and the action into a function, and call it through `Engine::plan`. \
-                       Outside a plan, a plan's dataset can only be counted, collected, streamed or checkpointed, \
-                       and a checkpoint only passed to a plan";
-        return Err(Failure { operator: Some(action()), ..invalid(message) }.into());
-    }
-    Ok(())
 }
 
 impl fmt::Debug for Plans {

@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tindra_executor::remote::EndpointId;
-use tindra_waiter::Failure;
+use tindra_lineage::Failure;
 
-use super::call::Call;
-use super::{Need, pass_handle, take_handle};
-use crate::action::Job;
-use crate::dataset::{Meta, Outline};
 use crate::error::invalid;
+use crate::graph::handles::{pass_handle, take_handle};
+use crate::graph::{Need, Origin, Outline, Source};
 use crate::{Action, Data, Dataset};
 
 /// What a plan can return: a boxed [`Dataset`] or an [`Action`].
@@ -22,7 +20,7 @@ use crate::{Action, Data, Dataset};
 pub trait PlanOutput: sealed::Sealed + Send + 'static {}
 
 pub(super) mod sealed {
-    pub struct MetaMut<'a>(pub(crate) &'a mut crate::dataset::Meta);
+    pub struct MetaMut<'a>(pub(crate) &'a mut crate::graph::Meta);
 
     pub trait Sealed {
         fn meta(&mut self) -> MetaMut<'_>;
@@ -51,43 +49,6 @@ impl<T: Data> sealed::Sealed for Dataset<T> {
         let jobs: [Box<dyn Any + Send + Sync>; 3] =
             [Box::new(self.count_job()), Box::new(self.collect_job()), Box::new(self.store_job())];
         self.meta.origin = Some(Origin { source: None, exports: Some(Arc::new(jobs)) });
-    }
-}
-
-/// How a cluster's workers can come by a dataset or an action.
-#[derive(Clone, Default)]
-pub(crate) struct Origin {
-    source: Option<Source>,
-    /// Jobs on the dataset, each with another type of result.
-    exports: Option<Arc<[Box<dyn Any + Send + Sync>]>>,
-}
-
-#[derive(Clone)]
-enum Source {
-    Call(Arc<Call>),
-    /// The driver holds its records.
-    Checkpoint(Outline, Need),
-}
-
-impl Origin {
-    pub(crate) fn checkpoint(outline: Outline, records: Need) -> Self {
-        Self { source: Some(Source::Checkpoint(outline, records)), exports: None }
-    }
-
-    pub(super) fn set_call(&mut self, call: Arc<Call>) {
-        self.source = Some(Source::Call(call));
-    }
-}
-
-impl Meta {
-    /// The job that counts, collects or stores the dataset, if a plan returned it.
-    pub(crate) fn exported<R: 'static>(&self) -> Option<Job<R>> {
-        self.origin.as_ref()?.exports.as_ref()?.iter().find_map(|job| job.downcast_ref().cloned())
-    }
-
-    /// The origin that an action inherits if it runs an exported job.
-    pub(crate) fn exporting_origin(&self) -> Option<Origin> {
-        self.origin.clone().filter(|origin| origin.exports.is_some())
     }
 }
 

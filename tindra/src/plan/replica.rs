@@ -6,14 +6,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tindra_executor::remote::{self, EndpointId, Welcome};
 use tindra_executor::{Executor, codec};
-use tindra_waiter::Failure;
+use tindra_lineage::Failure;
 
 use super::Plans;
-use super::arguments::{self, Handles};
-use super::call::Recipe;
-use super::scope;
 use crate::Engine;
+use crate::context::scope;
 use crate::error::invalid;
+use crate::graph::Recipe;
+use crate::graph::handles::{self, Handles};
 
 pub(super) struct Replica {
     engine: Engine,
@@ -58,7 +58,7 @@ impl Replica {
             })
         };
         let ((output, trace), _) =
-            arguments::with_handles(self.engine.core(), Arc::clone(&self.handles), replay);
+            handles::with_handles(self.engine.core(), Arc::clone(&self.handles), replay);
         let output = output?;
         if trace != recipe.trace {
             let message = format!(

@@ -14,12 +14,12 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tindra_executor::codec;
 use tindra_executor::remote::{Attachment, Endpoint, EndpointId};
-use tindra_lineage::TaskId;
-use tindra_waiter::Failure;
+use tindra_lineage::{Failure, TaskId};
 
-use crate::engine::{Core, Registration};
+use crate::context::{Core, Registration};
+use crate::graph::{Need, handles};
 use crate::task_context::Update;
-use crate::{Data, Engine, TaskContext, plan};
+use crate::{Data, Engine, TaskContext};
 
 /// A total that tasks add to and the driver reads. Cheap to clone.
 ///
@@ -168,11 +168,11 @@ impl<T> fmt::Debug for Accumulator<T> {
 /// Only as the argument of a plan.
 impl<T: Data + Default + AddAssign> Serialize for Accumulator<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        plan::pass_handle::<S, _>(
+        handles::pass_handle::<S, _>(
             &self.0.registration.core,
             self.0.id,
             self.clone(),
-            plan::Need::Endpoint(self.0.clone()),
+            Need::Endpoint(self.0.clone()),
         )?;
         self.0.id.serialize(serializer)
     }
@@ -182,6 +182,6 @@ impl<T: Data + Default + AddAssign> Serialize for Accumulator<T> {
 impl<'de, T: Data + Default + AddAssign> Deserialize<'de> for Accumulator<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let id = Deserialize::deserialize(deserializer)?;
-        plan::take_handle::<D, _>(id, |core| Ok(Self::with_id(core, id)))
+        handles::take_handle::<D, _>(id, |core| Ok(Self::with_id(core, id)))
     }
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Shared;
-use crate::{Data, Engine, plan};
+use crate::graph::{DriverValue, Need, handles};
+use crate::{Data, Engine};
 
 /// A read-only value for tasks. Clone it into closures; it dereferences to the value.
 ///
 /// As the argument of a [plan](crate::Plans), it is sent to each worker once, however many plans
 /// take it. It does not count against the memory budget.
-pub struct Broadcast<T>(Arc<Shared<T>>);
+pub struct Broadcast<T>(Arc<DriverValue<T>>);
 
 impl Engine {
     /// Shares a value with tasks.
@@ -26,7 +26,7 @@ impl Engine {
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn broadcast<T: Data>(&self, value: T) -> Broadcast<T> {
-        let shared = Shared::new(self.core());
+        let shared = DriverValue::new(self.core());
         shared.set(value);
         Broadcast(shared)
     }
@@ -55,11 +55,11 @@ impl<T: fmt::Debug> fmt::Debug for Broadcast<T> {
 /// Only as the argument of a plan.
 impl<T: Data> Serialize for Broadcast<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        plan::pass_handle::<S, _>(
+        handles::pass_handle::<S, _>(
             self.0.core(),
             self.0.id,
             self.clone(),
-            plan::Need::Endpoint(self.0.clone()),
+            Need::Endpoint(self.0.clone()),
         )?;
         self.0.id.serialize(serializer)
     }
@@ -69,8 +69,8 @@ impl<T: Data> Serialize for Broadcast<T> {
 impl<'de, T: Data> Deserialize<'de> for Broadcast<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let id = Deserialize::deserialize(deserializer)?;
-        plan::take_handle::<D, _>(id, |core| {
-            let shared = Shared::with_id(core, id);
+        handles::take_handle::<D, _>(id, |core| {
+            let shared = DriverValue::with_id(core, id);
             shared.fetch()?;
             Ok(Self(shared))
         })

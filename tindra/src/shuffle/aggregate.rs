@@ -8,7 +8,7 @@ use tindra_executor::{Purpose, Reservation, Task};
 
 use super::table::Table;
 use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, Target, hash, spill_bucket};
-use crate::dataset::Batches;
+use crate::graph::Batches;
 use crate::{Data, Key};
 
 /// A map-side table is first judged at this many keys, while it still fits in the CPU's cache.

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use tindra_executor::{Task, heap_bytes};
 
 use super::Layout;
-use crate::dataset::Meta;
-use crate::shared::Prelude;
+use crate::graph::{Meta, Prelude};
 use crate::{Data, Pipe};
 
 const SAMPLES_PER_BUCKET: usize = 32;

@@ -12,9 +12,9 @@ use tindra_scheduler_actor::backend::Stored;
 use tindra_scheduler_actor::dag;
 
 use super::Layout;
-use crate::dataset::{Batches, Meta};
+use crate::context::Registration;
 use crate::deep::Deep;
-use crate::engine::Registration;
+use crate::graph::{Batches, Meta};
 use crate::{Boxed, Data, Pipe};
 
 /// Buckets are taken together until they hold this many records, so that small ones cost little.

@@ -15,7 +15,7 @@ use tindra_executor::block::{Block, BlockWriter, Cursor};
 use tindra_executor::{Purpose, Reservation, Task, heap_bytes};
 
 use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, hash, spill_bucket};
-use crate::dataset::Batches;
+use crate::graph::Batches;
 use crate::{Data, Key};
 
 const END: u32 = u32::MAX;

@@ -22,7 +22,7 @@ pub(crate) use self::join::{Keep, Sides, join};
 pub use self::partitioner::Partitioner;
 pub(crate) use self::partitioner::Target;
 pub(crate) use self::sorter::sort;
-use crate::dataset::MAX_PARTITIONS;
+use crate::graph::MAX_PARTITIONS;
 
 /// How many ways a table that does not fit is split.
 const SPILL_BUCKETS: u32 = 16;

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tindra_executor::Task;
-use tindra_lineage::{Dependency, Mapping, Partitioning, ShuffleId};
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Dependency, Failure, FailureKind, Mapping, Partitioning, ShuffleId};
 
 use super::Layout;
-use crate::dataset::{Meta, NO_PARTITIONS, Operator};
+use crate::graph::{Meta, NO_PARTITIONS, Operator};
 
 /// Says which partition each key goes to. See [`Dataset::partition_by`](crate::Dataset::partition_by).
 pub struct Partitioner<K>(pub(crate) Target<K>);

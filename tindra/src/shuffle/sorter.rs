@@ -9,7 +9,7 @@ use tindra_executor::block::{Block, BlockWriter};
 use tindra_executor::{Purpose, Reservation, Task, heap_bytes};
 
 use crate::Data;
-use crate::dataset::Batches;
+use crate::graph::Batches;
 
 /// How many spilled runs are merged at once. Each holds a frame in memory.
 const MERGE_WIDTH: usize = 16;

@@ -25,7 +25,7 @@ pub struct EventLog {
 }
 
 impl EventLog {
-    pub(super) fn start(monitor: &Monitor, directory: &Path, name: &str) -> io::Result<Self> {
+    pub(crate) fn start(monitor: &Monitor, directory: &Path, name: &str) -> io::Result<Self> {
         let now = SystemTime::now();
         let id = format!("tindra-{}-{:08x}", spark::millis(now), fastrand::u32(..));
         let path = directory.join(&id);

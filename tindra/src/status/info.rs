@@ -5,13 +5,12 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use tindra_lineage::{Dependency, Node, Partitioning};
+use tindra_lineage::{Dependency, Failure, FailureKind, Node, Partitioning};
 use tindra_scheduler_actor::ListedStage;
 use tindra_scheduler_actor::backend::{self, TaskReport};
-use tindra_waiter::{Failure, FailureKind};
 
 use super::record::records;
-use crate::{Dataset, DatasetId, Error, JobId, ShuffleId, StageId, TaskId, WorkerId};
+use crate::{DatasetId, Error, JobId, ShuffleId, StageId, TaskId, WorkerId};
 
 records! {
     /// What was asked for. One action can be several jobs.
@@ -195,24 +194,8 @@ impl StageInfo {
     }
 }
 
-impl<T, P> Dataset<T, P> {
-    /// Describes it as events do, whether or not a job has used it.
-    ///
-    /// ```
-    /// use tindra::status::PartitionerInfo;
-    ///
-    /// # let engine = tindra::Engine::new()?;
-    /// let sums = engine.range(0..9, 4).map(|n| (n % 2, n)).reduce_by_key(|a, b| a + b);
-    /// assert_eq!(sums.info().partitioner(), Some(PartitionerInfo::Hash));
-    /// # Ok::<(), tindra::Error>(())
-    /// ```
-    pub fn info(&self) -> DatasetInfo {
-        DatasetInfo::new(&self.meta.node, self.meta.node.is_cached())
-    }
-}
-
 impl DatasetInfo {
-    fn new(node: &Node, cached: bool) -> Self {
+    pub(crate) fn new(node: &Node, cached: bool) -> Self {
         let input = |dependency: &Dependency| match dependency {
             Dependency::Narrow(parent, _) => Input::Dataset(parent.id().into()),
             Dependency::Shuffle(_, shuffle) => Input::Shuffle((*shuffle).into()),

@@ -20,7 +20,7 @@ const GATHER: Duration = Duration::from_millis(1);
 pub struct Listener(Events);
 
 impl Listener {
-    pub(super) fn start(
+    pub(crate) fn start(
         monitor: &Monitor,
         mut events: Events,
         mut callback: impl FnMut(&Event) + Send + 'static,

@@ -12,14 +12,16 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
 use parking_lot::Mutex;
-use tindra_executor::ThreadPool;
+use tindra_executor::{MemoryUse, ThreadPool};
 use tindra_lineage::DatasetId;
 use tindra_scheduler_actor::{Clock, Notice, Observer, Time};
 
 use super::event::Happening;
 use super::info::TaskOutcome;
 use super::queue::{Events, Queue};
+use super::snapshot::{JobDetails, MemoryStatus, Status};
 use super::store::Store;
+use crate::JobId;
 
 /// The inbox is folded in the background once it holds about this many tasks, datasets and notices.
 const FOLD_AT: usize = 4096;
@@ -117,6 +119,17 @@ impl Monitor {
         }
     }
 
+    pub(crate) fn status(&self, memory: MemoryUse) -> Status {
+        let MemoryUse { limit, stored, working, on_disk } = memory;
+        let (limit, stored, working) = (limit as u64, stored as u64, working as u64);
+        self.read(|store, now| store.status(now, MemoryStatus { limit, stored, working, on_disk }))
+    }
+
+    pub(crate) fn job_details(&self, job: JobId) -> Option<JobDetails> {
+        let copy = self.read(|store, now| Some((store.job(job, now)?, now, store.epoch())));
+        copy.map(|(job, now, epoch)| job.into_details(now, epoch))
+    }
+
     /// Reads the store, with every notice so far in it.
     pub(super) fn read<R>(&self, read: impl FnOnce(&Store, Time) -> R) -> R {
         self.with_ledger(|ledger| read(&ledger.store, self.clock.now()))
@@ -127,7 +140,7 @@ impl Monitor {
     }
 
     /// Opens a stream of the events from now on.
-    pub(super) fn subscribe(&self, capacity: usize) -> Events {
+    pub(crate) fn subscribe(&self, capacity: usize) -> Events {
         let queue = Arc::new(Queue::new(capacity));
         self.with_ledger(|ledger| match ledger.closed {
             true => queue.close(),

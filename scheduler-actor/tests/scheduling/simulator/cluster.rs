@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tindra_lineage::{Node, RunId, StageId, TaskId, WorkerId};
+use tindra_lineage::{Failure, FailureKind, Node, RunId, StageId, TaskId, WorkerId};
 use tindra_scheduler_actor::Time;
 use tindra_scheduler_actor::backend::{
     Assignment, Command, Launch, RunNews, Signal, Stored, TaskOutcome, TaskReport, WorkerLoss,
     WorkerSpec,
 };
-use tindra_waiter::{Failure, FailureKind};
 
 use super::agenda::{Agenda, Happening, Report};
 use super::data::{BlockId, Computation, Store, Value};

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 
 use foldhash::quality::FixedState;
-use tindra_lineage::{DatasetId, Dependency, Node, ShuffleId, TaskId, WorkerId};
+use tindra_lineage::{
+    DatasetId, Dependency, Failure, FailureKind, Node, ShuffleId, TaskId, WorkerId,
+};
 use tindra_scheduler_actor::backend::{CachedBlock, FetchFailure, Launch, MapOutputs, TaskOutcome};
-use tindra_waiter::{Failure, FailureKind};
 
 fn hash(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value)

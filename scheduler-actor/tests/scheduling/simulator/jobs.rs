@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tindra_lineage::{Determinism, JobId, StageId};
+use tindra_lineage::{Determinism, Failure, FailureKind, JobId, StageId};
 use tindra_scheduler_actor::dag::Progress;
 use tindra_scheduler_actor::{ListedStage, Notice, Time};
-use tindra_waiter::{Calls, Failure, FailureKind, Winner};
+use tindra_waiter::{Calls, Winner};
 
 use super::cluster::Cluster;
 use super::data::{Oracle, Value};

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tindra_lineage::{CodeId, DatasetId, Dependency, Determinism, JobId, Mapping, Node};
+use tindra_lineage::{
+    CodeId, DatasetId, Dependency, Determinism, FailureKind, JobId, Mapping, Node,
+};
 use tindra_scheduler_actor::backend::{Stored, WorkerLoss};
 use tindra_scheduler_actor::dag::{Goal, JobSpec};
 use tindra_scheduler_actor::{JobOrder, Pool, Settings, Time};
-use tindra_waiter::{Calls, FailureKind};
+use tindra_waiter::Calls;
 
 use super::agenda::{Agenda, Happening};
 use crate::graph::{self, Graph};

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tindra_lineage::{JobId, ShuffleId, StageId, StageShape, TaskId};
+use tindra_lineage::{FailureKind, JobId, ShuffleId, StageId, StageShape, TaskId};
 use tindra_scheduler_actor::Notice;
 use tindra_scheduler_actor::backend::{Command, Inputs, StageAttempt, Stored, TaskOutcome};
-use tindra_waiter::FailureKind;
 
 use super::jobs::JobChecks;
 use super::scenario::Scenario;

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use tindra_lineage::{Failure, FailureKind};
 use tindra_scheduler_actor::backend::{Command, Stored, WorkerLoss};
 use tindra_scheduler_actor::{Notice, Time, dag, tasks};
-use tindra_waiter::{Failure, FailureKind};
 
 use super::agenda::{Agenda, Happening, Report};
 use super::cluster::{Cluster, Code};

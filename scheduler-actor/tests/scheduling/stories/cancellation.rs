@@ -1,10 +1,9 @@
 //! Cancellation, deadlines and shutdown, and what is left afterwards.
 
-use tindra_lineage::{Dependency, StageId};
+use tindra_lineage::{Dependency, Failure, FailureKind, StageId};
 use tindra_scheduler_actor::backend::{Command, Stored, TaskOutcome};
 use tindra_scheduler_actor::dag::{Event, JobSpec};
 use tindra_scheduler_actor::{Settings, Time};
-use tindra_waiter::{Failure, FailureKind};
 
 use super::{Story, after_stages, basic, job, source};
 

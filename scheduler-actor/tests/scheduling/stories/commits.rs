@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use tindra_lineage::Failure;
 use tindra_scheduler_actor::backend::{RunNews, TaskOutcome, WorkerLoss};
 use tindra_scheduler_actor::{dag, tasks};
-use tindra_waiter::Failure;
 
 use super::{Story, after_stages, basic, job, source};
 

@@ -1,8 +1,8 @@
 //! Passing over workers on which tasks fail.
 
+use tindra_lineage::FailureKind;
 use tindra_scheduler_actor::Settings;
 use tindra_scheduler_actor::backend::TaskOutcome;
-use tindra_waiter::FailureKind;
 
 use super::{Story, job, source};
 

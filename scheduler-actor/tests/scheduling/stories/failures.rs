@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use tindra_lineage::StageId;
+use tindra_lineage::{FailureKind, StageId};
 use tindra_scheduler_actor::Notice;
 use tindra_scheduler_actor::backend::{TaskOutcome, TaskReport, WorkerLoss};
 use tindra_scheduler_actor::dag::JobSpec;
-use tindra_waiter::FailureKind;
 
 use super::{Graph, Story, basic, job, source};
 
@@ -117,7 +116,7 @@ fn the_first_report_of_a_run_stands() {
     let mut story = Story::on(&[("a", 2)]);
     story.submit(JobSpec { max_attempts: 2, ..job(0, &source(2)) });
     let (first, second) = (story.run("0.0/0"), story.run("0.0/1"));
-    let failure = tindra_waiter::Failure::new(FailureKind::BadInput, "late");
+    let failure = tindra_lineage::Failure::new(FailureKind::BadInput, "late");
     story.fail("0.0/0");
     story.report(&first, TaskReport::default());
     story.succeed("0.0/1");

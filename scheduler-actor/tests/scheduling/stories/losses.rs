@@ -3,10 +3,9 @@
 use std::thread;
 use std::time::Duration;
 
-use tindra_lineage::{Determinism, StageId, WorkerId};
+use tindra_lineage::{Determinism, FailureKind, StageId, WorkerId};
 use tindra_scheduler_actor::backend::{TaskReport, WorkerLoss, WorkerSpec};
 use tindra_scheduler_actor::{Settings, dag, tasks};
-use tindra_waiter::FailureKind;
 
 use super::{Graph, Story, after_stages, basic, job, long, source};
 

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use tindra_lineage::{Dependency, Determinism, Mapping, Node};
+use tindra_lineage::{Dependency, Determinism, FailureKind, Mapping, Node};
 use tindra_scheduler_actor::backend::WorkerLoss;
-use tindra_waiter::FailureKind;
 
 use super::{Graph, Story, after_stages, job};
 

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use tindra_lineage::{CodeId, Dependency, JobId, Mapping, Node, StageId};
+use tindra_lineage::{CodeId, Dependency, Failure, FailureKind, JobId, Mapping, Node, StageId};
 use tindra_scheduler_actor::backend::WorkerLoss;
 use tindra_scheduler_actor::dag::{Goal, JobSpec};
 use tindra_scheduler_actor::{Pool, Settings};
-use tindra_waiter::{Failure, FailureKind};
 
 use super::{Graph, Story, after_stages, basic, job, long, source};
 

@@ -5,14 +5,14 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tindra_lineage::{JobId, Node, RunId, WorkerId};
+use tindra_lineage::{Failure, FailureKind, JobId, Node, RunId, WorkerId};
 use tindra_scheduler_actor::backend::{
     CachedBlock, Command, FetchFailure, Launch, RunNews, Signal, TaskOutcome, TaskReport,
     WorkerLoss, WorkerSpec,
 };
 use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
 use tindra_scheduler_actor::{ListedStage, Notice, Settings, Time, tasks};
-use tindra_waiter::{Calls, Failure, FailureKind, Winner};
+use tindra_waiter::{Calls, Winner};
 
 use crate::rig::{Effect, Rig};
 

@@ -1,6 +1,6 @@
 //! Puts the file's name and the line to trouble. Lines are counted only now, so reading need not.
 
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind};
 
 use super::framing::{Framing, LineCounter};
 use super::shape::Format;

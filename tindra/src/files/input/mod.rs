@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
-use tindra_waiter::Failure;
+use tindra_lineage::Failure;
 
 use self::framing::{Framing, QuoteState, Transition};
 use self::layout::{Share, WHOLE};

@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tindra_executor::{Task, ThreadPool};
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind};
 
 use super::csv::CsvEncoder;
 use super::staging::{Attempts, Part, Staging};
 use super::{CsvStyle, Output};
-use crate::action::Job;
-use crate::shared::Shared;
+use crate::graph::DriverValue;
 use crate::{Action, Dataset, Pipe};
 
 const WRITE_SIZE: usize = 64 << 10;
@@ -112,8 +111,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         E: FnMut(Option<&T>, &mut Vec<u8>) -> Result<(), String>,
     {
         let (meta, pipe) = (&self.meta, self.pipe.clone());
-        let attempts = Shared::<Attempts>::new(&meta.core);
-        let job = Job::new(meta, {
+        let attempts = DriverValue::<Attempts>::new(&meta.core);
+        let job = meta.job({
             let (attempts, output) = (Arc::clone(&attempts), output.clone());
             move |task: &Task, partition| {
                 let attempts = attempts.get(task)?;

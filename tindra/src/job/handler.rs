@@ -4,9 +4,10 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tindra_executor::{ThreadPool, catch_panic};
-use tindra_waiter::{Failure, FailureKind, ResultHandler, Winner};
+use tindra_lineage::{Failure, FailureKind};
+use tindra_waiter::{ResultHandler, Winner};
 
-use crate::engine::Core;
+use crate::context::Core;
 
 type Call = Mutex<dyn FnMut(Vec<Winner>) -> Result<(), Box<Failure>> + Send>;
 

@@ -1,20 +1,25 @@
 //! Where an engine's tasks run: on its own threads, or on a cluster.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 use tindra_eventloop::Poster;
 use tindra_executor::remote::{Attachment, Driver, InProcessCluster};
+use tindra_executor::transport::Port;
 use tindra_executor::{Executor, ReportSink, Worker, catch_panic};
-use tindra_lineage::{ShuffleId, TaskId};
+use tindra_lineage::{Failure, FailureKind, ShuffleId, TaskId};
 use tindra_scheduler_actor::backend::{
     Assignment, Launch, Report, RunNews, StageAttempt, TaskOutcome, WorkerSpec,
 };
 use tindra_scheduler_actor::{Event, Inbox};
-use tindra_waiter::{Failure, FailureKind};
 
-use crate::Plans;
+/// What a cluster's worker runs.
+pub(crate) trait WorkerProgram: Any + Send + Sync {
+    /// Runs the driver's tasks until the driver is gone.
+    fn serve(&self, port: Arc<dyn Port>);
+}
 
 #[cfg_attr(
     not(feature = "testing"),
@@ -35,8 +40,15 @@ pub(crate) enum Backend {
     expect(dead_code, reason = "only injected faults replace a worker")
 )]
 pub(crate) enum Workers {
-    Threads { worker: Arc<Worker>, spec: Mutex<WorkerSpec> },
-    Cluster { driver: Arc<Driver>, plans: Plans, in_process: Option<Arc<InProcessCluster>> },
+    Threads {
+        worker: Arc<Worker>,
+        spec: Mutex<WorkerSpec>,
+    },
+    Cluster {
+        driver: Arc<Driver>,
+        program: Arc<dyn WorkerProgram>,
+        in_process: Option<Arc<InProcessCluster>>,
+    },
 }
 
 impl Backend {
@@ -54,10 +66,10 @@ impl Backend {
         }
     }
 
-    /// The plans that a cluster's workers know.
-    pub(crate) fn plans(&self) -> Option<&Plans> {
+    /// What a cluster's workers run.
+    pub(crate) fn program(&self) -> Option<&dyn WorkerProgram> {
         match self {
-            Self::Scheduled { workers: Workers::Cluster { plans, .. }, .. } => Some(plans),
+            Self::Scheduled { workers: Workers::Cluster { program, .. }, .. } => Some(&**program),
             _ => None,
         }
     }
@@ -76,7 +88,7 @@ impl Backend {
         }
     }
 
-    pub(super) fn shut_down(&self, deadline: Instant) {
+    pub(crate) fn shut_down(&self, deadline: Instant) {
         match self {
             Self::Scheduled { workers: Workers::Threads { worker, .. }, .. } => {
                 worker.shut_down(deadline)
@@ -131,12 +143,12 @@ type FaultRule = dyn Fn(&StageAttempt, Assignment) -> bool + Send + Sync;
 
 /// Passes the news of runs to the scheduler, with any faults that a test has asked for.
 pub(crate) struct Reporter {
-    pub(super) inbox: Inbox,
+    pub(crate) inbox: Inbox,
     fault_rule: RwLock<Option<Arc<FaultRule>>>,
 }
 
 impl Reporter {
-    pub(super) fn new(inbox: Inbox) -> Arc<Self> {
+    pub(crate) fn new(inbox: Inbox) -> Arc<Self> {
         Arc::new(Self { inbox, fault_rule: RwLock::default() })
     }
 }

@@ -10,27 +10,18 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::ser::Error as _;
 use serde::{Deserializer, Serialize, Serializer};
 use tindra_executor::codec;
-use tindra_executor::remote::{Endpoint, EndpointId};
-use tindra_waiter::Failure;
+use tindra_executor::remote::EndpointId;
+use tindra_lineage::Failure;
 
-use super::call::Call;
-use crate::engine::Core;
+use super::Need;
+use crate::context::Core;
 use crate::error::invalid;
 
 const OUTSIDE_PLAN: &str =
     "a dataset, broadcast or accumulator can be encoded only as the argument of a plan";
 
 /// Handles by id: on the driver those of one call, on a worker all that it has.
-pub(super) type Handles = Mutex<HashMap<EndpointId, Box<dyn Any + Send>>>;
-
-/// What must stay on the driver for a worker to rebuild a handle.
-#[derive(Clone)]
-pub(crate) enum Need {
-    Call(Arc<Call>),
-    Endpoint(#[expect(dead_code, reason = "held to keep it alive")] Arc<dyn Endpoint>),
-    /// The handle cannot be passed.
-    Impossible(Arc<Failure>),
-}
+pub(crate) type Handles = Mutex<HashMap<EndpointId, Box<dyn Any + Send>>>;
 
 struct Passage {
     core: Arc<Core>,
@@ -45,7 +36,7 @@ thread_local! {
 }
 
 /// Runs `code`, which may [`encode`] and [`decode`] an argument, and returns what its handles need.
-pub(super) fn with_handles<R>(
+pub(crate) fn with_handles<R>(
     core: &Arc<Core>,
     handles: Arc<Handles>,
     code: impl FnOnce() -> R,
@@ -67,11 +58,11 @@ pub(super) fn with_handles<R>(
     (result, PASSAGE.take().map(|passage| passage.needs).unwrap_or_default())
 }
 
-pub(super) fn encode(argument: &impl Serialize) -> Result<Vec<u8>, Box<Failure>> {
+pub(crate) fn encode(argument: &impl Serialize) -> Result<Vec<u8>, Box<Failure>> {
     codec::encode(argument).map_err(true_cause)
 }
 
-pub(super) fn decode<A: DeserializeOwned>(bytes: &[u8]) -> Result<A, Box<Failure>> {
+pub(crate) fn decode<A: DeserializeOwned>(bytes: &[u8]) -> Result<A, Box<Failure>> {
     codec::decode(bytes).map_err(true_cause)
 }
 

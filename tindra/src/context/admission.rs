@@ -8,9 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use tindra_lineage::JobId;
+use tindra_lineage::{Failure, FailureKind, JobId};
 use tindra_scheduler_actor::dag;
-use tindra_waiter::{Failure, FailureKind};
 
 use super::{Core, PoolOptions};
 
@@ -49,25 +48,25 @@ pub(crate) struct Ticket {
 }
 
 impl Admission {
-    pub(super) fn new(limit: usize) -> Self {
+    pub(crate) fn new(limit: usize) -> Self {
         Self { limit, state: Mutex::default(), emptied: Condvar::new() }
     }
 
-    pub(super) fn live(&self) -> Vec<Arc<Control>> {
+    pub(crate) fn live(&self) -> Vec<Arc<Control>> {
         self.state.lock().live.values().cloned().collect()
     }
 
     /// The action that has this job. Nearly always it is the first, whose id is the action's.
-    pub(super) fn find(&self, job: JobId) -> Option<Arc<Control>> {
+    pub(crate) fn find(&self, job: JobId) -> Option<Arc<Control>> {
         let first = self.state.lock().live.get(&job).cloned();
         first.or_else(|| self.live().into_iter().find(|action| action.has_job(job)))
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.state.lock().closed = true;
     }
 
-    pub(super) fn wait_until_empty(&self, patience: Duration) {
+    pub(crate) fn wait_until_empty(&self, patience: Duration) {
         self.emptied.wait_while_for(
             &mut self.state.lock(),
             |state| !state.live.is_empty(),
@@ -145,11 +144,11 @@ impl Drop for Ticket {
 }
 
 impl Control {
-    pub(super) fn has_job(&self, job: JobId) -> bool {
+    pub(crate) fn has_job(&self, job: JobId) -> bool {
         self.id == job || matches!(*self.state.lock(), Stand::Going(Some(latest)) if latest == job)
     }
 
-    pub(super) fn has_tag(&self, tag: &str) -> bool {
+    pub(crate) fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().any(|own| **own == *tag)
     }
 

@@ -8,10 +8,9 @@ use tindra_executor::{Executor, TaskCode};
 use tindra_lineage::{CodeId, JobId};
 use tindra_scheduler_actor::{Clock, Event, Notice, Observer, dag};
 
-use super::PoolOptions;
 use super::admission::Admission;
 use super::backend::Backend;
-use crate::plan;
+use super::{PoolOptions, scope};
 use crate::status::Monitor;
 
 pub(crate) type PoolRule = dyn Fn(&str) -> PoolOptions + Send + Sync;
@@ -26,14 +25,14 @@ pub(crate) struct Core {
     pub(crate) max_attempts: u32,
     /// `None` puts every job in one FIFO pool.
     pub(crate) pools: Option<Arc<PoolRule>>,
-    pub(super) next_id: AtomicU64,
-    pub(super) next_job: AtomicU64,
+    pub(crate) next_id: AtomicU64,
+    pub(crate) next_job: AtomicU64,
 }
 
 impl Core {
     /// An id for a dataset, shuffle, code or endpoint. A plan gets the same ids on every worker.
     pub(crate) fn next_id(&self) -> u64 {
-        plan::scoped_id(|| self.next_id.fetch_add(1, Ordering::Relaxed))
+        scope::scoped_id(|| self.next_id.fetch_add(1, Ordering::Relaxed))
     }
 
     pub(crate) fn next_job(&self) -> JobId {
@@ -59,7 +58,7 @@ impl Core {
     ) -> Registration {
         self.executor.add_code(id, code);
         if let Some(driver) = self.backend.driver() {
-            driver.set_plan(id, plan::current_call());
+            driver.set_plan(id, scope::current_call());
         }
         Registration { core: Arc::clone(self), entry: Entry::Code(id) }
     }

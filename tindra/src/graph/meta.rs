@@ -4,14 +4,16 @@ use std::any::Any;
 use std::panic::Location;
 use std::sync::Arc;
 
-use tindra_lineage::{DatasetId, Dependency, Determinism, Mapping, Node, NodeSpec, Partitioning};
-use tindra_waiter::Failure;
+use tindra_executor::Task;
+use tindra_lineage::{
+    DatasetId, Dependency, Determinism, Failure, Mapping, Node, NodeSpec, Partitioning,
+};
 
-use super::cache::CacheSwitch;
-use crate::engine::Core;
+use super::prelude::Preludes;
+use super::{CacheSwitch, Origin};
+use crate::context::{Core, scope};
 use crate::error::invalid;
-use crate::plan;
-use crate::shared::Preludes;
+use crate::job::{Job, JobResult};
 
 pub(crate) const MAX_PARTITIONS: usize = 1 << 24;
 pub(crate) const NO_PARTITIONS: &str = "records need at least one partition";
@@ -25,7 +27,7 @@ pub(crate) struct Meta {
     pub(crate) preludes: Preludes,
     /// The first mistake in its lineage, which every action fails with.
     pub(crate) flaw: Option<Arc<Failure>>,
-    pub(crate) origin: Option<plan::Origin>,
+    pub(crate) origin: Option<Origin>,
     pub(crate) shuffle_partitions: Option<usize>,
     /// The typed rule behind a partitioning that is not by hash.
     pub(crate) placement: Option<Arc<dyn Any + Send + Sync>>,
@@ -122,11 +124,11 @@ impl<'a> Operator<'a> {
     pub(crate) fn build(self) -> Meta {
         let id = DatasetId(self.core.next_id());
         let meta = self.build_as(id);
-        plan::note_node(&meta.node);
+        scope::note_node(&meta.node);
         meta
     }
 
-    pub(super) fn build_as(self, id: DatasetId) -> Meta {
+    pub(crate) fn build_as(self, id: DatasetId) -> Meta {
         let Self { core, spec, inputs, placement, mistake, shuffle_partitions } = self;
         let node = Node::new(id, spec);
         let too_deep = || {
@@ -155,6 +157,14 @@ impl<'a> Operator<'a> {
 }
 
 impl Meta {
+    /// A job on this dataset. `compute` is given a task and its partition, and owns the pipe.
+    pub(crate) fn job<R: JobResult>(
+        &self,
+        compute: impl Fn(&Task, usize) -> R + Send + Sync + 'static,
+    ) -> Job<R> {
+        Job::new(&self.core, &self.node, compute)
+    }
+
     /// Starts an operator that makes each partition from the same one of this dataset.
     #[track_caller]
     pub(crate) fn then(&self, operator: &'static str) -> Operator<'_> {

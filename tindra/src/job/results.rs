@@ -13,9 +13,9 @@ use tindra_executor::remote::Attachment;
 use tindra_executor::{
     Account, Executor, Purpose, Reservation, ResultSink, Task, codec, heap_bytes,
 };
-use tindra_lineage::TaskId;
+use tindra_lineage::{Failure, FailureKind, TaskId};
 use tindra_scheduler_actor::backend::Assignment;
-use tindra_waiter::{Failure, FailureKind, Winner};
+use tindra_waiter::Winner;
 
 use crate::Data;
 

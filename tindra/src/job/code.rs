@@ -7,8 +7,7 @@ use tindra_executor::{Task, TaskCode};
 use tindra_lineage::{CodeId, Node};
 
 use super::results::{JobResult, deliver};
-use crate::dataset::Meta;
-use crate::engine::Registration;
+use crate::context::{Core, Registration};
 
 /// What to compute for each partition of a dataset. It holds no results, so it can run many times.
 pub(crate) struct Job<R> {
@@ -24,17 +23,17 @@ struct Code<F> {
 }
 
 impl<R: JobResult> Job<R> {
-    /// `compute` is given a task and its partition, and owns the dataset's pipe.
     pub(crate) fn new(
-        meta: &Meta,
+        core: &Arc<Core>,
+        node: &Arc<Node>,
         compute: impl Fn(&Task, usize) -> R + Send + Sync + 'static,
     ) -> Self {
-        let id = CodeId(meta.core.next_id());
+        let id = CodeId(core.next_id());
         let code = Arc::new_cyclic(|this: &Weak<Code<_>>| Code {
             compute,
-            _registration: meta.core.register_code(id, this.clone()),
+            _registration: core.register_code(id, this.clone()),
         });
-        Self { id, node: Arc::clone(&meta.node), code, result: PhantomData }
+        Self { id, node: Arc::clone(node), code, result: PhantomData }
     }
 }
 

@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tindra_lineage::{JobId, StageId};
+
+use crate::{JobId, StageId};
 
 /// The broad cause. `tindra::ErrorKind` documents each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,23 +5,23 @@ use std::sync::{Arc, OnceLock, Weak};
 use bytes::Bytes;
 use tindra_executor::remote::{Endpoint, EndpointId};
 use tindra_executor::{Task, codec};
-use tindra_waiter::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind};
 
 use crate::Data;
-use crate::engine::{Core, Registration};
+use crate::context::{Core, Registration};
 
-pub(crate) struct Shared<V> {
-    pub(super) id: EndpointId,
+pub(crate) struct DriverValue<V> {
+    pub(crate) id: EndpointId,
     value: OnceLock<V>,
     registration: Registration,
 }
 
-impl<V: Data> Shared<V> {
+impl<V: Data> DriverValue<V> {
     pub(crate) fn new(core: &Arc<Core>) -> Arc<Self> {
         Self::with_id(core, EndpointId(core.next_id()))
     }
 
-    pub(super) fn with_id(core: &Arc<Core>, id: EndpointId) -> Arc<Self> {
+    pub(crate) fn with_id(core: &Arc<Core>, id: EndpointId) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
             id,
             value: OnceLock::new(),
@@ -41,24 +41,24 @@ impl<V: Data> Shared<V> {
     }
 
     #[cold]
-    pub(super) fn fetch(&self) -> Result<&V, Box<Failure>> {
+    pub(crate) fn fetch(&self) -> Result<&V, Box<Failure>> {
         let uplink = self.registration.core.executor.uplink().ok_or_else(unset)?;
         let value = codec::decode(&uplink.request(self.id, (0, 0))?)?;
         Ok(self.value.get_or_init(|| value))
     }
 }
 
-impl<V> Shared<V> {
-    pub(super) fn peek(&self) -> Option<&V> {
+impl<V> DriverValue<V> {
+    pub(crate) fn peek(&self) -> Option<&V> {
         self.value.get()
     }
 
-    pub(super) fn core(&self) -> &Arc<Core> {
+    pub(crate) fn core(&self) -> &Arc<Core> {
         &self.registration.core
     }
 }
 
-impl<V: Data> Endpoint for Shared<V> {
+impl<V: Data> Endpoint for DriverValue<V> {
     fn serve(&self, _: (u32, u32)) -> Result<Bytes, Box<Failure>> {
         Ok(codec::encode(self.value.get().ok_or_else(unset)?)?.into())
     }

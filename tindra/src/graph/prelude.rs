@@ -10,18 +10,16 @@ use futures_util::future::BoxFuture;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tindra_executor::Task;
-use tindra_lineage::Node;
-use tindra_waiter::Failure;
+use tindra_lineage::{Failure, Node};
 
-use super::Shared;
-use crate::action::{Job, Runner};
-use crate::dataset::Meta;
+use super::{DriverValue, Meta};
 use crate::deep::Deep;
+use crate::job::Runner;
 use crate::{Data, Error};
 
 /// A value that tasks can read once their dataset has been made to [need](Self::needed_by) it.
 pub(crate) struct Prelude<V> {
-    value: Arc<Shared<V>>,
+    value: Arc<DriverValue<V>>,
     step: Arc<Step>,
     flaw: Option<Arc<Failure>>,
 }
@@ -48,9 +46,8 @@ impl<V: Data> Prelude<V> {
         compute: impl Fn(&Task, usize) -> R + Send + Sync + 'static,
         finish: impl Fn(Vec<R>) -> Result<V, Box<Failure>> + Send + Sync + 'static,
     ) -> Self {
-        let value = Shared::new(&input.core);
-        let (job, finish, pinned) =
-            (Job::new(input, compute), Arc::new(finish), Arc::clone(&value));
+        let value = DriverValue::new(&input.core);
+        let (job, finish, pinned) = (input.job(compute), Arc::new(finish), Arc::clone(&value));
         let run = move |runner: Runner| -> BoxFuture<'static, _> {
             let (job, finish, pinned) = (job.clone(), Arc::clone(&finish), Arc::clone(&pinned));
             Box::pin(async move {

@@ -21,13 +21,13 @@ struct Scope {
 
 /// What a plan did, as far as it can be seen.
 #[derive(Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(super) struct Trace {
-    pub(super) ids: Vec<u64>,
+pub(crate) struct Trace {
+    pub(crate) ids: Vec<u64>,
     fingerprint: u64,
 }
 
 /// Runs a plan, giving it `ids` again if it is being repeated.
-pub(super) fn traced<R>(
+pub(crate) fn traced<R>(
     call: EndpointId,
     ids: Option<Vec<u64>>,
     plan: impl FnOnce() -> R,
@@ -52,7 +52,7 @@ pub(super) fn traced<R>(
     (output, Trace { ids, fingerprint: fingerprint.finish() })
 }
 
-pub(super) fn is_active() -> bool {
+pub(crate) fn is_active() -> bool {
     current_call().is_some()
 }
 

@@ -5,21 +5,20 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use tindra_executor::{Account, JobScope, Limits, ResultSink, ThreadPool, catch_panic};
-use tindra_lineage::{JobId, Node, cut_stages};
+use tindra_lineage::{Failure, FailureKind, JobId, Node, cut_stages};
 use tindra_scheduler_actor::backend::Inputs;
 use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
 use tindra_scheduler_actor::{Event, JobInfo, Notice, Observer, Pool, Submission, Time};
-use tindra_waiter::{Delivery, Failure, FailureKind, Finished, JobFuture};
+use tindra_waiter::{Delivery, Finished, JobFuture};
 use tokio::sync::{oneshot, watch};
 use tracing::{Dispatch, Span};
 
 use super::handler::{Handler, Role};
 use super::results::{JobResult, Results};
 use super::{Job, Options, Progress};
-use crate::dataset::Meta;
-use crate::engine::{Control, Core, Ticket};
+use crate::Error;
+use crate::context::{Control, Core, PoolOptions, Ticket};
 use crate::error::invalid;
-use crate::{Error, PoolOptions, plan};
 
 static DEFAULT_POOL: LazyLock<Arc<str>> = LazyLock::new(|| "default".into());
 
@@ -44,7 +43,7 @@ struct Admitted {
     /// The tasks of its earlier jobs.
     tasks_done: AtomicU64,
     /// Keeps a plan's call known to the workers.
-    _origin: Option<plan::Origin>,
+    _origin: Option<Box<dyn Send + Sync>>,
 }
 
 /// Which writing of its shuffles a job read. If two jobs differ, their results do not fit together.
@@ -52,17 +51,12 @@ struct Admitted {
 pub(crate) struct Generations(Vec<u64>);
 
 impl Runner {
-    pub(super) fn admit(
-        meta: &Meta,
+    pub(crate) fn admit(
+        core: &Arc<Core>,
+        origin: Option<Box<dyn Send + Sync>>,
         mut options: Options,
         progress: Option<watch::Sender<Progress>>,
     ) -> Result<Self, Error> {
-        let core = &meta.core;
-        meta.flaw.clone().map_or(Ok(()), Err)?;
-        let Options { action, location, .. } = options;
-        plan::check_runnable(meta, || {
-            format!("{action} at {}:{}", location.file(), location.line())
-        })?;
         if ThreadPool::owns_this_thread() {
             let message = "a job cannot be started from inside a task or a result handler, where waiting for it could \
                            hang the engine; use a join, or run it first and broadcast its result";
@@ -89,7 +83,7 @@ impl Runner {
             trace: (tracing::dispatcher::get_default(Dispatch::clone), Span::current()),
             progress,
             tasks_done: AtomicU64::new(0),
-            _origin: meta.origin.clone(),
+            _origin: origin,
         };
         Ok(Self { action: Arc::new(action), prepares: None })
     }
@@ -98,19 +92,19 @@ impl Runner {
         &self.action.ticket.core
     }
 
-    pub(super) fn control(&self) -> &Arc<Control> {
+    pub(crate) fn control(&self) -> &Arc<Control> {
         &self.action.ticket.control
     }
 
     /// Fails if the action is cancelled or overdue. The scheduler sees to that only during a job.
-    pub(super) fn check(&self) -> Result<(), Box<Failure>> {
+    pub(crate) fn check(&self) -> Result<(), Box<Failure>> {
         if self.action.deadline.is_some_and(|deadline| deadline <= self.core().clock.now()) {
             self.control().cancel(self.core(), Failure::timed_out());
         }
         self.control().check()
     }
 
-    pub(super) fn name(&self) -> Option<Arc<str>> {
+    pub(crate) fn name(&self) -> Option<Arc<str>> {
         self.action.options.name.clone()
     }
 

@@ -1,0 +1,113 @@
+//! The engine's side of [`status`](crate::status).
+
+use std::path::Path;
+
+use super::Engine;
+use crate::status::{Event, EventLog, Events, JobDetails, Listener, Status};
+use crate::{Error, JobId};
+
+const DEFAULT_CAPACITY: usize = 1 << 16;
+
+impl Engine {
+    /// Returns a snapshot of the engine. A job whose handle has resolved has ended in it.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// engine.range(0..100, 4).count().wait()?;
+    /// let status = engine.status();
+    /// assert_eq!(status.jobs()[0].state(), tindra::status::JobState::Succeeded);
+    /// assert_eq!(status.jobs()[0].tasks().done(), 4);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn status(&self) -> Status {
+        self.core().monitor.status(self.core().executor.memory_use())
+    }
+
+    /// Returns a job's stages, timeline and diagnoses, unless the job has left the history.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// engine.range(0..100, 4).count().wait()?;
+    /// let id = engine.status().jobs()[0].info().id();
+    /// for diagnosis in engine.job_details(id).unwrap().diagnoses() {
+    ///     eprintln!("{}: {diagnosis}", diagnosis.location());
+    /// }
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn job_details(&self, job: JobId) -> Option<JobDetails> {
+        self.core().monitor.job_details(job)
+    }
+
+    /// Returns a stream of the events from now on, which queues up to 65,536 of them.
+    ///
+    /// ```
+    /// use tindra::status::EventKind;
+    ///
+    /// # let engine = tindra::Engine::new()?;
+    /// let mut events = engine.events();
+    /// engine.range(0..100, 4).count().wait()?;
+    /// let ended = std::iter::from_fn(|| events.try_next())
+    ///     .filter(|event| matches!(event.kind(), EventKind::TaskEnded { .. }));
+    /// assert_eq!(ended.count(), 4);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn events(&self) -> Events {
+        self.events_with_capacity(DEFAULT_CAPACITY)
+    }
+
+    /// As [`events`](Self::events), with a queue of this length. A task makes two events.
+    ///
+    /// With a capacity of 0, the stream has only the ends of jobs.
+    pub fn events_with_capacity(&self, capacity: usize) -> Events {
+        self.core().monitor.subscribe(capacity)
+    }
+
+    /// Calls `listener` with each event from now on, in order, on a thread of its own.
+    ///
+    /// If it panics, it still gets the next event. If it falls behind, it misses events as a
+    /// [stream](Events) does. Shutdown gives it five seconds to take what is queued. A listener that
+    /// holds an `Engine` keeps that engine running.
+    ///
+    /// # Errors
+    ///
+    /// If the thread cannot be started.
+    ///
+    /// ```
+    /// use tindra::status::EventKind;
+    ///
+    /// # let engine = tindra::Engine::new()?;
+    /// engine.on_event(|event| {
+    ///     if let EventKind::JobEnded { job, error: Some(error), .. } = event.kind() {
+    ///         eprintln!("job {job} failed: {error}");
+    ///     }
+    /// })?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn on_event(
+        &self,
+        listener: impl FnMut(&Event) + Send + 'static,
+    ) -> Result<Listener, Error> {
+        Listener::start(&self.core().monitor, self.events(), listener).map_err(Error::io)
+    }
+
+    /// Writes the jobs from now on to a new file in `directory`, for Spark's History Server to
+    /// show as an application called `name`.
+    ///
+    /// The file's name ends in `.inprogress` until [`EventLog::finish`] or the engine's shutdown.
+    ///
+    /// # Errors
+    ///
+    /// If the directory or the file cannot be made.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// # let directory = tempfile::tempdir()?;
+    /// let log = engine.log_events(&directory, "nightly report")?;
+    /// engine.range(0..100, 4).count().wait()?;
+    /// assert!(log.finish()?.is_file());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn log_events(&self, directory: impl AsRef<Path>, name: &str) -> Result<EventLog, Error> {
+        EventLog::start(&self.core().monitor, directory.as_ref(), name).map_err(Error::io)
+    }
+}

@@ -1,0 +1,14 @@
+//! Jobs: the code of a result stage, how it is submitted, and where its results wait.
+
+mod code;
+mod handler;
+mod options;
+mod progress;
+mod results;
+mod runner;
+
+pub(crate) use self::code::Job;
+pub(crate) use self::options::Options;
+pub use self::progress::Progress;
+pub(crate) use self::results::{JobResult, Stored, TOO_LARGE};
+pub(crate) use self::runner::{Generations, Runner};
