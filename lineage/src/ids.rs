@@ -23,7 +23,7 @@ ids! {
     CodeId,
     /// A job.
     JobId,
-    /// A stage. Parents have lower ids than their children.
+    /// A stage.
     StageId,
     /// One attempt at one partition.
     TaskId,
@@ -38,4 +38,13 @@ impl ShuffleId {
     pub fn code(self) -> CodeId {
         CodeId(self.0)
     }
+}
+
+/// Names data that outlives a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub enum Stored {
+    /// A shuffle's output.
+    Shuffle(ShuffleId),
+    /// A dataset's cached partitions.
+    Cache(DatasetId),
 }

@@ -10,7 +10,7 @@ mod partitioning;
 mod stages;
 
 pub use failure::{Cause, Failure, FailureKind, UserError};
-pub use ids::{CodeId, DatasetId, JobId, RunId, ShuffleId, StageId, TaskId, WorkerId};
+pub use ids::{CodeId, DatasetId, JobId, RunId, ShuffleId, StageId, Stored, TaskId, WorkerId};
 pub use node::{Dependency, Determinism, Mapping, Node, NodeSpec};
 pub use partitioning::{Partitioning, even_share};
-pub use stages::{StageShape, cut_stages};
+pub use stages::{StageShape, cut_stages, cut_stages_until};

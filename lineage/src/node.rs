@@ -8,6 +8,9 @@ use std::{fmt, mem};
 
 use crate::{DatasetId, Partitioning, ShuffleId, even_share};
 
+/// A lineage is long if it has more operators in a row than this.
+const LONG_LINEAGE: usize = 100;
+
 /// What computing a partition again would give. Later levels promise less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Determinism {
@@ -78,6 +81,8 @@ pub struct Node {
     id: DatasetId,
     spec: NodeSpec,
     narrow_depth: usize,
+    /// The longest path to a source.
+    depth: usize,
     name: Mutex<Option<Arc<str>>>,
     cached: AtomicBool,
     preferred_hosts: OnceLock<Vec<Vec<Arc<str>>>>,
@@ -86,9 +91,10 @@ pub struct Node {
 impl Node {
     /// Makes a node, which is no more determinate than its inputs.
     pub fn new(id: DatasetId, mut spec: NodeSpec) -> Arc<Self> {
-        let mut narrow_depth = 1;
+        let (mut narrow_depth, mut depth) = (1, 1);
         for dependency in &spec.dependencies {
             spec.determinism = spec.determinism.max(dependency.parent().determinism());
+            depth = depth.max(dependency.parent().depth + 1);
             match dependency {
                 Dependency::Narrow(parent, _) => {
                     narrow_depth = narrow_depth.max(parent.narrow_depth + 1)
@@ -99,7 +105,7 @@ impl Node {
             }
         }
         let (name, cached, preferred_hosts) = Default::default();
-        Arc::new(Self { id, spec, narrow_depth, name, cached, preferred_hosts })
+        Arc::new(Self { id, spec, narrow_depth, depth, name, cached, preferred_hosts })
     }
 
     /// Its id, which is higher than those of its ancestors.
@@ -155,6 +161,16 @@ impl Node {
     /// Whether its partitions are kept once they are computed.
     pub fn is_cached(&self) -> bool {
         self.cached.load(Ordering::Acquire)
+    }
+
+    /// Whether a job may leave out what lies behind it, for as long as all of it is cached.
+    ///
+    /// Short lineages are shown whole. An indeterminate one must be whole, for a cached partition to
+    /// be matched with the input that it came from.
+    pub fn can_hide_lineage(&self) -> bool {
+        self.depth > LONG_LINEAGE
+            && self.is_cached()
+            && self.determinism() != Determinism::Indeterminate
     }
 
     /// Switches keeping on or off.

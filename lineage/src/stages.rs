@@ -16,28 +16,59 @@ pub struct StageShape {
     pub members: Vec<Arc<Node>>,
     /// The shuffles that the members read, oldest first.
     pub reads: Vec<ShuffleId>,
+    /// The members whose own inputs have been left out, oldest first.
+    pub horizon: Vec<Arc<Node>>,
+}
+
+impl StageShape {
+    /// Whether `node` is at its horizon.
+    pub fn stops_at(&self, node: &Node) -> bool {
+        has(&self.horizon, node)
+    }
+
+    /// Whether it has `node`, and that node's inputs too.
+    pub fn looks_behind(&self, node: &Node) -> bool {
+        has(&self.members, node) && !self.stops_at(node)
+    }
+}
+
+fn has(oldest_first: &[Arc<Node>], node: &Node) -> bool {
+    oldest_first.binary_search_by_key(&node.id(), |own| own.id()).is_ok()
 }
 
 /// Returns every stage that `last` depends on, parents before children and the result stage last.
 /// A shuffle has one stage, however many paths reach it.
 pub fn cut_stages(last: &Arc<Node>) -> Vec<Arc<StageShape>> {
+    cut_stages_until(last, None, |_| false)
+}
+
+/// The same for a last stage that `writes` a shuffle or none, without looking behind the nodes for
+/// which `stop` holds. Those must have no shuffle as an input.
+pub fn cut_stages_until(
+    last: &Arc<Node>,
+    writes: Option<ShuffleId>,
+    stop: impl Fn(&Node) -> bool,
+) -> Vec<Arc<StageShape>> {
     enum Step {
         Enter(Arc<Node>, Option<ShuffleId>),
         Leave(StageShape),
     }
     let mut stages = Vec::new();
     let mut entered = HashSet::new();
-    let mut steps = vec![Step::Enter(Arc::clone(last), None)];
+    let mut steps = vec![Step::Enter(Arc::clone(last), writes)];
     while let Some(step) = steps.pop() {
         match step {
             Step::Leave(shape) => stages.push(Arc::new(shape)),
             Step::Enter(_, Some(shuffle)) if !entered.insert(shuffle) => {}
             Step::Enter(end, writes) => {
-                let mut members = end.pipeline(|_| false);
+                let Pipeline { computed: mut members, stopped_at: mut horizon } =
+                    end.pipeline(&stop);
+                members.extend_from_slice(&horizon);
+                horizon.sort_unstable_by_key(|node| node.id());
                 members.sort_unstable_by_key(|node| node.id());
                 let inputs = shuffle_inputs(&members);
                 let reads = inputs.iter().map(|(shuffle, _)| *shuffle).collect();
-                steps.push(Step::Leave(StageShape { writes, end, members, reads }));
+                steps.push(Step::Leave(StageShape { writes, end, members, reads, horizon }));
                 steps.extend(
                     inputs
                         .into_iter()
@@ -63,29 +94,39 @@ fn shuffle_inputs(nodes: &[Arc<Node>]) -> Vec<(ShuffleId, Arc<Node>)> {
     inputs
 }
 
+/// A node and its ancestors through narrow dependencies.
+struct Pipeline {
+    computed: Vec<Arc<Node>>,
+    stopped_at: Vec<Arc<Node>>,
+}
+
 impl Node {
     /// The shuffles that computing this node reads, without looking at or behind the nodes for
     /// which `skip` holds.
     pub fn shuffles_read(self: &Arc<Self>, skip: impl Fn(&Node) -> bool) -> Vec<ShuffleId> {
-        shuffle_inputs(&self.pipeline(skip)).into_iter().map(|(shuffle, _)| shuffle).collect()
+        shuffle_inputs(&self.pipeline(skip).computed)
+            .into_iter()
+            .map(|(shuffle, _)| shuffle)
+            .collect()
     }
 
-    fn pipeline(self: &Arc<Self>, skip: impl Fn(&Node) -> bool) -> Vec<Arc<Node>> {
-        let mut members = Vec::new();
+    fn pipeline(self: &Arc<Self>, skip: impl Fn(&Node) -> bool) -> Pipeline {
+        let (mut computed, mut stopped_at) = (Vec::new(), Vec::new());
         let mut seen = HashSet::new();
         let mut todo = vec![self];
         while let Some(node) = todo.pop() {
             if skip(node) {
+                stopped_at.push(Arc::clone(node));
                 continue;
             }
-            members.push(Arc::clone(node));
+            computed.push(Arc::clone(node));
             for edge in node.dependencies() {
                 if matches!(edge, Dependency::Narrow(parent, _) if seen.insert(parent.id())) {
                     todo.push(edge.parent());
                 }
             }
         }
-        members
+        Pipeline { computed, stopped_at }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A job's life: queued, running, then settling until its waiter has spoken.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
@@ -38,17 +38,17 @@ impl DagScheduler {
         let JobSpec { id, pool, stages, goal, max_attempts, deadline } = spec;
         self.queue.push(id, &pool);
         self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
-        let mut shuffles = Vec::new();
-        for shape in &stages {
-            if let Some(shuffle) = shape.writes {
-                self.outputs.hold(shuffle, shape.end.partitions());
-                shuffles.push(shuffle);
-            }
-            let cached = shape.members.iter().filter(|node| node.is_cached());
-            cached.for_each(|node| self.caches.declare(node.id()));
-        }
-        let (phase, progress) = (Phase::Queued(stages, goal), Progress::default());
+        let (phase, progress, shuffles) = (Phase::Settling, Progress::default(), Vec::new());
         self.jobs.insert(id, Job { pool, max_attempts, progress, deadline, shuffles, phase });
+        self.hold_lineage(id, &stages);
+        self.job_mut(id).phase = Phase::Queued(stages, goal);
+    }
+
+    pub(super) fn hold_output(&mut self, job: JobId, shape: &StageShape) {
+        if let Some(shuffle) = shape.writes {
+            self.outputs.hold(shuffle, shape.end.partitions());
+            self.job_mut(job).shuffles.push(shuffle);
+        }
     }
 
     /// Starts the next job that the limits allow, and says whether there was one.
@@ -87,16 +87,46 @@ impl DagScheduler {
         let mut stages: Vec<_> = shapes.into_iter().map(|shape| self.map_stage(shape)).collect();
         let last = self.add_stage(last_shape, role);
         stages.push(last);
-        for stage in &stages {
-            self.report_progress(*stage);
-            self.stage_mut(*stage).jobs.insert(id);
-        }
+        self.job_mut(id).phase = Phase::Running(Vec::new());
+        self.add_to_job(id, stages);
         self.submit(vec![last]);
+        let stages = self.stages_of(id).clone();
         self.announce(id, &stages);
-        self.job_mut(id).phase = Phase::Running(stages);
     }
 
-    fn map_stage(&mut self, shape: Arc<StageShape>) -> StageId {
+    /// Gives a running job these stages, which are listed parents first, and all their ancestors:
+    /// a stage that another job made may look further back than this job's lineage does.
+    pub(super) fn add_to_job(&mut self, job: JobId, stages: Vec<StageId>) {
+        let (mut all, listed) = (mem::take(self.stages_of(job)), stages.len());
+        let had_stages = !all.is_empty();
+        let mut todo = VecDeque::from(stages);
+        while let Some(id) = todo.pop_front() {
+            let shape = Arc::clone(&self.stages[&id].shape);
+            if self.stages[&id].jobs.contains(&job) {
+                continue;
+            }
+            self.report_progress(id);
+            self.stage_mut(id).jobs.insert(job);
+            if had_stages || all.len() >= listed {
+                self.hold_output(job, &shape);
+            }
+            all.push(id);
+            todo.extend(shape.reads.iter().map(|shuffle| self.writers[shuffle]));
+        }
+        if had_stages || all.len() > listed {
+            all.sort_by_key(|id| self.stages[id].shape.end.id());
+        }
+        *self.stages_of(job) = all;
+    }
+
+    fn stages_of(&mut self, job: JobId) -> &mut Vec<StageId> {
+        match &mut self.job_mut(job).phase {
+            Phase::Running(stages) => stages,
+            _ => unreachable!("only a running job has stages"),
+        }
+    }
+
+    pub(super) fn map_stage(&mut self, shape: Arc<StageShape>) -> StageId {
         let shuffle = shape.writes.expect("only the last stage writes no shuffle");
         if let Some(live) = self.writers.get(&shuffle) {
             return *live;
@@ -114,11 +144,15 @@ impl DagScheduler {
     fn add_stage(&mut self, shape: Arc<StageShape>, role: Role) -> StageId {
         let id = StageId(self.next_stage);
         self.next_stage += 1;
+        self.link_to_parents(id, &shape);
+        self.stages.insert(id, Stage::new(shape, role));
+        id
+    }
+
+    pub(super) fn link_to_parents(&mut self, id: StageId, shape: &StageShape) {
         for shuffle in &shape.reads {
             self.stage_mut(self.writers[shuffle]).children.insert(id);
         }
-        self.stages.insert(id, Stage::new(shape, role));
-        id
     }
 
     fn announce(&mut self, job: JobId, stages: &[StageId]) {

@@ -45,7 +45,12 @@ impl OutputTracker {
     pub(super) fn let_go(&mut self, shuffle: ShuffleId) -> bool {
         let tracked = self.get_mut(shuffle);
         tracked.holders -= 1;
-        tracked.released
+        let released = tracked.released;
+        // One found behind a cache may have been released already, and would never be again.
+        if tracked.holders == 0 && tracked.table.version == 0 {
+            self.0.remove(&shuffle);
+        }
+        released
     }
 
     /// Forgets a shuffle as soon as no job holds it, and says whether that is now.

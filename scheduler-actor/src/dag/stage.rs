@@ -100,6 +100,11 @@ impl Stage {
         matches!(&self.state, State::Running(running) if running.number == attempt.number)
     }
 
+    /// Whether a whole cache spares it the shuffles behind that cache.
+    pub(super) fn trusts_caches(&self) -> bool {
+        !self.distrusts_caches && !matches!(self.role, Role::Gate)
+    }
+
     pub(super) fn is_indeterminate(&self) -> bool {
         self.shape.end.determinism() == Determinism::Indeterminate
     }

@@ -17,6 +17,7 @@ impl DagScheduler {
     /// Makes each stage wait for its missing parents, and marks the stages that have none as ready.
     pub(super) fn submit(&mut self, mut todo: Vec<StageId>) {
         while let Some(id) = todo.pop() {
+            self.look_behind_caches(id);
             let missing = self.missing_parents(id);
             for &parent_id in &missing {
                 let parent = self.stage_mut(parent_id);
@@ -42,9 +43,9 @@ impl DagScheduler {
         if !stage.shape.reads.iter().any(|shuffle| unfinished(&shuffle)) {
             return BTreeSet::new();
         }
-        let trusts_caches = !stage.distrusts_caches && !matches!(stage.role, Role::Gate);
-        let needed =
-            stage.shape.end.shuffles_read(|node| trusts_caches && self.caches.covers(node));
+        let needed = stage.shape.end.shuffles_read(|node| {
+            stage.shape.stops_at(node) || (stage.trusts_caches() && self.caches.covers(node))
+        });
         needed.iter().filter(unfinished).map(|shuffle| self.writers[shuffle]).collect()
     }
 
