@@ -1,18 +1,17 @@
 //! Cached partitions. Of the tasks that want one at the same time, one computes it and the rest wait.
 
-use std::any::Any;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use dashmap::DashMap;
 use parking_lot::Mutex;
-use tindra_lineage::DatasetId;
+use tindra_lineage::{DatasetId, Stored};
 use tindra_scheduler_actor::backend::CachedBlock;
+use tindra_store::{Account, Block, BlockKey, Record};
 
-use crate::block::Block;
 use crate::signal::RunSignal;
-use crate::{Record, Task};
+use crate::{BlockWriter, Task};
 
 /// Names a cached partition.
 #[derive(Clone, Copy, Debug)]
@@ -25,17 +24,17 @@ pub struct CacheKey {
     pub generation: u64,
 }
 
-#[derive(Default)]
-pub(crate) struct CacheStore(DashMap<DatasetId, Arc<Partitions>>);
-
-type Partitions = Mutex<HashMap<u32, Slot>>;
-
-enum Slot {
-    Computing(Vec<Waiter>),
-    Ready { block: Arc<dyn Any + Send + Sync>, generation: u64 },
+impl CacheKey {
+    fn block(self) -> BlockKey {
+        BlockKey { partition: self.partition, version: self.generation, part: 0 }
+    }
 }
 
-/// A task that waits for a slot. Dropping this wakes it.
+/// The partitions that are being computed, each with the tasks that wait for it.
+#[derive(Default)]
+pub(crate) struct Computing(Mutex<HashMap<(DatasetId, u32), Vec<Waiter>>>);
+
+/// A task that waits for a partition. Dropping this wakes it.
 struct Waiter {
     released: Arc<AtomicBool>,
     signal: Arc<RunSignal>,
@@ -48,97 +47,77 @@ impl Drop for Waiter {
     }
 }
 
-/// The duty to fill a slot. If it is given up, even by a panic, a waiter takes over.
+/// The duty to compute a partition. If it is given up, even by a panic, a waiter takes over.
 struct Claim<'a> {
-    partitions: &'a Partitions,
-    partition: u32,
-    filled: Option<Slot>,
+    computing: &'a Computing,
+    key: CacheKey,
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        let mut partitions = self.partitions.lock();
-        partitions.remove(&self.partition);
-        partitions.extend(self.filled.take().map(|slot| (self.partition, slot)));
-    }
-}
-
-impl CacheStore {
-    pub(crate) fn take(&self, dataset: DatasetId) -> Option<impl Send + use<>> {
-        self.0.remove(&dataset)
-    }
-
-    pub(crate) fn ids(&self) -> Vec<DatasetId> {
-        self.0.iter().map(|entry| *entry.key()).collect()
-    }
-
-    fn partitions(&self, dataset: DatasetId) -> Arc<Partitions> {
-        Arc::clone(&self.0.entry(dataset).or_default())
+        let waiters = self.computing.0.lock().remove(&(self.key.dataset, self.key.partition));
+        drop(waiters);
     }
 }
 
 impl Task {
-    /// Returns a cached partition, computing it if nobody has or is. `None` if the task is stopped
-    /// first, in which case nothing is kept.
+    /// Returns a cached partition, and has `compute` write it if nobody has or is. Its memory counts
+    /// against `owner`. `None` if the task is stopped first, in which case nothing is kept.
     pub fn cached<T: Record>(
         &self,
         key: CacheKey,
-        compute: impl FnOnce() -> Arc<Block<T>>,
+        owner: &Arc<Account>,
+        compute: impl FnOnce(&mut BlockWriter<T>),
     ) -> Option<Arc<Block<T>>> {
-        let partitions = self.executor().caches.partitions(key.dataset);
-        let outdated = loop {
+        let shelf = self.store().shelf(Stored::Cache(key.dataset));
+        let mut claim = None;
+        // It looks once more with the claim in hand, since the block may have come just before.
+        let block = loop {
             if self.should_stop() {
                 return None;
             }
-            let mut slots = partitions.lock();
-            match slots.get_mut(&key.partition) {
-                Some(Slot::Ready { block, generation }) if *generation == key.generation => {
-                    return Arc::clone(block)
-                        .downcast()
-                        .ok()
-                        .inspect(|block| self.announce(key, block));
+            match (shelf.get(key.block()), &claim) {
+                (Some(block), _) => break block,
+                (None, None) => claim = self.claim_or_wait(key),
+                (None, Some(_)) => {
+                    if key.generation > 0 {
+                        shelf.remove(|outdated| outdated.partition == key.partition);
+                    }
+                    let mut writer = self.writer_to(shelf.destination(owner), 1);
+                    compute(&mut writer);
+                    let block = Some(writer.finish()).filter(|_| !self.is_stopped())?;
+                    shelf.put(key.block(), Arc::clone(&block));
+                    break block;
                 }
-                Some(Slot::Computing(waiters)) => {
-                    let released = Arc::new(AtomicBool::new(false));
-                    waiters.push(Waiter {
-                        released: Arc::clone(&released),
-                        signal: Arc::clone(self.signal()),
-                    });
-                    drop(slots);
-                    self.wait_without_slot(|| released.load(Ordering::Acquire));
-                }
-                _ => break slots.insert(key.partition, Slot::Computing(Vec::new())),
             }
         };
-        let mut claim = Claim { partitions: &partitions, partition: key.partition, filled: None };
-        drop(outdated);
-        let block = compute();
-        if self.is_stopped() {
-            return None;
-        }
-        claim.filled = Some(Slot::Ready { block: block.clone(), generation: key.generation });
-        self.announce(key, &block);
+        // Hits are announced too, since the task that computed the block may have been killed since.
+        let (CacheKey { dataset, partition, .. }, sizes) = (key, block.sizes());
+        let (bytes, on_disk) = (sizes.bytes() as u64, sizes.on_disk > 0);
+        self.note_cached(CachedBlock { dataset, partition, bytes, on_disk });
         Some(block)
     }
 
-    /// Drops a cached partition that cannot be read.
-    pub fn evict(&self, key: CacheKey) {
-        let partitions = self.executor().caches.partitions(key.dataset);
-        let mut slots = partitions.lock();
-        let ready = matches!(slots.get(&key.partition), Some(Slot::Ready { .. }));
-        let evicted = ready.then(|| slots.remove(&key.partition));
-        drop(slots);
-        drop(evicted);
+    fn claim_or_wait(&self, key: CacheKey) -> Option<Claim<'_>> {
+        let computing = &self.executor().computing;
+        let released = Arc::new(AtomicBool::new(false));
+        match computing.0.lock().entry((key.dataset, key.partition)) {
+            Entry::Vacant(free) => {
+                free.insert(Vec::new());
+                return Some(Claim { computing, key });
+            }
+            Entry::Occupied(taken) => {
+                let (released, signal) = (Arc::clone(&released), Arc::clone(self.signal()));
+                taken.into_mut().push(Waiter { released, signal });
+            }
+        }
+        self.wait_without_slot(|| released.load(Ordering::Acquire));
+        None
     }
 
-    /// Hits are announced too, since the task that computed the block may have been killed since.
-    fn announce<T: Record>(&self, key: CacheKey, block: &Arc<Block<T>>) {
-        let CacheKey { dataset, partition, .. } = key;
-        self.note_cached(CachedBlock {
-            dataset,
-            partition,
-            bytes: block.bytes() as u64,
-            on_disk: block.is_on_disk(),
-        });
+    /// Drops a cached partition that cannot be read.
+    pub fn discard_cached(&self, key: CacheKey) {
+        let shelf = self.store().find(Stored::Cache(key.dataset));
+        shelf.inspect(|shelf| shelf.remove(|block| block == key.block()));
     }
 }

@@ -1,9 +1,8 @@
-//! One process's share of an engine: its budget, its blocks, and the registries that turn the
+//! One process's share of an engine: its store, its threads, and the registries that turn the
 //! scheduler's ids back into code.
 
 use std::any::Any;
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
@@ -12,13 +11,13 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use tindra_lineage::{CodeId, Failure, JobId, ShuffleId, TaskId};
 use tindra_scheduler_actor::backend::{Assignment, StageAttempt, Stored};
+use tindra_store::{Account, Background, BlockError, Limits, Reservation, Store, StoreConfig};
 use tracing::Span;
 
-use crate::cache::CacheStore;
+use crate::cache::Computing;
 use crate::remote::Uplink;
-use crate::scratch::Scratch;
-use crate::shuffle::ShuffleStore;
-use crate::{Account, Limits, MemoryUse, Task, ThreadPool};
+use crate::shuffle::output_key;
+use crate::{Task, ThreadPool};
 
 /// What the tasks of a stage run.
 pub trait TaskCode: Send + Sync {
@@ -75,55 +74,35 @@ impl JobScope {
     }
 }
 
-/// How an executor is set up.
-#[derive(Clone, Debug)]
-pub struct ExecutorConfig {
-    /// How many tasks run at once.
-    pub slots: usize,
-    /// The memory budget, in bytes.
-    pub memory_limit: usize,
-    /// Where its scratch folder goes.
-    pub scratch_root: PathBuf,
-}
-
 /// One process's share of an engine.
 pub struct Executor {
     slots: usize,
-    memory: Arc<Account>,
-    pool_accounts: DashMap<Arc<str>, Weak<Account>>,
-    scratch: Scratch,
-    pub(crate) shuffles: ShuffleStore,
-    pub(crate) caches: CacheStore,
+    store: Store,
+    pub(crate) computing: Computing,
     codes: DashMap<CodeId, Weak<dyn TaskCode>>,
     jobs: DashMap<JobId, Arc<JobScope>>,
     chores: ThreadPool,
     handlers: ThreadPool,
     callbacks: ThreadPool,
+    mover: ThreadPool,
     pub(crate) uplink: OnceLock<Arc<Uplink>>,
 }
 
 impl Executor {
     /// Makes an executor. It starts no thread and makes no file until it needs one.
-    pub fn new(config: ExecutorConfig) -> Arc<Self> {
-        let ExecutorConfig { slots, memory_limit, scratch_root } = config;
-        let (pool_accounts, shuffles, caches, codes, jobs, uplink) = Default::default();
-        let (memory, scratch) = (Account::root(memory_limit, slots), Scratch::new(scratch_root));
-        let chores = ThreadPool::new("tindra-chores", 1, 3);
-        let handlers = ThreadPool::new("tindra-handler", 1, slots + 8);
-        let callbacks = ThreadPool::new("tindra-callback", 0, slots + 8);
+    pub fn new(config: StoreConfig) -> Arc<Self> {
+        let slots = config.slots;
         Arc::new(Self {
             slots,
-            memory,
-            pool_accounts,
-            scratch,
-            shuffles,
-            caches,
-            codes,
-            jobs,
-            chores,
-            handlers,
-            callbacks,
-            uplink,
+            store: Store::new(config),
+            computing: Computing::default(),
+            codes: DashMap::new(),
+            jobs: DashMap::new(),
+            chores: ThreadPool::new("tindra-chores", 1, 3),
+            handlers: ThreadPool::new("tindra-handler", 1, slots + 8),
+            callbacks: ThreadPool::new("tindra-callback", 0, slots + 8),
+            mover: ThreadPool::new("tindra-mover", 0, 1),
+            uplink: OnceLock::new(),
         })
     }
 
@@ -147,25 +126,25 @@ impl Executor {
         &self.chores
     }
 
-    /// How much of the budget is in use.
-    pub fn memory_use(&self) -> MemoryUse {
-        MemoryUse { on_disk: self.scratch.bytes(), ..self.memory.usage() }
+    /// The one thread that moves blocks when no task does. Being one, it puts together only one
+    /// spilled result at a time.
+    pub fn mover(&self) -> &ThreadPool {
+        &self.mover
     }
 
-    /// Opens an account for a job in `pool`.
-    pub fn account(&self, pool: &Arc<str>, limits: Limits) -> Arc<Account> {
-        if limits.pool.is_none() {
-            return self.memory.child(limits.job);
+    /// Its blocks and its budget.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Counts memory that cannot move, and has blocks evicted in the background to make up for it.
+    pub fn pin(self: &Arc<Self>, bytes: usize) -> Reservation {
+        let pinned = self.store.pin(bytes);
+        if self.store.is_crowded() {
+            let this = Arc::clone(self);
+            self.mover.spawn(move || this.store.relieve(&Background));
         }
-        let mut known = self.pool_accounts.entry(Arc::clone(pool)).or_default();
-        if let Some(account) = known.upgrade() {
-            return account.child(limits.job);
-        }
-        let account = self.memory.child(limits.pool);
-        *known = Arc::downgrade(&account);
-        drop(known);
-        self.pool_accounts.retain(|_, account| account.strong_count() > 0);
-        account.child(limits.job)
+        pinned
     }
 
     /// The link to the driver, in a cluster's worker.
@@ -216,64 +195,42 @@ impl Executor {
         shuffle: ShuffleId,
         partition: u32,
         task: TaskId,
-    ) -> Vec<(u32, u64)> {
-        self.shuffles
-            .find(shuffle)
-            .map(|blocks| blocks.bucket_records((partition, task)))
-            .unwrap_or_default()
+    ) -> Result<Vec<(u32, u64)>, BlockError> {
+        let shelf = self.store.find(Stored::Shuffle(shuffle));
+        shelf.map_or(Ok(Vec::new()), |shelf| shelf.bucket_records(output_key(partition, task)))
     }
 
     /// Deletes a map partition's output without telling the scheduler, as a fault would.
     pub fn lose_output(&self, shuffle: ShuffleId, partition: u32) {
-        self.shuffles.find(shuffle).inspect(|blocks| blocks.remove(|writer| writer.0 == partition));
-    }
-
-    pub(crate) fn scratch(&self) -> &Scratch {
-        &self.scratch
+        let shelf = self.store.find(Stored::Shuffle(shuffle));
+        shelf.inspect(|shelf| shelf.remove(|block| block.partition == partition));
     }
 
     /// Removes, in the background, the scratch folders that killed processes have left.
     pub fn sweep_scratch(self: &Arc<Self>) {
         let this = Arc::clone(self);
-        self.chores.spawn(move || this.scratch.sweep());
+        self.chores.spawn(move || this.store.sweep_scratch());
     }
 
     /// Deletes stored data in the background. Tasks that start from now on do not find it.
-    pub(crate) fn release(self: &Arc<Self>, stored: Stored) {
-        match stored {
-            // Taken out at once, because the dataset may be persisted again.
-            Stored::Cache(dataset) => self
-                .caches
-                .take(dataset)
-                .into_iter()
-                .for_each(|blocks| self.chores.spawn(|| drop(blocks))),
-            Stored::Shuffle(shuffle) => {
-                let this = Arc::clone(self);
-                self.chores.spawn(move || this.shuffles.release(shuffle));
-            }
+    pub(crate) fn release(&self, stored: Stored) {
+        if let Some(shelf) = self.store.release(stored) {
+            self.chores.spawn(|| drop(shelf));
         }
     }
 
     /// Deletes what these attempts wrote, on this thread.
     pub(crate) fn discard_outputs(&self, shuffle: ShuffleId, tasks: &[TaskId]) {
         let tasks: HashSet<_> = tasks.iter().collect();
-        self.shuffles
-            .find(shuffle)
-            .inspect(|blocks| blocks.remove(|(_, task)| tasks.contains(&task)));
-    }
-
-    /// Deletes every block, on this thread.
-    pub fn clear(&self) {
-        self.shuffles.ids().into_iter().for_each(|shuffle| self.shuffles.release(shuffle));
-        self.caches.ids().into_iter().for_each(|dataset| drop(self.caches.take(dataset)));
+        let shelf = self.store.find(Stored::Shuffle(shuffle));
+        shelf.inspect(|shelf| shelf.remove(|block| tasks.contains(&TaskId(block.version))));
     }
 
     /// Ends its threads, waiting for them until `deadline`, and removes its blocks and files.
     pub fn shut_down(&self, deadline: Instant) {
-        self.callbacks.shut_down(deadline);
-        self.handlers.shut_down(deadline);
-        self.chores.shut_down(deadline);
-        self.scratch.remove();
-        self.clear();
+        for pool in [&self.callbacks, &self.handlers, &self.mover, &self.chores] {
+            pool.shut_down(deadline);
+        }
+        self.store.close();
     }
 }

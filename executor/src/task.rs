@@ -14,16 +14,19 @@ use tindra_scheduler_actor::backend::{
     Assignment, CachedBlock, FetchFailure, Launch, MapOutputs, RunNews, StageAttempt, TaskMetrics,
     TaskOutcome, TaskReport,
 };
+use tindra_store::{Account, BlockError, Client, Cursor, Destination, Record, Reservation, Store};
 
-use crate::block::{BlockError, Cursor};
 use crate::remote::Attachment;
 use crate::signal::RunSignal;
-use crate::{Account, Executor, JobScope, Record, ReportSink, catch_panic, codec, heap_bytes};
+use crate::{Executor, JobScope, ReportSink, catch_panic};
 
 /// How often a task is begun again because of its own scratch files, before the disk is blamed.
 const SCRATCH_RETRIES: u32 = 4;
 /// How many times in a run values are tried through the codec.
 const CODEC_CHECKS: u32 = 8;
+
+/// Builds a block for a task, and fails the task if it cannot.
+pub type BlockWriter<T> = tindra_store::BlockWriter<T, Task>;
 
 /// A handle on the task that this thread is running. Cheap to clone.
 #[derive(Clone)]
@@ -122,6 +125,27 @@ impl Task {
         records.take_while(move |_| !task.should_stop())
     }
 
+    /// Starts a block for its own use, or for its job's.
+    pub fn writer<T: Record>(&self, buckets: usize) -> BlockWriter<T> {
+        self.writer_to(self.store().unnamed(self.account()), buckets)
+    }
+
+    /// Starts any block.
+    pub fn writer_to<T: Record>(&self, destination: Destination, buckets: usize) -> BlockWriter<T> {
+        BlockWriter::new(self.clone(), self.account(), destination, buckets)
+    }
+
+    /// Grows `memory`, which cannot spill, to `bytes`, or fails the task with what does not fit
+    /// and the advice.
+    #[inline]
+    pub fn require(&self, memory: &mut Reservation, bytes: usize, words: (&str, &str)) {
+        if bytes > memory.bytes()
+            && let Err(failure) = self.store().require(memory, bytes, words, self)
+        {
+            self.fail(failure);
+        }
+    }
+
     /// The records of a block that this task wrote itself.
     pub fn read_back<T: Record>(&self, cursor: Cursor<T>) -> impl Iterator<Item = T> + use<T> {
         self.checked(self.read_back_batches(cursor).flatten())
@@ -179,19 +203,10 @@ impl Task {
     }
 
     /// Tries a few of `values` through the codec, so that a type that cannot be spilled or sent
-    /// fails on a small run too.
-    pub fn check_codec<T: Record>(&self, values: &[T]) {
-        if values.is_empty() || self.0.codec_checks.get() >= CODEC_CHECKS {
-            return;
-        }
-        self.0.codec_checks.update(|checks| checks + 1);
-        let spread = values
-            .iter()
-            .step_by(values.len().div_ceil(8))
-            .skip(1)
-            .filter(|value| heap_bytes(*value) < 4096);
-        if let Err(failure) = values[..1].iter().chain(spread).try_for_each(codec::check) {
-            self.fail(failure);
+    /// gets its warning on a small run too.
+    pub fn try_codec<T: Record>(&self, values: &[T]) {
+        if self.allows_trial() {
+            self.store().try_codec(values, self);
         }
     }
 
@@ -254,6 +269,11 @@ impl Task {
         &self.0.executor
     }
 
+    /// Its process's blocks and budget.
+    pub fn store(&self) -> &Store {
+        self.0.executor.store()
+    }
+
     /// The map outputs that it reads for a shuffle.
     pub fn input(&self, shuffle: ShuffleId) -> Option<&MapOutputs> {
         let inputs = &self.stage().inputs;
@@ -294,5 +314,27 @@ impl Task {
 
     fn tell(&self, news: RunNews) {
         self.0.sink.report(&self.0.launch, news, Vec::new());
+    }
+}
+
+impl Client for Task {
+    fn should_stop(&self) -> bool {
+        Task::should_stop(self)
+    }
+
+    fn on_error(&self, error: BlockError) {
+        self.fail_on_block(error);
+    }
+
+    fn on_spill(&self, bytes: u64) {
+        self.count(|metrics| metrics.spilled_bytes += bytes);
+    }
+
+    fn allows_trial(&self) -> bool {
+        self.0.codec_checks.replace(self.0.codec_checks.get().saturating_add(1)) < CODEC_CHECKS
+    }
+
+    fn on_flaw(&self, finding: &Arc<str>) {
+        self.0.report.borrow_mut().flaw.get_or_insert_with(|| Arc::clone(finding));
     }
 }

@@ -8,11 +8,12 @@ use tindra_lineage::{Failure, FailureKind, RunId, TaskId};
 use tindra_scheduler_actor::backend::{
     Backend, Command, Launch, RunNews, Signal, TaskOutcome, TaskReport,
 };
+use tindra_store::Limits;
 use tracing::Span;
 
 use crate::remote::Attachment;
 use crate::signal::RunSignal;
-use crate::{Executor, JobScope, Limits, Task, TaskCode, ThreadPool, catch_panic};
+use crate::{Executor, JobScope, Task, TaskCode, ThreadPool, catch_panic};
 
 /// Where a worker's news goes.
 pub trait ReportSink: Send + Sync {
@@ -117,7 +118,7 @@ impl Shared {
         // A shared stage can outlive the job that started it.
         let orphan = || {
             JobScope::new(
-                self.executor.account(&attempt.pool, Limits::default()),
+                self.executor.store().job_account(&attempt.pool, Limits::default()),
                 Limits::default(),
                 None,
                 Span::none(),

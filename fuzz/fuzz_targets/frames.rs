@@ -6,7 +6,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use tindra_executor::codec::{open_frame, seal_frame};
+use tindra_store::codec::{open_frame, seal_frame};
 
 fuzz_target!(|input: &[u8]| {
     let [place, flip, raw @ ..] = input else { return };

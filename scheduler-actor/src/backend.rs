@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+pub use tindra_lineage::Stored;
 use tindra_lineage::{
     CodeId, DatasetId, Failure, JobId, RunId, ShuffleId, StageId, TaskId, WorkerId,
 };
@@ -38,15 +39,6 @@ pub enum Signal {
     Resume,
     /// Stop as soon as possible.
     Kill,
-}
-
-/// Data that outlives a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Stored {
-    /// A shuffle's output.
-    Shuffle(ShuffleId),
-    /// A dataset's cached partitions.
-    Cache(DatasetId),
 }
 
 /// A run: a batch of tasks for one slot.
@@ -184,6 +176,8 @@ pub struct TaskReport {
     pub metrics: TaskMetrics,
     /// The partitions that it put in its worker's cache.
     pub cached: Vec<CachedBlock>,
+    /// What it found wrong with a type of its records, which did no harm while they were in memory.
+    pub flaw: Option<Arc<str>>,
 }
 
 impl TaskReport {

@@ -122,7 +122,7 @@ impl Tally {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::FailureKind;
+    use tindra_lineage::FailureKind;
 
     fn winner(index: u32) -> Vec<Winner> {
         vec![Winner { index, task: TaskId(index.into()) }]

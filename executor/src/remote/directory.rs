@@ -5,8 +5,7 @@ use std::collections::{HashMap, HashSet};
 use tindra_lineage::{ShuffleId, TaskId, WorkerId};
 use tindra_scheduler_actor::backend::MapOutputs;
 
-use super::wire::Parts;
-use crate::shuffle::Writer;
+use super::wire::{BucketRecords, Parts};
 use crate::transport::BlockId;
 
 #[derive(Default)]
@@ -15,7 +14,7 @@ pub(super) struct Directory(HashMap<ShuffleId, HashMap<TaskId, Output>>);
 struct Output {
     partition: u32,
     parts: Parts,
-    records: Vec<(u32, u64)>,
+    records: BucketRecords,
     shared_with: HashSet<WorkerId>,
 }
 
@@ -27,9 +26,9 @@ impl Directory {
     pub(super) fn add(
         &mut self,
         shuffle: ShuffleId,
-        (partition, task): Writer,
+        (partition, task): (u32, TaskId),
         parts: Parts,
-        records: Vec<(u32, u64)>,
+        records: BucketRecords,
     ) {
         self.0
             .entry(shuffle)
@@ -71,6 +70,6 @@ impl Directory {
 
     pub(super) fn records(&self, shuffle: ShuffleId, task: TaskId) -> Vec<(u32, u64)> {
         let output = self.0.get(&shuffle).and_then(|known| known.get(&task));
-        output.map(|output| output.records.clone()).unwrap_or_default()
+        output.map(|output| output.records.counts()).unwrap_or_default()
     }
 }

@@ -63,7 +63,7 @@ impl Server {
                     known.entry(shuffle).or_default().insert(task, parts);
                 }
                 if self.executor.job(attempt.job).is_none() {
-                    let account = self.executor.account(&attempt.pool, limits);
+                    let account = self.executor.store().job_account(&attempt.pool, limits);
                     self.executor
                         .add_job(attempt.job, JobScope::new(account, limits, None, Span::none()));
                 }

@@ -11,18 +11,19 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId};
 use tindra_scheduler_actor::backend::{Command, FetchFailure, Launch, MapOutputs, RunNews, Stored};
+use tindra_store::{Block, BlockError, BlockKey, Edition, Index, Record, Shelf, codec};
 
 use super::EndpointId;
-use super::wire::{self, Attachment, Parts, ToDriver};
-use crate::block::{Block, BlockError, Frame};
-use crate::shuffle::{Index, Shuffle, Writer, gaps};
+use super::wire::{self, Attachment, BucketRecords, Parts, ToDriver};
+use crate::shuffle::{lost, output_key};
 use crate::transport::{BlockId, Port};
-use crate::{Record, ReportSink, Task, codec};
+use crate::{ReportSink, Task};
 
 /// A store pays for each block, so a map output is cut by size and not by reduce partition.
 const PART_BYTES: usize = 1 << 20;
 /// How many parts are fetched at once, at first and at most. They are in memory until imported.
 const FETCH_PARTS: Range<usize> = 8..256;
+const NODE_GONE: &str = "a node that held some of it is gone";
 
 type Reply = Result<Bytes, Box<Failure>>;
 
@@ -82,92 +83,86 @@ impl Uplink {
         self.requests.lock().take();
     }
 
-    /// Puts a map task's output in the store.
+    /// Puts a map task's output in the cluster's store.
     pub(crate) fn publish<T: Record>(&self, task: &Task, block: &Block<T>) {
-        let (mut parts, mut next) = (Vec::new(), 0);
-        let mut put_parts = || {
-            while !task.should_stop() {
-                let frames;
-                (frames, next) = block.frames(next, PART_BYTES)?;
-                let (Some(first), Some(last)) = (frames.first(), frames.last()) else {
-                    break;
-                };
-                let id = BlockId(task.id().0, parts.len() as u32);
-                parts.push(first.bucket..=last.bucket);
-                self.port
-                    .put(id, wire::encode(&frames))
-                    .map_err(|error| BlockError::Failed(cut_off(error)))?;
-            }
-            Ok(())
-        };
-        put_parts().unwrap_or_else(|error| task.fail_on_block(error));
+        let mut parts = Vec::new();
+        let put = task.checked(block.pages(PART_BYTES)).try_for_each(|page| {
+            let (page, id) = (page?, BlockId(task.id().0, parts.len() as u32));
+            parts.extend(page.buckets());
+            self.port.put(id, wire::encode(&page)).map_err(|error| cut_off(error).into())
+        });
+        let records =
+            put.and_then(|()| block.bucket_records()).map(|counts| BucketRecords::new(&counts));
+        let records = records.map_err(|error| task.fail_on_block(error)).unwrap_or_default();
         // Even after a failure, so that the driver can delete what was put.
-        task.attach(Attachment::Output(parts.into(), block.bucket_records()));
+        task.attach(Attachment::Output(parts.into(), records));
     }
 
-    /// Fetches the parts that hold `buckets`. They are kept, since the next task needs most of them too.
+    /// Fetches the parts that hold `buckets`, out of `total`. They are kept, since the next task
+    /// needs most of them too.
     pub(crate) fn fetch<T: Record>(
         &self,
         task: &Task,
         inputs: &MapOutputs,
         buckets: Range<u32>,
-    ) -> Result<Index<T>, FetchFailure> {
-        let (shuffle, store) = (inputs.shuffle, task.executor().shuffles.get(inputs.shuffle));
-        let (mut wanted, mut lost) = (Vec::new(), Vec::new());
-        let outputs = self.outputs.lock();
+        total: u32,
+    ) -> Result<Arc<Index<T>>, FetchFailure> {
+        let wanted = self.parts_holding(inputs, buckets)?;
+        let shelf = task.store().shelf(Stored::Shuffle(inputs.shuffle));
+        let absent: Vec<_> =
+            wanted.iter().copied().filter(|key| shelf.get::<T>(*key).is_none()).collect();
+        if let Err(error) = self.import::<T>(task, &shelf, &absent) {
+            task.fail_on_block(error);
+        }
+        shelf
+            .index(Edition::Of(wanted.clone()), || Some(wanted), total, task.account())
+            .map_err(|missing| lost(inputs.shuffle, missing, NODE_GONE))
+    }
+
+    fn parts_holding(
+        &self,
+        inputs: &MapOutputs,
+        buckets: Range<u32>,
+    ) -> Result<Vec<BlockKey>, FetchFailure> {
+        let (outputs, mut wanted, mut unknown) = (self.outputs.lock(), Vec::new(), Vec::new());
         for (partition, output) in (0..).zip(&inputs.outputs) {
-            let writer = (partition, output.ok_or_else(|| gaps(shuffle))?.task);
-            let Some(parts) = outputs.get(&shuffle).and_then(|known| known.get(&writer.1)) else {
-                lost.push(writer);
+            let writer = output.ok_or_else(|| lost(inputs.shuffle, [], NODE_GONE))?.task;
+            let key = output_key(partition, writer);
+            let Some(parts) = outputs.get(&inputs.shuffle).and_then(|known| known.get(&writer))
+            else {
+                unknown.push(key);
                 continue;
             };
             let overlapping = (0..)
                 .zip(&**parts)
                 .filter(|(_, part)| *part.start() < buckets.end && buckets.start <= *part.end());
-            wanted.extend(overlapping.map(|(part, _)| (writer, part)));
+            wanted.extend(overlapping.map(|(part, _)| BlockKey { part, ..key }));
         }
-        drop(outputs);
-        let absent: Vec<_> =
-            wanted.iter().copied().filter(|key| store.block::<T>(*key).is_none()).collect();
-        if let Err(error) = self.import::<T>(task, &store, &absent) {
-            task.fail_on_block(error);
-        }
-        let mut sources = Vec::new();
-        for (writer, part) in wanted {
-            match store.block((writer, part)) {
-                Some(block) => sources.push((writer, block)),
-                None => lost.push(writer),
-            }
-        }
-        match lost.is_empty() {
-            true => Ok(Index::new(sources, buckets)),
-            false => Err(FetchFailure {
-                shuffle,
-                lost,
-                reason: "a node that held some of it is gone".into(),
-            }),
-        }
+        if unknown.is_empty() { Ok(wanted) } else { Err(lost(inputs.shuffle, unknown, NODE_GONE)) }
     }
 
     fn import<T: Record>(
         &self,
         task: &Task,
-        store: &Shuffle,
-        mut keys: &[(Writer, u32)],
+        shelf: &Shelf,
+        mut keys: &[BlockKey],
     ) -> Result<(), BlockError> {
         let mut at_once = FETCH_PARTS.start;
         while !keys.is_empty() && !task.should_stop() {
             let (group, rest) = keys.split_at(at_once.min(keys.len()));
-            let ids: Vec<_> =
-                group.iter().map(|((_, writer), part)| BlockId(writer.0, *part)).collect();
-            let parts = self.port.get(&ids).map_err(|error| BlockError::Failed(cut_off(error)))?;
+            let ids: Vec<_> = group.iter().map(|key| BlockId(key.version, key.part)).collect();
+            let parts = self.port.get(&ids).map_err(cut_off)?;
             let largest = parts.iter().flatten().map(Bytes::len).max().unwrap_or(0);
             let affordable = FETCH_PARTS.start * PART_BYTES / largest.max(1);
             at_once = affordable.clamp(FETCH_PARTS.start, FETCH_PARTS.end.min(4 * at_once));
             for (key, part) in group.iter().zip(parts).filter_map(|(key, part)| Some((*key, part?)))
             {
-                let frames: Vec<Frame> = codec::decode(&part).map_err(BlockError::Failed)?;
-                store.insert(key, Block::<T>::import(task.executor(), task.account(), frames)?);
+                let destination = shelf.destination(task.account());
+                let block = Block::<T>::import([codec::decode_message(&part)?], destination, task)?;
+                // A stopped task may have left it unfinished.
+                if !task.is_stopped() {
+                    shelf.put(key, block);
+                }
             }
             keys = rest;
         }

@@ -8,9 +8,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tindra_lineage::{DatasetId, Failure, JobId, RunId, ShuffleId, StageId, TaskId};
 use tindra_scheduler_actor::backend::{Assignment, Command, RunNews, StageAttempt};
+use tindra_store::{Limits, codec};
 
 use super::EndpointId;
-use crate::Limits;
 
 /// What a worker is told first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub struct Welcome {
     pub memory_limit: Option<usize>,
     /// Where it spills, unless in its temporary folder.
     pub scratch_root: Option<PathBuf>,
+    /// Whether it encodes records even while they fit in memory.
+    pub encodes_everything: bool,
     /// The driver's parallelism, which plans may depend on.
     pub parallelism: usize,
 }
@@ -33,11 +35,25 @@ pub enum Attachment {
     /// For an endpoint, such as an accumulator.
     Update(EndpointId, Bytes),
     /// Where its shuffle output is, and how many records each bucket has.
-    Output(Parts, Vec<(u32, u64)>),
+    Output(Parts, BucketRecords),
 }
 
 /// For each stored part of a map output, the buckets that it has records of.
 pub(super) type Parts = Arc<[RangeInclusive<u32>]>;
+
+/// How many records each bucket has. The driver keeps this for every map task, so it stays encoded.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct BucketRecords(Bytes);
+
+impl BucketRecords {
+    pub(super) fn new(counts: &[(u32, u64)]) -> Self {
+        Self(encode(&counts))
+    }
+
+    pub(super) fn counts(&self) -> Vec<(u32, u64)> {
+        codec::decode_message(&self.0).unwrap_or_default()
+    }
+}
 
 pub(super) type AttemptId = (StageId, u32);
 
@@ -71,5 +87,5 @@ pub(super) enum ToDriver {
 }
 
 pub(super) fn encode(message: &impl Serialize) -> Bytes {
-    postcard::to_extend(message, Vec::new()).expect("messages are plain data").into()
+    codec::encode_message(message).into()
 }

@@ -6,10 +6,10 @@ use std::task::{Context, Poll};
 use std::{fmt, iter, vec};
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
-use tindra_executor::block::Cursor;
 use tindra_lineage::FailureKind;
+use tindra_store::Cursor;
 
-use crate::job::{Generations, Job, Runner, Stored};
+use crate::job::{Generations, Job, Kept, Runner, lost_result};
 use crate::{Data, Error};
 
 /// The records of a dataset, in order. It ends after an error. See [`Dataset::stream`](crate::Dataset::stream).
@@ -18,17 +18,16 @@ pub struct RecordStream<T>(BoxStream<'static, Result<T, Error>>);
 
 struct Reader<T> {
     runner: Runner,
-    job: Job<Stored<T>>,
+    job: Job<Kept<T>>,
     next_partition: usize,
     width: usize,
     generations: Option<Generations>,
-    /// Each with whether it is on disk.
-    ready: VecDeque<(Cursor<T>, bool)>,
+    ready: VecDeque<Cursor<T>>,
     batch: vec::IntoIter<T>,
 }
 
 impl<T: Data> RecordStream<T> {
-    pub(crate) fn new(runner: Runner, job: Job<Stored<T>>) -> Self {
+    pub(crate) fn new(runner: Runner, job: Job<Kept<T>>) -> Self {
         let width = runner.core().parallelism;
         let (next_partition, generations, ready, batch) = Default::default();
         let reader =
@@ -55,7 +54,7 @@ impl<T: Data> Reader<T> {
             }
             self.runner.check()?;
             match self.ready.pop_front() {
-                Some((cursor, on_disk)) => self.read_batch(cursor, on_disk).await?,
+                Some(cursor) => self.read_batch(cursor).await?,
                 None if self.next_partition < self.job.node.partitions() => {
                     self.compute_window().await?
                 }
@@ -64,13 +63,14 @@ impl<T: Data> Reader<T> {
         }
     }
 
-    async fn read_batch(&mut self, mut cursor: Cursor<T>, on_disk: bool) -> Result<(), Error> {
+    async fn read_batch(&mut self, mut cursor: Cursor<T>) -> Result<(), Error> {
+        let is_ready = cursor.is_ready();
         let read = move || (cursor.next(), cursor);
         if let (Some(batch), cursor) =
-            if on_disk { self.runner.on_worker(read).await? } else { read() }
+            if is_ready { read() } else { self.runner.on_worker(read).await? }
         {
-            self.batch = batch.map_err(Stored::<T>::failure)?.into_iter();
-            self.ready.push_front((cursor, on_disk));
+            self.batch = batch.map_err(lost_result)?.into_iter();
+            self.ready.push_front(cursor);
         }
         Ok(())
     }
@@ -90,10 +90,9 @@ impl<T: Data> Reader<T> {
         }
         self.generations = Some(generations);
         // A long stretch of empty partitions should not cost a job for every few.
-        let empty = blocks.iter().all(|block| block.0.records() == 0);
+        let empty = blocks.iter().all(|block| block.0.sizes().records == 0);
         self.width = if empty { 2 * self.width } else { self.runner.core().parallelism };
-        self.ready =
-            blocks.iter().map(|block| (block.0.read_all(), block.0.is_on_disk())).collect();
+        self.ready = blocks.iter().map(|block| block.0.read_all()).collect();
         Ok(())
     }
 }

@@ -14,6 +14,7 @@ use tindra_scheduler_actor::backend::{
     Assignment, Launch, Report, RunNews, StageAttempt, TaskOutcome, WorkerSpec,
 };
 use tindra_scheduler_actor::{Event, Inbox};
+use tindra_store::BlockError;
 
 /// What a cluster's worker runs.
 pub(crate) trait WorkerProgram: Any + Send + Sync {
@@ -81,9 +82,9 @@ impl Backend {
         shuffle: ShuffleId,
         partition: u32,
         task: TaskId,
-    ) -> Vec<(u32, u64)> {
+    ) -> Result<Vec<(u32, u64)>, BlockError> {
         match self.driver() {
-            Some(driver) => driver.output_records(shuffle, task),
+            Some(driver) => Ok(driver.output_records(shuffle, task)),
             None => executor.output_records(shuffle, partition, task),
         }
     }
@@ -125,7 +126,7 @@ impl Backend {
                     "a test removed it".into(),
                 ));
                 worker.kill_all();
-                executor.clear();
+                executor.store().clear();
                 spec.id.0 += 1;
                 reporter.inbox.report(Report::WorkerAdded(spec.clone()));
             }

@@ -32,7 +32,7 @@ pub(crate) struct Core {
 impl Core {
     /// An id for a dataset, shuffle, code or endpoint. A plan gets the same ids on every worker.
     pub(crate) fn next_id(&self) -> u64 {
-        scope::scoped_id(|| self.next_id.fetch_add(1, Ordering::Relaxed))
+        scope::agreed(|| self.next_id.fetch_add(1, Ordering::Relaxed))
     }
 
     pub(crate) fn next_job(&self) -> JobId {

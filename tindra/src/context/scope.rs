@@ -60,8 +60,8 @@ pub(crate) fn current_call() -> Option<EndpointId> {
     SCOPE.with_borrow(|scope| scope.as_ref().map(|scope| scope.call))
 }
 
-/// The next id: a `fresh` one, unless a plan is being repeated.
-pub(crate) fn scoped_id(fresh: impl FnOnce() -> u64) -> u64 {
+/// A number, such as an id, that is the same in every process: a `fresh` one, unless a plan is being repeated.
+pub(crate) fn agreed(fresh: impl FnOnce() -> u64) -> u64 {
     SCOPE.with_borrow_mut(|scope| {
         let Some(scope) = scope else {
             return fresh();

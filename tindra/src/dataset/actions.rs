@@ -3,18 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tindra_executor::{Purpose, Task, heap_bytes};
-use tindra_lineage::{Dependency, Failure, FailureKind, Partitioning};
+use tindra_executor::Task;
+use tindra_lineage::{Dependency, Failure, FailureKind, Node, Partitioning};
+use tindra_scheduler_actor::backend::{Inputs, MapOutput, MapOutputs};
+use tindra_store::BlockError;
 
 use super::Dataset;
+use crate::context::Core;
 use crate::error::invalid;
 use crate::graph::{Pipe, Records};
-use crate::job::{Job, Runner, TOO_LARGE};
+use crate::job::{Gathered, Job, JobResult, Runner, lost_result};
 use crate::shuffle::{Layout, hash};
 use crate::{Action, BoxError, Data, Error, Key, RecordStream, TaskContext};
-
-/// Results smaller than this are put together by whoever awaits them.
-const SMALL_RESULT: usize = 1 << 20;
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// How many records there are.
@@ -144,43 +144,12 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         let body = async move |runner: Runner| {
             let (inputs, core) = (runner.write_shuffles(&node).await?, Arc::clone(runner.core()));
             let count = move || {
-                let last_stage = tindra_lineage::cut_stages(&node)
-                    .pop()
-                    .expect("every lineage has a last stage");
-                let edges = last_stage.members.iter().flat_map(|reader| {
-                    reader.dependencies().iter().map(|edge| (edge, reader.partitions()))
-                });
-                let widths: HashMap<_, _> = edges
-                    .filter_map(|(edge, width)| {
-                        if let Dependency::Shuffle(_, id) = edge {
-                            Some((*id, width))
-                        } else {
-                            None
-                        }
-                    })
-                    .collect();
-                let sizes = inputs.iter().map(|input| {
-                    let (mut sizes, layout) =
-                        (vec![0; widths[&input.shuffle]], Layout::of(widths[&input.shuffle]));
-                    for (partition, task) in (0..)
-                        .zip(&input.outputs)
-                        .filter_map(|(partition, output)| Some((partition, (*output)?.task)))
-                    {
-                        let buckets = core.backend.output_records(
-                            &core.executor,
-                            input.shuffle,
-                            partition,
-                            task,
-                        );
-                        buckets.into_iter().for_each(|(bucket, records)| {
-                            sizes[layout.partition_of(bucket)] += records
-                        });
-                    }
-                    sizes
-                });
-                (sizes.collect(), keep_alive).0
+                let sizes = shuffle_sizes(&core, &node, &inputs);
+                // The shuffles go with the last pipe that can read them.
+                drop(keep_alive);
+                sizes
             };
-            runner.on_worker(count).await
+            Ok(runner.on_worker(count).await?.map_err(lost_result)?)
         };
         Action::new(&self.meta, "write_shuffles", body).exported_by(&self.meta)
     }
@@ -194,7 +163,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
 
     /// A job that runs closures of the user's. A panic in one is laid at the action's line.
     #[track_caller]
-    pub(super) fn job<R: Data>(
+    pub(super) fn job<R: JobResult>(
         &self,
         action: &'static str,
         compute: impl Fn(&P, &Task, usize) -> R + Send + Sync + 'static,
@@ -222,6 +191,38 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     }
 }
 
+/// For each of the shuffles that the last stage of `node` reads, the records of each reduce partition.
+fn shuffle_sizes(
+    core: &Core,
+    node: &Arc<Node>,
+    inputs: &Inputs,
+) -> Result<Vec<Vec<u64>>, BlockError> {
+    let last_stage =
+        tindra_lineage::cut_stages(node).pop().expect("every lineage has a last stage");
+    let mut widths = HashMap::new();
+    for reader in &last_stage.members {
+        for edge in reader.dependencies() {
+            if let Dependency::Shuffle(_, shuffle) = edge {
+                widths.insert(*shuffle, reader.partitions());
+            }
+        }
+    }
+    let sizes_of = |input: &Arc<MapOutputs>| {
+        let width = widths[&input.shuffle];
+        let (mut sizes, layout) = (vec![0; width], Layout::of(width));
+        for (partition, output) in (0..).zip(&input.outputs) {
+            let Some(MapOutput { task, .. }) = *output else { continue };
+            for (bucket, records) in
+                core.backend.output_records(&core.executor, input.shuffle, partition, task)?
+            {
+                sizes[layout.partition_of(bucket)] += records;
+            }
+        }
+        Ok(sizes)
+    };
+    inputs.iter().map(sizes_of).collect()
+}
+
 struct ActionSite(&'static str, &'static std::panic::Location<'static>);
 
 impl std::fmt::Display for ActionSite {
@@ -231,8 +232,8 @@ impl std::fmt::Display for ActionSite {
 }
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
-    /// All the records, in order. They may take up to half of the memory budget, or less while
-    /// other jobs are gathering large results.
+    /// All the records, in order. They may take up to half of the memory budget. While other jobs
+    /// are gathering large results, they wait on disk.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -242,22 +243,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn collect(&self) -> Action<Vec<T>> {
         let job = self.collect_job();
-        let body = async move |runner: Runner| {
-            let parts = runner.run(&job).await?;
-            let records: usize = parts.iter().map(Vec::len).sum();
-            let join = move || {
-                let mut parts = parts.into_iter();
-                let mut all = parts.next().unwrap_or_default();
-                all.reserve_exact(records - all.len());
-                parts.for_each(|mut part| all.append(&mut part));
-                all
-            };
-            if records * size_of::<T>() < SMALL_RESULT {
-                Ok(join())
-            } else {
-                runner.on_worker(join).await
-            }
-        };
+        let body = async move |runner: Runner| runner.join(runner.run(&job).await?).await;
         Action::new(&self.meta, "collect", body).exported_by(&self.meta)
     }
 
@@ -310,16 +296,16 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         })
     }
 
-    pub(crate) fn collect_job(&self) -> Job<Vec<T>> {
+    pub(crate) fn collect_job(&self) -> Job<Gathered<T>> {
         let pipe = self.pipe.clone();
         self.meta.exported().unwrap_or_else(|| {
-            self.meta.job(move |task, partition| gather(task, pipe.open(task, partition)))
+            self.meta.job(move |task, partition| Gathered::of(task, pipe.open(task, partition)))
         })
     }
 
-    fn take_job(&self, n: usize) -> Job<Vec<T>> {
+    fn take_job(&self, n: usize) -> Job<Gathered<T>> {
         let pipe = self.pipe.clone();
-        self.meta.job(move |task, partition| gather(task, pipe.open(task, partition).take(n)))
+        self.meta.job(move |task, partition| Gathered::of(task, pipe.open(task, partition).take(n)))
     }
 }
 
@@ -337,7 +323,7 @@ impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         let counts = ones.reduce_as("count_by_key", |a, b| a + b);
         let job = counts.collect_job();
         Action::new(&counts.meta, "count_by_key", async move |runner: Runner| {
-            runner.run_then(&job, |parts| Ok(parts.into_iter().flatten().collect())).await
+            runner.run_then(&job, |parts| Ok(Gathered::join(parts)?.into_iter().collect())).await
         })
     }
 
@@ -363,16 +349,16 @@ impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         };
         let job = self.job("lookup", move |pipe, task, partition| {
             let pairs = pipe.open(task, partition).filter(|(own, _)| *own == key);
-            gather(task, pairs.map(|(_, value)| value))
+            Gathered::of(task, pairs.map(|(_, value)| value))
         });
         Action::new(&self.meta, "lookup", async move |runner: Runner| {
             let (parts, _) = runner.run_on(&job, partitions).await?;
-            Ok(parts.into_iter().flatten().collect())
+            runner.join(parts).await
         })
     }
 }
 
-async fn take<T: Data>(runner: Runner, job: Job<Vec<T>>, n: usize) -> Result<Vec<T>, Error> {
+async fn take<T: Data>(runner: Runner, job: Job<Gathered<T>>, n: usize) -> Result<Vec<T>, Error> {
     let (mut taken, mut scanned, mut earlier) = (Vec::new(), 0, None);
     while taken.len() < n && scanned < job.node.partitions() {
         let end = (4 * scanned).clamp(1, job.node.partitions());
@@ -383,23 +369,8 @@ async fn take<T: Data>(runner: Runner, job: Job<Vec<T>>, n: usize) -> Result<Vec
             (taken, scanned) = (Vec::new(), 0);
             continue;
         }
-        taken.extend(parts.into_iter().flatten().take(n - taken.len()));
+        taken.extend(runner.join(parts).await?.into_iter().take(n - taken.len()));
         (scanned, earlier) = (end, Some(generations));
     }
     Ok(taken)
-}
-
-/// Collects records for a task's result, and fails the task as soon as they cannot fit.
-pub(super) fn gather<T: Data>(task: &Task, records: impl Iterator<Item = T>) -> Vec<T> {
-    let (mut gathered, mut bytes, mut memory) =
-        (Vec::new(), 0, task.account().reserve(Purpose::Required));
-    records.for_each(|record| {
-        bytes += size_of::<T>() + heap_bytes(&record);
-        match memory.require(bytes, TOO_LARGE.0, TOO_LARGE.1) {
-            Ok(()) => gathered.push(record),
-            Err(failure) => task.fail(failure),
-        }
-    });
-    task.check_codec(&gathered);
-    gathered
 }

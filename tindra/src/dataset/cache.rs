@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use tindra_executor::Task;
-use tindra_executor::block::{Block, BlockWriter};
+use tindra_executor::{BlockWriter, Task};
+use tindra_store::{Account, Block};
 
 use super::Dataset;
 use crate::Data;
+use crate::context::scope;
 use crate::graph::{Batches, Boxed, CacheSwitch, Pipe};
 
 /// Computes a partition into a block.
@@ -15,9 +16,18 @@ pub(super) fn store<T: Data>(
     task: &Task,
     partition: usize,
 ) -> Arc<Block<T>> {
-    let mut writer = BlockWriter::new(task, 1);
-    pipe.open(task, partition).for_each(|record| writer.push(0, record));
+    let mut writer = task.writer(1);
+    fill(&mut writer, pipe, task, partition);
     writer.finish()
+}
+
+fn fill<T: Data>(
+    writer: &mut BlockWriter<T>,
+    pipe: &impl Pipe<Item = T>,
+    task: &Task,
+    partition: usize,
+) {
+    pipe.open(task, partition).for_each(|record| writer.push(0, record));
 }
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
@@ -25,6 +35,9 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     ///
     /// Jobs that want the same partition at the same time compute it once. It is freed when the
     /// last dataset and job that can read it are gone, and computed again if it is lost.
+    ///
+    /// Its memory counts against the engine, whichever job fills it. It moves to disk when hotter
+    /// data needs the room, and back when it is read again and again.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -35,6 +48,34 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn cache(self) -> Dataset<T> {
+        let engine = Arc::clone(self.meta.core.executor.store().engine_account());
+        self.cache_for(engine)
+    }
+
+    /// Like [`cache`](Self::cache), but its memory counts against a [pool](crate::Action::pool), and
+    /// so stays within that pool's [limit](crate::PoolOptions::memory_limit). Any pool's jobs can read it.
+    ///
+    /// ```
+    /// # use tindra::{Engine, PoolOptions};
+    /// let engine = Engine::builder().pools(|_| PoolOptions::new().memory_limit(8 << 20)).build()?;
+    /// let numbers = engine.range(0..1_000_000, 4).cache_in("acme");
+    /// assert_eq!(numbers.count().wait()?, 1_000_000);
+    /// assert!(engine.status().memory().stored() <= 4 << 20);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cache_in(self, pool: impl AsRef<str>) -> Dataset<T> {
+        let (core, pool) = (&self.meta.core, pool.as_ref());
+        let limit = core.pools.as_ref().and_then(|rule| rule(pool).memory_limit);
+        // Only the driver has the rule.
+        let limit = scope::agreed(|| limit.map_or(u64::MAX, |limit| limit as u64));
+        let limit = (limit < u64::MAX).then_some(limit as usize);
+        let owner = core.executor.store().pool_account(&pool.into(), limit);
+        self.cache_for(owner)
+    }
+
+    #[track_caller]
+    fn cache_for(self, owner: Arc<Account>) -> Dataset<T> {
         let mut meta = self.meta.then_keeping_keys("cache").build();
         let switch = CacheSwitch::on(&meta.core, &meta.node);
         meta.cache = Some(Arc::clone(&switch));
@@ -44,18 +85,16 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
                 return uncached.batches(task, partition);
             }
             let key = switch.key(task, partition);
-            let (block, task) =
-                (task.cached(key, || store(&parent, task, partition)), task.clone());
-            Batches::new(block.into_iter().flat_map(|block| block.read_all()).map_while(
-                move |batch| {
-                    let batch = batch
-                        .inspect_err(|_| task.evict(key))
-                        .map_err(|error| task.fail_on_block(error))
-                        .ok()?;
-                    task.count(|metrics| metrics.records_read += batch.len() as u64);
-                    Some(batch)
-                },
-            ))
+            let block = task.cached(key, &owner, |writer| fill(writer, &parent, task, partition));
+            let (batches, task) = (block.map(|block| block.reread(task.clone())), task.clone());
+            Batches::new(batches.into_iter().flatten().map_while(move |batch| {
+                let batch = batch
+                    .inspect_err(|_| task.discard_cached(key))
+                    .map_err(|error| task.fail_on_block(error))
+                    .ok()?;
+                task.count(|metrics| metrics.records_read += batch.len() as u64);
+                Some(batch)
+            }))
         };
         Dataset::new(meta, Boxed::new(open))
     }

@@ -4,23 +4,20 @@ use std::iter;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use tindra_executor::block::{Block, Frame};
+use tindra_executor::Task;
 use tindra_executor::remote::{Endpoint, EndpointId};
-use tindra_executor::{Task, codec};
 use tindra_lineage::{DatasetId, Failure, Partitioning};
+use tindra_store::{Block, Page, codec};
 
 use super::Dataset;
 use super::cache::store;
 use crate::context::{Core, Registration};
 use crate::graph::{Batches, Boxed, Need, Origin, Outline, Pipe};
-use crate::job::{Job, Stored};
+use crate::job::{Job, Kept, PAGE_BYTES, lost_result};
 use crate::{Action, Data};
 
-/// How much a cluster's worker asks the driver for at a time.
-pub(super) const PAGE_BYTES: usize = 1 << 20;
-
 struct Held<T> {
-    blocks: Vec<Stored<T>>,
+    blocks: Vec<Kept<T>>,
     _registration: Registration,
 }
 
@@ -28,9 +25,9 @@ impl<T: Data> Endpoint for Held<T> {
     fn serve(&self, (partition, chunk): (u32, u32)) -> Result<Bytes, Box<Failure>> {
         let page = self.blocks[partition as usize]
             .0
-            .frames(chunk as usize, PAGE_BYTES)
-            .map_err(Stored::<T>::failure)?;
-        Ok(codec::encode(&page)?.into())
+            .page(chunk as usize, PAGE_BYTES)
+            .map_err(lost_result)?;
+        Ok(codec::encode_message(&page).into())
     }
 }
 
@@ -69,22 +66,21 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
             };
             let held = Arc::new_cyclic(held);
             meta.origin = Some(Origin::checkpoint(outline, Need::Endpoint(held.clone())));
-            let open =
-                move |task: &Task, partition: usize| {
-                    let (task, batches) = (task.clone(), held.blocks[partition].0.read_all());
-                    Batches::new(batches.map_while(move |batch| {
-                        counted(&task, batch.map_err(Stored::<T>::failure))
-                    }))
-                };
+            let open = move |task: &Task, partition: usize| {
+                let (task, batches) = (task.clone(), held.blocks[partition].0.reread(task.clone()));
+                Batches::new(
+                    batches.map_while(move |batch| counted(&task, batch.map_err(lost_result))),
+                )
+            };
             Ok(Dataset::new(meta, Boxed::new(open)))
         };
         Action::new(&self.meta, "checkpoint", body).exported_by(&self.meta)
     }
 
-    pub(crate) fn store_job(&self) -> Job<Stored<T>> {
+    pub(crate) fn store_job(&self) -> Job<Kept<T>> {
         let pipe = self.pipe.clone();
         self.meta.exported().unwrap_or_else(|| {
-            self.meta.job(move |task, partition| Stored(store(&pipe, task, partition)))
+            self.meta.job(move |task, partition| Kept(store(&pipe, task, partition)))
         })
     }
 }
@@ -100,9 +96,7 @@ impl<T: Data> Dataset<T> {
                     .ok()?
             });
             let batches = pages.flat_map(|page: Arc<Block<T>>| page.read_all());
-            Batches::new(
-                batches.map_while(move |batch| counted(&task, batch.map_err(Stored::<T>::failure))),
-            )
+            Batches::new(batches.map_while(move |batch| counted(&task, batch.map_err(lost_result))))
         };
         Dataset::new(outline.operator(core).build_as(DatasetId(outline.id.0)), Boxed::new(open))
     }
@@ -115,14 +109,13 @@ fn fetch_page<T: Data>(
     next_chunk: &mut usize,
 ) -> Result<Option<Arc<Block<T>>>, Box<Failure>> {
     let uplink = task.executor().uplink().expect("only a worker rebuilds a checkpoint");
-    let frames: Vec<Frame>;
-    (frames, *next_chunk) =
-        codec::decode(&uplink.request(id, (partition as u32, *next_chunk as u32))?)?;
-    (!frames.is_empty())
-        .then(|| {
-            Block::import(task.executor(), task.account(), frames).map_err(Stored::<T>::failure)
-        })
-        .transpose()
+    let page: Page =
+        codec::decode_message(&uplink.request(id, (partition as u32, *next_chunk as u32))?)?;
+    *next_chunk += page.chunks();
+    if page.chunks() == 0 {
+        return Ok(None);
+    }
+    Block::import([page], task.store().unnamed(task.account()), task).map(Some).map_err(lost_result)
 }
 
 fn counted<T>(task: &Task, batch: Result<Vec<T>, Box<Failure>>) -> Option<Vec<T>> {

@@ -11,6 +11,7 @@ use super::Dataset;
 use super::combiners::Functions;
 use super::keyed::{appended, by_key, pushed};
 use crate::graph::{Batches, Meta, Pipe, Prelude, pipe};
+use crate::job::Gathered;
 use crate::shuffle::{Combine, Input, Keep, Layout, Sides, Target, aggregate, join, pieces};
 use crate::{Data, Key};
 
@@ -160,9 +161,9 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         self,
         small: Dataset<(K, W), impl Pipe<Item = (K, W)>>,
     ) -> Dataset<(K, (V, W)), impl Pipe<Item = (K, (V, W))>> {
-        let index = |parts: Vec<Vec<(K, W)>>| {
+        let index = |parts: Vec<Gathered<(K, W)>>| {
             let mut table: HashMap<K, Vec<W>, foldhash::fast::FixedState> = HashMap::default();
-            parts.into_iter().flatten().for_each(|(key, value)| {
+            Gathered::join(parts)?.into_iter().for_each(|(key, value)| {
                 table.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(value)
             });
             Ok(table.into_iter().map(|(key, values)| (key, Arc::from(values))).collect::<HashMap<
@@ -175,7 +176,7 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         let table = Prelude::new(
             "broadcast",
             &small.meta,
-            move |task, partition| super::actions::gather(task, right.open(task, partition)),
+            move |task, partition| Gathered::of(task, right.open(task, partition)),
             index,
         );
         let mut meta =

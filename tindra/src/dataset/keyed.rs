@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Either;
-use tindra_executor::Task;
-use tindra_executor::block::BlockWriter;
+use tindra_executor::{BlockWriter, Task};
 use tindra_lineage::{Dependency, Determinism, ShuffleId};
 
 use super::combiners::{Functions, Merging, Reduce};

@@ -3,20 +3,22 @@
 //! A cluster's worker builds its own as it repeats the plan, but perhaps in another order, as from
 //! a `HashMap`. So it reads the driver's.
 
+use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use itertools::Itertools;
-use tindra_executor::remote::{Endpoint, EndpointId, Uplink};
-use tindra_executor::{Task, codec, heap_bytes};
+use tindra_executor::Task;
+use tindra_executor::remote::{Endpoint, EndpointId};
 use tindra_lineage::{Failure, even_share};
+use tindra_store::{Reservation, codec, heap_bytes};
 
 use super::Dataset;
-use super::checkpoint::PAGE_BYTES;
 use super::sources::paced;
 use crate::context::{Registration, scope};
 use crate::graph::{NO_PARTITIONS, Operator, Pipe, pipe};
+use crate::job::PAGE_BYTES;
 use crate::{Data, Engine};
 
 struct Spread<T> {
@@ -25,11 +27,15 @@ struct Spread<T> {
     count: usize,
     partitions: usize,
     id: EndpointId,
+    _memory: Reservation,
     _registration: Option<Registration>,
 }
 
 impl Engine {
-    /// Spreads `records` over `partitions`, in order. They stay in memory, outside the budget.
+    /// Spreads `records` over `partitions`, in order.
+    ///
+    /// They stay in memory. They count against the budget and push other data to disk, but are
+    /// never refused.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -52,11 +58,14 @@ impl Engine {
         scope::note(count);
         let id = EndpointId(meta.node.id().0);
         let is_served = core.backend.driver().is_some();
+        let records = if core.executor.uplink().is_some() { Vec::new() } else { records };
+        let bytes = size_of_val(records.as_slice()) + records.iter().map(heap_bytes).sum::<usize>();
         let spread = Arc::new_cyclic(|this: &Weak<Spread<T>>| Spread {
-            records: Arc::new(if core.executor.uplink().is_some() { Vec::new() } else { records }),
+            records: Arc::new(records),
             count,
             partitions,
             id,
+            _memory: core.executor.pin(bytes),
             _registration: is_served.then(|| core.register_endpoint(id, this.clone())),
         });
         Dataset::new(meta, reading(spread))
@@ -65,20 +74,28 @@ impl Engine {
 
 fn reading<T: Data>(spread: Arc<Spread<T>>) -> impl Pipe<Item = T> {
     pipe(move |task: &Task, partition| {
-        let (records, share) = match task.executor().uplink() {
-            None => (Arc::clone(&spread.records), spread.share(partition)),
-            Some(uplink) => {
-                let fetched = spread.fetch(uplink, task, partition);
-                let fetched = fetched.map_err(|failure| task.fail(failure)).unwrap_or_default();
-                let all = 0..fetched.len();
-                (Arc::new(fetched), all)
+        let (spread, fetcher, mut left) =
+            (Arc::clone(&spread), task.clone(), spread.share(partition));
+        let pages = iter::from_fn(move || {
+            if left.is_empty() || fetcher.should_stop() {
+                return None;
             }
-        };
-        task.check_codec(&records[share.clone()]);
-        paced(task, share.start as u64..share.end as u64)
-            .map(move |index| records[index as usize].clone())
+            let page = spread.page(&fetcher, partition, left.clone());
+            let (records, span) = page.map_err(|failure| fetcher.fail(failure)).ok()?;
+            left.start += span.len();
+            Some((records, span))
+        });
+        let task = task.clone();
+        pages.flat_map(move |(records, span)| {
+            task.try_codec(&records[span.clone()]);
+            paced(&task, span.start as u64..span.end as u64)
+                .map(move |index| records[index as usize].clone())
+        })
     })
 }
+
+/// Some records, and which of them are meant.
+type Page<T> = (Arc<Vec<T>>, Range<usize>);
 
 impl<T: Data> Spread<T> {
     fn share(&self, partition: usize) -> Range<usize> {
@@ -86,18 +103,22 @@ impl<T: Data> Spread<T> {
         share.start as usize..share.end as usize
     }
 
-    fn fetch(
+    /// The first of the records that are `left` of a partition.
+    fn page(
         &self,
-        uplink: &Uplink,
         task: &Task,
         partition: usize,
-    ) -> Result<Vec<T>, Box<Failure>> {
-        let (wanted, mut records) = (self.share(partition).len(), Vec::new());
-        while records.len() < wanted && !task.should_stop() {
-            let page = uplink.request(self.id, (partition as u32, records.len() as u32))?;
-            records.append(&mut codec::decode(&page)?);
-        }
-        Ok(records)
+        left: Range<usize>,
+    ) -> Result<Page<T>, Box<Failure>> {
+        let key = || (partition as u32, (left.start - self.share(partition).start) as u32);
+        let bytes = match task.executor().uplink() {
+            Some(uplink) => uplink.request(self.id, key())?,
+            None if task.store().encodes_everything() => self.serve(key())?,
+            None => return Ok((Arc::clone(&self.records), left)),
+        };
+        let records = codec::decode_all(&bytes)?;
+        let all = 0..records.len();
+        Ok((Arc::new(records), all))
     }
 }
 
@@ -109,6 +130,6 @@ impl<T: Data> Endpoint for Spread<T> {
             bytes += size_of::<T>().max(1) + heap_bytes(*record);
             bytes < PAGE_BYTES
         });
-        Ok(codec::encode(&rest[..page.count()])?.into())
+        Ok(codec::encode_all(&rest[..page.count()], Vec::new())?.into())
     }
 }

@@ -2,9 +2,11 @@
 
 use std::cmp::{self, Ordering};
 use std::iter::Sum;
+use std::mem::needs_drop;
 use std::sync::Arc;
 
-use tindra_executor::{Purpose, Task, heap_bytes};
+use tindra_executor::Task;
+use tindra_store::{Growth, Purpose, heap_bytes, measure, tighten};
 
 use super::Dataset;
 use crate::graph::Pipe;
@@ -14,8 +16,7 @@ use crate::{Action, Data};
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// Folds each partition into a copy of `zero` with `add`, and merges the results in order.
     ///
-    /// The running value never spills, and is checked against the memory budget only when its
-    /// partition ends.
+    /// The running value never spills. If it outgrows half of the memory budget, the job fails.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -43,7 +44,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     ) -> Action<A> {
         let start = zero.clone();
         let each = move |pipe: &P, task: &Task, partition| {
-            pipe.open(task, partition).fold(start.clone(), &add)
+            fold_within_budget(task, pipe.open(task, partition), start.clone(), &add)
         };
         self.two_level(action, each, |parts| parts.into_iter().reduce(merge).unwrap_or(zero))
     }
@@ -238,7 +239,10 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         let (each, merge) = super::keyed::duplicate(f);
         self.two_level(
             action,
-            move |pipe, task, partition| pipe.open(task, partition).reduce(&*each),
+            move |pipe, task, partition| {
+                let mut records = pipe.open(task, partition);
+                records.next().map(|first| fold_within_budget(task, records, first, &*each))
+            },
             move |parts| parts.into_iter().flatten().reduce(&*merge),
         )
     }
@@ -254,19 +258,40 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         let for_tasks = Arc::clone(&compare);
         let each = move |pipe: &P, task: &Task, partition| {
             let mut memory = task.account().reserve(Purpose::Required);
-            let check = |bytes| {
-                memory
-                    .require(bytes, TOO_LARGE.0, TOO_LARGE.1)
-                    .unwrap_or_else(|failure| task.fail(failure))
-            };
+            let check = |bytes| task.require(&mut memory, bytes, TOO_LARGE);
             let best = top(pipe.open(task, partition), n, &*for_tasks, check);
-            task.check_codec(&best);
+            task.try_codec(&best);
             best
         };
         self.two_level(action, each, move |parts| {
             top(parts.into_iter().flatten(), n, &*compare, |_| ())
         })
     }
+}
+
+/// Folds `records`, and fails the task as soon as the running value cannot fit.
+#[inline]
+fn fold_within_budget<T, A: Data>(
+    task: &Task,
+    records: impl Iterator<Item = T>,
+    start: A,
+    add: impl Fn(A, T) -> A,
+) -> A {
+    if !needs_drop::<A>() {
+        return records.fold(start, add);
+    }
+    let (mut growth, mut memory) = (Growth::default(), task.account().reserve(Purpose::Required));
+    growth.add(measure(&start));
+    records.fold(start, |value, record| {
+        let mut value = growth.fold(value, 0, |value| add(value, record));
+        // No job fails on an estimate.
+        if growth.is_stale(0) || growth.heap() > memory.bytes() {
+            growth.remeasure([&mut value].into_iter());
+            task.require(&mut memory, growth.heap(), TOO_LARGE);
+            memory.covers(growth.heap() / 8 * 9);
+        }
+        value
+    })
 }
 
 /// `on_growth` hears how many bytes the candidates take.
@@ -282,11 +307,11 @@ fn top<T: Data>(
         best.truncate(n);
     };
     let (mut best, mut bytes, mut trimmed) = (Vec::new(), 0, false);
-    records.for_each(|record| {
+    records.for_each(|mut record| {
         if n == 0 || (trimmed && compare(&record, &best[n - 1]).is_le()) {
             return;
         }
-        bytes += size(&record);
+        bytes += size_of::<T>() + tighten(&mut record).heap;
         on_growth(bytes);
         best.push(record);
         if best.len() / 2 >= n {

@@ -33,6 +33,7 @@ pub struct EngineBuilder {
     pub(super) threads: Option<usize>,
     pub(super) memory_limit: Option<usize>,
     pub(super) scratch_dir: Option<PathBuf>,
+    pub(super) encode_everything: bool,
     pub(super) max_attempts: Option<u32>,
     pub(super) max_queued_jobs: usize,
     pub(super) history: usize,
@@ -54,6 +55,7 @@ impl Default for EngineBuilder {
             threads: None,
             memory_limit: None,
             scratch_dir: None,
+            encode_everything: false,
             max_attempts: None,
             max_queued_jobs: 100_000,
             history: 1000,
@@ -77,8 +79,8 @@ impl EngineBuilder {
     /// The memory budget in bytes, at least 1 MiB; on a cluster, that of each process. The default
     /// is half of what the container or machine has.
     ///
-    /// It bounds an estimate of what records take, made through serde. That misses spare capacity,
-    /// for one, so the process can take several times as much.
+    /// Jobs then keep the process within 1.5 times the budget and 32 MiB. The manual's page on
+    /// memory lists what lies outside that, such as results once you have them.
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }
@@ -87,6 +89,26 @@ impl EngineBuilder {
     /// temporary folder, which should not be in memory.
     pub fn scratch_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { scratch_dir: Some(folder.into()), ..self }
+    }
+
+    /// For tests: whether to encode and decode every record that the engine holds, as if nothing
+    /// fitted in memory. Off by default.
+    ///
+    /// A type that cannot come back then fails with [`Codec`](crate::ErrorKind::Codec) however small
+    /// the job, and a `#[serde(skip)]` field is always reset. A broadcast of such a type, which has
+    /// no job to fail, logs a warning.
+    ///
+    /// ```
+    /// #[derive(Clone, serde::Serialize, serde::Deserialize)]
+    /// struct Visit(#[serde(skip)] u64, bool);
+    ///
+    /// let engine = tindra::Engine::builder().encode_everything(true).build()?;
+    /// let visits = engine.range(0..10, 2).map(|_| Visit(1, true)).cache();
+    /// assert_eq!(visits.map(|visit| visit.0).sum().wait()?, 0);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn encode_everything(self, on: bool) -> Self {
+        Self { encode_everything: on, ..self }
     }
 
     /// How often one task may fail before its jobs do. The default is 1, or 4 on a cluster.

@@ -20,7 +20,7 @@ impl Engine {
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn status(&self) -> Status {
-        self.core().monitor.status(self.core().executor.memory_use())
+        self.core().monitor.status(self.core().executor.store())
     }
 
     /// Returns a job's stages, timeline and diagnoses, unless the job has left the history.

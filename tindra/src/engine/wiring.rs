@@ -8,10 +8,11 @@ use std::{env, fmt, thread};
 use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 use tindra_executor::remote::{Driver, InProcessCluster, Welcome};
 use tindra_executor::transport::Cluster;
-use tindra_executor::{Executor, ExecutorConfig, Worker};
+use tindra_executor::{Executor, Worker};
 use tindra_lineage::{FailureKind, WorkerId};
 use tindra_scheduler_actor::backend::{self, Report, WorkerSpec};
 use tindra_scheduler_actor::{Clock, Inbox, Scheduler, Settings};
+use tindra_store::StoreConfig;
 
 use super::{ClusterKind, Engine, EngineBuilder, Owner};
 use crate::Error;
@@ -53,14 +54,16 @@ impl Parts {
         slots: usize,
         memory_limit: Option<usize>,
         scratch_root: Option<PathBuf>,
+        encodes_everything: bool,
         history: usize,
     ) -> Self {
         static FIRST_ENGINE: Once = Once::new();
         let memory_limit = memory_limit.unwrap_or_else(|| *DEFAULT_MEMORY);
-        let executor = Executor::new(ExecutorConfig {
+        let executor = Executor::new(StoreConfig {
             slots,
             memory_limit,
             scratch_root: scratch_root.unwrap_or_else(env::temp_dir),
+            encodes_everything,
         });
         FIRST_ENGINE.call_once(|| executor.sweep_scratch());
         let clock = Clock::start();
@@ -72,7 +75,13 @@ impl EngineBuilder {
     pub(super) fn start(self) -> Result<Engine, Error> {
         let slots =
             self.threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
-        let parts = Parts::new(slots, self.memory_limit, self.scratch_dir.clone(), self.history);
+        let parts = Parts::new(
+            slots,
+            self.memory_limit,
+            self.scratch_dir.clone(),
+            self.encode_everything,
+            self.history,
+        );
         let executor = Arc::clone(&parts.executor);
         let (scheduler, reporter, (workers, parallelism)) = match &self.cluster {
             None => {
@@ -150,7 +159,16 @@ impl EngineBuilder {
         };
         let parallelism = self.threads.unwrap_or(driver.early_slots().max(1));
         let (memory_limit, scratch_root) = (self.memory_limit, self.scratch_dir.clone());
-        driver.attach(cluster, Welcome { slots: 0, memory_limit, scratch_root, parallelism });
+        driver.attach(
+            cluster,
+            Welcome {
+                slots: 0,
+                memory_limit,
+                scratch_root,
+                encodes_everything: self.encode_everything,
+                parallelism,
+            },
+        );
         Ok((Workers::Cluster { driver, program: Arc::clone(program), in_process }, parallelism))
     }
 
@@ -185,8 +203,13 @@ impl EngineBuilder {
 impl Engine {
     /// An engine for a cluster's worker, which only builds lineage.
     pub(crate) fn replica(welcome: &Welcome) -> Self {
-        let parts =
-            Parts::new(welcome.slots, welcome.memory_limit, welcome.scratch_root.clone(), 0);
+        let parts = Parts::new(
+            welcome.slots,
+            welcome.memory_limit,
+            welcome.scratch_root.clone(),
+            welcome.encodes_everything,
+            0,
+        );
         EngineBuilder::default().assemble(parts, Backend::Replica, welcome.parallelism, None)
     }
 }

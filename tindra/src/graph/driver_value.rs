@@ -3,17 +3,23 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
+use tindra_executor::Task;
 use tindra_executor::remote::{Endpoint, EndpointId};
-use tindra_executor::{Task, codec};
 use tindra_lineage::{Failure, FailureKind};
+use tindra_store::{Reservation, codec, heap_bytes};
 
 use crate::Data;
 use crate::context::{Core, Registration};
 
 pub(crate) struct DriverValue<V> {
     pub(crate) id: EndpointId,
-    value: OnceLock<V>,
+    value: OnceLock<Pinned<V>>,
     registration: Registration,
+}
+
+struct Pinned<V> {
+    value: V,
+    _memory: Reservation,
 }
 
 impl<V: Data> DriverValue<V> {
@@ -29,28 +35,29 @@ impl<V: Data> DriverValue<V> {
         })
     }
 
-    /// Pins the value. The first call stands.
-    pub(crate) fn set(&self, value: V) {
-        self.value.get_or_init(|| value);
+    /// Keeps the value, and counts it against the budget. The first call stands.
+    pub(crate) fn set(&self, value: V) -> &V {
+        let pin = || Pinned { _memory: self.core().executor.pin(heap_bytes(&value)), value };
+        &self.value.get_or_init(pin).value
     }
 
     /// Returns the value, or fails the task. A cluster's worker fetches it the first time.
     #[inline]
     pub(crate) fn get(&self, task: &Task) -> Option<&V> {
-        self.value.get().or_else(|| self.fetch().map_err(|failure| task.fail(failure)).ok())
+        self.peek().or_else(|| self.fetch().map_err(|failure| task.fail(failure)).ok())
     }
 
     #[cold]
     pub(crate) fn fetch(&self) -> Result<&V, Box<Failure>> {
         let uplink = self.registration.core.executor.uplink().ok_or_else(unset)?;
         let value = codec::decode(&uplink.request(self.id, (0, 0))?)?;
-        Ok(self.value.get_or_init(|| value))
+        Ok(self.set(value))
     }
 }
 
 impl<V> DriverValue<V> {
     pub(crate) fn peek(&self) -> Option<&V> {
-        self.value.get()
+        self.value.get().map(|pinned| &pinned.value)
     }
 
     pub(crate) fn core(&self) -> &Arc<Core> {
@@ -60,7 +67,7 @@ impl<V> DriverValue<V> {
 
 impl<V: Data> Endpoint for DriverValue<V> {
     fn serve(&self, _: (u32, u32)) -> Result<Bytes, Box<Failure>> {
-        Ok(codec::encode(self.value.get().ok_or_else(unset)?)?.into())
+        Ok(codec::encode(self.peek().ok_or_else(unset)?)?.into())
     }
 }
 

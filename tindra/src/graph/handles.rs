@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::ser::Error as _;
 use serde::{Deserializer, Serialize, Serializer};
-use tindra_executor::codec;
 use tindra_executor::remote::EndpointId;
 use tindra_lineage::Failure;
+use tindra_store::codec;
 
 use super::Need;
 use crate::context::Core;
@@ -58,7 +58,9 @@ pub(crate) fn with_handles<R>(
     (result, PASSAGE.take().map(|passage| passage.needs).unwrap_or_default())
 }
 
-pub(crate) fn encode(argument: &impl Serialize) -> Result<Vec<u8>, Box<Failure>> {
+pub(crate) fn encode<A: Serialize + DeserializeOwned>(
+    argument: &A,
+) -> Result<Vec<u8>, Box<Failure>> {
     codec::encode(argument).map_err(true_cause)
 }
 
@@ -97,6 +99,12 @@ pub(crate) fn pass_handle<S: Serializer, H: Any + Send>(
         }
     });
     passed.map_err(|failure| S::Error::custom(remember(failure)))
+}
+
+/// A handle that the argument being encoded has been found to hold.
+pub(crate) fn passed_handle<H: Any + Clone>(is_it: impl Fn(&H) -> bool) -> Option<H> {
+    let handles = PASSAGE.with_borrow(|passage| Some(Arc::clone(&passage.as_ref()?.handles)))?;
+    handles.lock().values().filter_map(|handle| handle.downcast_ref()).find(|it| is_it(it)).cloned()
 }
 
 /// Returns the handle with this id. If a worker does not have it yet, `rebuild` makes it.

@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tindra_executor::codec;
 use tindra_executor::remote::{Endpoint, EndpointId};
 use tindra_lineage::{Failure, Partitioning};
+use tindra_store::codec;
 
 use super::{Meta, Operator};
 use crate::context::scope::Trace;
@@ -113,6 +113,6 @@ impl Call {
 
 impl Endpoint for Call {
     fn serve(&self, _: (u32, u32)) -> Result<Bytes, Box<Failure>> {
-        Ok(codec::encode(&self.recipe)?.into())
+        Ok(codec::encode_message(&self.recipe).into())
     }
 }

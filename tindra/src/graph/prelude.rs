@@ -14,7 +14,7 @@ use tindra_lineage::{Failure, Node};
 
 use super::{DriverValue, Meta};
 use crate::deep::Deep;
-use crate::job::Runner;
+use crate::job::{JobResult, Runner};
 use crate::{Data, Error};
 
 /// A value that tasks can read once their dataset has been made to [need](Self::needed_by) it.
@@ -40,7 +40,7 @@ struct Work {
 
 impl<V: Data> Prelude<V> {
     /// The value is `finish` of what `compute` gives for each partition of `input`.
-    pub(crate) fn new<R: Data>(
+    pub(crate) fn new<R: JobResult>(
         name: &'static str,
         input: &Meta,
         compute: impl Fn(&Task, usize) -> R + Send + Sync + 'static,
@@ -52,7 +52,7 @@ impl<V: Data> Prelude<V> {
             let (job, finish, pinned) = (job.clone(), Arc::clone(&finish), Arc::clone(&pinned));
             Box::pin(async move {
                 runner
-                    .run_then(&job, move |parts| finish(parts).map(|value| pinned.set(value)))
+                    .run_then(&job, move |parts| finish(parts).map(|value| _ = pinned.set(value)))
                     .await
             })
         };

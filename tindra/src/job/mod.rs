@@ -1,6 +1,7 @@
 //! Jobs: the code of a result stage, how it is submitted, and where its results wait.
 
 mod code;
+mod gathered;
 mod handler;
 mod options;
 mod progress;
@@ -8,7 +9,8 @@ mod results;
 mod runner;
 
 pub(crate) use self::code::Job;
+pub(crate) use self::gathered::{Gathered, Kept, PAGE_BYTES, lost_result};
 pub(crate) use self::options::Options;
 pub use self::progress::Progress;
-pub(crate) use self::results::{JobResult, Stored, TOO_LARGE};
+pub(crate) use self::results::{JobResult, TOO_LARGE};
 pub(crate) use self::runner::{Generations, Runner};

@@ -8,13 +8,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tindra_executor::block::{Block, BlockError, Frame};
 use tindra_executor::remote::Attachment;
-use tindra_executor::{
-    Account, Executor, Purpose, Reservation, ResultSink, Task, codec, heap_bytes,
-};
-use tindra_lineage::{Failure, FailureKind, TaskId};
+use tindra_executor::{Executor, ResultSink, Task};
+use tindra_lineage::{Failure, TaskId};
 use tindra_scheduler_actor::backend::Assignment;
+use tindra_store::{Account, Background, Purpose, Reservation, Store, codec, heap_bytes};
 use tindra_waiter::Winner;
 
 use crate::Data;
@@ -26,20 +24,18 @@ pub(crate) const TOO_LARGE: (&str, &str) =
 /// What a task can return.
 pub(crate) trait JobResult: Sized + Send + 'static {
     /// The bytes that it holds and that no budget counts yet.
-    fn measure(&self, task: Option<&Task>) -> usize;
+    fn measure(&self, _task: Option<&Task>) -> usize {
+        0
+    }
+
     fn encode(&self) -> Result<Vec<u8>, Box<Failure>>;
-    fn decode(
-        bytes: &[u8],
-        executor: &Arc<Executor>,
-        account: &Arc<Account>,
-    ) -> Result<Self, Box<Failure>>;
+    fn decode(bytes: &[u8], store: &Store, account: &Arc<Account>) -> Result<Self, Box<Failure>>;
 }
 
 impl<T: Data> JobResult for T {
     fn measure(&self, task: Option<&Task>) -> usize {
         let bytes = heap_bytes(self);
-        // Large results are collections, whose actions try a few of the elements instead.
-        task.filter(|_| bytes < 64 << 10).inspect(|task| task.check_codec(slice::from_ref(self)));
+        task.filter(|_| bytes < 64 << 10).inspect(|task| task.try_codec(slice::from_ref(self)));
         bytes
     }
 
@@ -47,62 +43,30 @@ impl<T: Data> JobResult for T {
         codec::encode(self)
     }
 
-    fn decode(bytes: &[u8], _: &Arc<Executor>, _: &Arc<Account>) -> Result<Self, Box<Failure>> {
+    fn decode(bytes: &[u8], _: &Store, _: &Arc<Account>) -> Result<Self, Box<Failure>> {
         codec::decode(bytes)
-    }
-}
-
-/// A partition as a result that can spill.
-pub(crate) struct Stored<T>(pub(crate) Arc<Block<T>>);
-
-impl<T: Data> Stored<T> {
-    /// Explains a block that could not be read where nothing can compute it again.
-    pub(crate) fn failure(error: BlockError) -> Box<Failure> {
-        match error {
-            BlockError::Failed(failure) => failure,
-            BlockError::Damaged(error) => {
-                let message = format!(
-                    "a scratch file with finished results cannot be read ({error}); run the action that made them again"
-                );
-                Box::new(Failure::new(FailureKind::RecoveryFailed, message))
-            }
-        }
-    }
-}
-
-impl<T: Data> JobResult for Stored<T> {
-    fn measure(&self, _: Option<&Task>) -> usize {
-        0
-    }
-
-    fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
-        codec::encode(&self.0.frames(0, usize::MAX).map_err(Self::failure)?.0)
-    }
-
-    fn decode(
-        bytes: &[u8],
-        executor: &Arc<Executor>,
-        account: &Arc<Account>,
-    ) -> Result<Self, Box<Failure>> {
-        Block::import(executor, account, codec::decode::<Vec<Frame>>(bytes)?)
-            .map(Stored)
-            .map_err(Self::failure)
     }
 }
 
 /// Hands a task's result to its job, here or on the driver.
 pub(super) fn deliver<R: JobResult>(task: &Task, result: R) -> Result<(), Box<Failure>> {
     if task.executor().uplink().is_some() {
+        result.measure(Some(task));
         task.attach(Attachment::Result(result.encode()?.into()));
-    } else if let Some(results) = task
-        .job()
-        .results
-        .as_deref()
-        .and_then(|sink| (sink as &dyn Any).downcast_ref::<Results<R>>())
-    {
-        results.put(task.assignment(), result.measure(Some(task)), result)?;
+        return Ok(());
     }
-    Ok(())
+    let sink = task.job().results.as_deref();
+    let Some(results) = sink.and_then(|sink| (sink as &dyn Any).downcast_ref::<Results<R>>())
+    else {
+        return Ok(());
+    };
+    let bytes = result.measure(Some(task));
+    if task.store().encodes_everything() {
+        let encoded = result.encode()?;
+        drop(result);
+        return results.receive(task.assignment(), encoded.into());
+    }
+    results.put(task.assignment(), bytes, result)
 }
 
 /// One job's results.
@@ -141,7 +105,7 @@ impl<R: JobResult> Results<R> {
     ) -> Result<(), Box<Failure>> {
         if bytes > 0 {
             let (held, reservation) = &mut *self.memory.lock();
-            reservation.require(*held + bytes, TOO_LARGE.0, TOO_LARGE.1)?;
+            self.executor.store().require(reservation, *held + bytes, TOO_LARGE, &Background)?;
             *held += bytes;
         }
         let entry = Entry { task, bytes, value };
@@ -175,7 +139,7 @@ impl<R: JobResult> Results<R> {
 
 impl<R: JobResult> ResultSink for Results<R> {
     fn receive(&self, assignment: Assignment, bytes: Bytes) -> Result<(), Box<Failure>> {
-        let result = R::decode(&bytes, &self.executor, &self.account)?;
+        let result = R::decode(&bytes, self.executor.store(), &self.account)?;
         self.put(assignment, result.measure(None), result)
     }
 }

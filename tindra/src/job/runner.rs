@@ -4,21 +4,25 @@ use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use tindra_executor::{Account, JobScope, Limits, ResultSink, ThreadPool, catch_panic};
-use tindra_lineage::{Failure, FailureKind, JobId, Node, cut_stages};
+use tindra_executor::{JobScope, ResultSink, ThreadPool, catch_panic};
+use tindra_lineage::{Failure, FailureKind, JobId, Node, cut_stages_until};
 use tindra_scheduler_actor::backend::Inputs;
 use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
 use tindra_scheduler_actor::{Event, JobInfo, Notice, Observer, Pool, Submission, Time};
+use tindra_store::{Account, Limits};
 use tindra_waiter::{Delivery, Finished, JobFuture};
 use tokio::sync::{oneshot, watch};
 use tracing::{Dispatch, Span};
 
 use super::handler::{Handler, Role};
 use super::results::{JobResult, Results};
-use super::{Job, Options, Progress};
-use crate::Error;
+use super::{Gathered, Job, Options, Progress};
 use crate::context::{Control, Core, PoolOptions, Ticket};
 use crate::error::invalid;
+use crate::{Data, Error};
+
+/// Results smaller than this are put together by whoever awaits them.
+const SMALL_RESULT: usize = 1 << 20;
 
 static DEFAULT_POOL: LazyLock<Arc<str>> = LazyLock::new(|| "default".into());
 
@@ -75,7 +79,7 @@ impl Runner {
         let limits = Limits { pool: settings.memory_limit, job: options.memory_limit };
         let action = Admitted {
             ticket: Ticket::request(core, &name, &settings, mem::take(&mut options.tags))?,
-            account: core.executor.account(&name, limits),
+            account: core.executor.store().job_account(&name, limits),
             pool: Arc::new(settings.named(name)),
             limits,
             deadline: options.timeout.map(|timeout| core.clock.now() + timeout),
@@ -207,12 +211,18 @@ impl Runner {
         &self,
         work: impl FnOnce() -> O + Send + 'static,
     ) -> Result<O, Error> {
-        let (sender, output) = oneshot::channel();
-        self.core()
-            .executor
-            .handlers()
-            .spawn(move || drop(sender.send(catch_panic(FailureKind::HandlerFailed, work))));
-        Ok(output.await.expect("a pool runs all that it is given")?)
+        run_in(self.core().executor.handlers(), work).await
+    }
+
+    /// Puts the parts of a result together.
+    pub(crate) async fn join<T: Data>(&self, parts: Vec<Gathered<T>>) -> Result<Vec<T>, Error> {
+        let (sizes, executor) = (Gathered::sizes(&parts), &self.core().executor);
+        let threads = match sizes.on_disk {
+            0 if sizes.in_memory < SMALL_RESULT => return Ok(Gathered::join(parts)?),
+            0 => executor.handlers(),
+            _ => executor.mover(),
+        };
+        Ok(run_in(threads, || Gathered::join(parts)).await??)
     }
 
     fn results<R: JobResult>(&self, partitions: &[u32]) -> Arc<Results<R>> {
@@ -229,7 +239,7 @@ impl Runner {
         let Admitted { ticket, options, pool, account, limits, deadline, .. } = &*self.action;
         let core = &ticket.core;
         let scheduler = core.backend.scheduler().expect("a worker's plans run no actions");
-        let stages = cut_stages(node);
+        let stages = cut_stages_until(node, None, Node::can_hide_lineage);
         let has_no_tasks =
             matches!(&goal, Goal::Results { partitions, .. } if partitions.is_empty());
         let (_scope, future) = ticket.with_next_job(|id| {
@@ -305,6 +315,15 @@ impl Runner {
             watch.send_replace(Progress { done: before + job.done, total: before + job.total });
         })
     }
+}
+
+async fn run_in<O: Send + 'static>(
+    threads: &ThreadPool,
+    work: impl FnOnce() -> O + Send + 'static,
+) -> Result<O, Error> {
+    let (sender, output) = oneshot::channel();
+    threads.spawn(move || drop(sender.send(catch_panic(FailureKind::HandlerFailed, work))));
+    Ok(output.await.expect("a pool runs all that it is given")?)
 }
 
 fn all_partitions<R>(job: &Job<R>) -> Vec<u32> {

@@ -8,7 +8,7 @@ use tindra_executor::remote::EndpointId;
 use tindra_lineage::Failure;
 
 use crate::error::invalid;
-use crate::graph::handles::{pass_handle, take_handle};
+use crate::graph::handles::{pass_handle, passed_handle, take_handle};
 use crate::graph::{Need, Origin, Outline, Source};
 use crate::{Action, Data, Dataset};
 
@@ -63,12 +63,13 @@ struct Reference {
 /// Only as the argument of a plan, and only if a plan returned it or it is a checkpoint.
 impl<T: Data> Serialize for Dataset<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let meta = &self.meta;
-        let (id, checkpoint, need) = match meta
-            .origin
-            .as_ref()
-            .and_then(|origin| origin.source.clone())
-        {
+        // The codec compares the argument with its decoded copy, whose datasets have no origin.
+        let is_same = |other: &Self| Arc::ptr_eq(&other.meta.node, &self.meta.node);
+        let passed = self.meta.origin.is_none().then(|| passed_handle(is_same)).flatten();
+        let dataset = passed.as_ref().unwrap_or(self);
+        let meta = &dataset.meta;
+        let source = meta.origin.as_ref().and_then(|origin| origin.source.clone());
+        let (id, checkpoint, need) = match source {
             Some(Source::Call(call)) => (call.id, None, Need::Call(call)),
             Some(Source::Checkpoint(outline, records)) => (outline.id, Some(outline), records),
             None => {
@@ -79,8 +80,8 @@ impl<T: Data> Serialize for Dataset<T> {
                 (EndpointId(0), None, Need::Impossible(meta.flaw.clone().unwrap_or_else(unplanned)))
             }
         };
-        pass_handle::<S, _>(&meta.core, id, self.clone(), need)?;
-        Reference { id, checkpoint, shuffle_partitions: meta.shuffle_partitions }
+        pass_handle::<S, _>(&meta.core, id, dataset.clone(), need)?;
+        Reference { id, checkpoint, shuffle_partitions: self.meta.shuffle_partitions }
             .serialize(serializer)
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tindra_executor::Executor;
 use tindra_executor::remote::{self, EndpointId, Welcome};
-use tindra_executor::{Executor, codec};
 use tindra_lineage::Failure;
+use tindra_store::codec;
 
 use super::Plans;
 use crate::Engine;
@@ -40,7 +41,7 @@ impl Replica {
 
     fn fetch(&self, call: EndpointId) -> Result<Recipe, Box<Failure>> {
         let uplink = self.engine.core().executor.uplink().expect("a replica is served over a link");
-        codec::decode(&uplink.request(call, (0, 0))?)
+        codec::decode_message(&uplink.request(call, (0, 0))?)
     }
 
     fn repeat(&self, call: EndpointId, recipe: Recipe) -> Result<(), Box<Failure>> {

@@ -12,9 +12,9 @@ use std::{fmt, mem};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use tindra_executor::codec;
 use tindra_executor::remote::{Attachment, Endpoint, EndpointId};
 use tindra_lineage::{Failure, TaskId};
+use tindra_store::codec;
 
 use crate::context::{Core, Registration};
 use crate::graph::{Need, handles};
@@ -135,6 +135,11 @@ impl<T: Data + Default + AddAssign> Update for Pending<T> {
         let (task, (id, owner)) = (context.inner_task(), context.owner());
         let place = (id, context.partition());
         if task.executor().uplink().is_none() {
+            let value = match task.store().encodes_everything().then(|| codec::round_trip(&value)) {
+                Some(Err(failure)) => return task.fail(failure),
+                Some(Ok(copy)) => copy,
+                None => value,
+            };
             let entry = Entry { value, rank: (whole, task.id()), owner: Some(owner) };
             return accumulator.0.ledger.lock().record(place, entry);
         }

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tindra_store::codec;
 
 use crate::graph::{DriverValue, Need, handles};
 use crate::{Data, Engine};
@@ -12,7 +13,7 @@ use crate::{Data, Engine};
 /// A read-only value for tasks. Clone it into closures; it dereferences to the value.
 ///
 /// As the argument of a [plan](crate::Plans), it is sent to each worker once, however many plans
-/// take it. It does not count against the memory budget.
+/// take it. It counts against the memory budget and pushes other data to disk, but is never refused.
 pub struct Broadcast<T>(Arc<DriverValue<T>>);
 
 impl Engine {
@@ -25,8 +26,14 @@ impl Engine {
     /// assert_eq!(named.collect().wait()?, ["zero", "one"]);
     /// # Ok::<(), tindra::Error>(())
     /// ```
-    pub fn broadcast<T: Data>(&self, value: T) -> Broadcast<T> {
+    pub fn broadcast<T: Data>(&self, mut value: T) -> Broadcast<T> {
         let shared = DriverValue::new(self.core());
+        if self.core().executor.store().encodes_everything() {
+            match codec::round_trip(&value) {
+                Ok(copy) => value = copy,
+                Err(failure) => tracing::warn!("{}", failure.message),
+            }
+        }
         shared.set(value);
         Broadcast(shared)
     }

@@ -3,8 +3,8 @@
 use std::iter;
 use std::sync::Arc;
 
-use tindra_executor::block::{Block, BlockWriter};
-use tindra_executor::{Purpose, Reservation, Task};
+use tindra_executor::{BlockWriter, Task};
+use tindra_store::{Block, Purpose, Reservation};
 
 use super::table::Table;
 use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, Target, hash, spill_bucket};
@@ -119,6 +119,7 @@ impl<K: Key, C: Data> MapSide<K, C> {
     fn flush(&mut self, task: &Task, target: &Target<K>, out: &mut BlockWriter<(K, C)>) {
         task.checked(self.table.take())
             .for_each(|entry| out.push(target.bucket(task, hash(&entry.0), &entry.0), entry));
+        self.memory.resize(0);
     }
 }
 
@@ -199,18 +200,15 @@ impl<K: Key, C: Data> Reducer<K, C> {
         // Splitting by key cannot make one key smaller.
         if table.len() > 1 && level < MAX_SPILL_LEVEL {
             self.required.resize(0);
+            self.working.resize(0);
             return spill(
                 table,
-                overflow
-                    .get_or_insert_with(|| BlockWriter::new(&self.task, SPILL_BUCKETS as usize)),
+                overflow.get_or_insert_with(|| self.task.writer(SPILL_BUCKETS as usize)),
                 level,
             );
         }
         let advice = "use `reduce_by_key` or `aggregate_by_key` to keep less for each key";
-        if let Err(failure) = self.required.require(table.bytes(), "the values of one key", advice)
-        {
-            self.task.fail(failure);
-        }
+        self.task.require(&mut self.required, table.bytes(), ("the values of one key", advice));
     }
 }
 

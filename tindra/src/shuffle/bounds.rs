@@ -3,10 +3,12 @@
 use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
-use tindra_executor::{Task, heap_bytes};
+use tindra_executor::Task;
+use tindra_store::{heap_bytes, tighten};
 
 use super::Layout;
 use crate::graph::{Meta, Prelude};
+use crate::job::Gathered;
 use crate::{Data, Pipe};
 
 const SAMPLES_PER_BUCKET: usize = 32;
@@ -42,12 +44,22 @@ pub(crate) fn sample_bounds<K: Data, V>(
         .div_ceil(partitions)
         .max(8);
     let sample = move |task: &Task, partition: usize| {
-        let room = (task.account().limit() / 8).min(MAX_SAMPLE_BYTES) / partitions;
-        sample_keys(pairs.open(task, partition).map(|(key, _)| key), wanted, room, partition as u64)
+        let room = ((task.account().limit() / 8).min(MAX_SAMPLE_BYTES) / partitions).max(1);
+        let keys = pairs.open(task, partition).map(|(key, _)| key);
+        let (count, keys) = sample_keys(keys, wanted, room, partition as u64);
+        // Where even one key is past a partition's room, one partition speaks for several.
+        let speaks_for = keys.iter().map(key_bytes).sum::<usize>().div_ceil(room).max(1);
+        let weight = (speaks_for as u64 * count) as f64 / keys.len() as f64;
+        let kept = keys.into_iter().filter(|_| partition.is_multiple_of(speaks_for));
+        Gathered::of(task, kept.map(|key| (key, weight)))
     };
     Prelude::new("sample", input, sample, move |samples| {
-        Ok(bounds(samples, layout.buckets(), &order))
+        Ok(bounds(Gathered::join(samples)?, layout.buckets(), &order))
     })
+}
+
+fn key_bytes<K: Data>(key: &K) -> usize {
+    size_of::<K>() + heap_bytes(key)
 }
 
 /// Returns how many keys there were, and an even sample of up to twice `wanted` of them, or fewer
@@ -60,16 +72,15 @@ fn sample_keys<K: Data>(
 ) -> (u64, Vec<K>) {
     let (mut random, mut sample, mut bytes, mut gap) =
         (fastrand::Rng::with_seed(seed), Vec::new(), 0, 1_u64);
-    let size = |key: &K| size_of::<K>() + heap_bytes(key);
-    let (count, _) = keys.fold((0, 0), |(seen, next), key| {
+    let (count, _) = keys.fold((0, 0), |(seen, next), mut key| {
         if seen < next {
             return (seen + 1, next);
         }
-        bytes += size(&key);
+        bytes += size_of::<K>() + tighten(&mut key).heap;
         sample.push(key);
         if sample.len() >= 2 * wanted || (bytes > room && sample.len() > 1) {
             sample = sample.drain(..).skip(random.usize(..2)).step_by(2).collect();
-            (bytes, gap) = (sample.iter().map(size).sum(), gap.saturating_mul(2).min(1 << 40));
+            (bytes, gap) = (sample.iter().map(key_bytes).sum(), gap.saturating_mul(2).min(1 << 40));
         }
         // Uneven gaps, so that keys that repeat with a period are not all missed.
         (seen + 1, seen + random.u64(1..2 * gap))
@@ -77,17 +88,13 @@ fn sample_keys<K: Data>(
     (count, sample)
 }
 
+/// Each of `keys` comes with how many it stands for.
 fn bounds<K>(
-    samples: Vec<(u64, Vec<K>)>,
+    mut keys: Vec<(K, f64)>,
     buckets: u32,
     order: impl Fn(&K, &K) -> Ordering,
 ) -> Bounds<K> {
-    let total: f64 = samples.iter().map(|(count, _)| *count as f64).sum();
-    let weigh = |(count, keys): (u64, Vec<K>)| {
-        let weight = count as f64 / keys.len() as f64;
-        keys.into_iter().map(move |key| (key, weight))
-    };
-    let mut keys: Vec<_> = samples.into_iter().flat_map(weigh).collect();
+    let total: f64 = keys.iter().map(|(_, weight)| weight).sum();
     keys.sort_unstable_by(|a, b| order(&a.0, &b.0));
     let (mut bounds, mut below) = (Bounds { limits: Vec::new(), buckets: Vec::new() }, 0.0);
     for (key, weight) in keys {

@@ -4,9 +4,7 @@ use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use tindra_executor::block::BlockWriter;
-use tindra_executor::shuffle::ShuffleReader;
-use tindra_executor::{Task, TaskCode};
+use tindra_executor::{BlockWriter, ShuffleReader, Task, TaskCode};
 use tindra_lineage::{Dependency, ShuffleId};
 use tindra_scheduler_actor::backend::Stored;
 use tindra_scheduler_actor::dag;
@@ -71,9 +69,8 @@ impl<T: Data> Input<T> {
     ) -> Self {
         let buckets = Layout::of(meta.node.partitions()).buckets() as usize;
         let write = move |task: &Task| {
-            let mut writer = BlockWriter::new(task, buckets);
-            write(&parent, task, task.assignment().partition as usize, &mut writer);
-            task.write_shuffle(id, writer.finish());
+            let partition = task.assignment().partition as usize;
+            task.write_shuffle(id, buckets, |writer| write(&parent, task, partition, writer));
         };
         Self::Shuffled(Arc::new_cyclic(|this: &Weak<Shuffle>| Shuffle {
             id,
@@ -102,7 +99,7 @@ pub(crate) enum Opened<T> {
 }
 
 impl<T: Data> Opened<T> {
-    /// How many records these buckets hold. `None` for a narrow input, which has no buckets.
+    /// About how many records these buckets hold. `None` for a narrow input, which has no buckets.
     pub(crate) fn records(&self, buckets: Range<u32>) -> Option<usize> {
         match self {
             Self::Narrow(..) => None,

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::{Entry, IntoIter};
-use tindra_executor::block::{Block, BlockWriter, Cursor};
-use tindra_executor::{Purpose, Reservation, Task, heap_bytes};
+use tindra_executor::Task;
+use tindra_store::{Block, Cursor, Purpose, Reservation, tighten};
 
 use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, hash, spill_bucket};
 use crate::graph::Batches;
@@ -89,7 +89,7 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>> Joiner<K, V, 
             self.expected = (0, 0);
             if level >= MAX_SPILL_LEVEL || (level > 0 && table.keys.len() == 1) {
                 let left = self.write(left.flatten(), |_| 0);
-                let matched = Rc::new(RefCell::new(vec![0; left.records().div_ceil(64)]));
+                let matched = Rc::new(RefCell::new(vec![0; left.sizes().records.div_ceil(64)]));
                 return Some(self.hot_pass(Hot { left, right, matched }, table, false));
             }
             let right =
@@ -108,6 +108,7 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>> Joiner<K, V, 
 
     /// Fills a table until the budget says no, and says whether `rows` ended first.
     fn build(&mut self, rows: &mut impl Iterator<Item = (K, W)>) -> (Table<K, W>, bool) {
+        self.memory.resize(0);
         let mut table = Table {
             keys: HashTable::with_capacity(self.expected.0),
             rows: Vec::with_capacity(self.expected.1),
@@ -158,7 +159,7 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>> Joiner<K, V, 
         rows: impl Iterator<Item = (K, X)>,
         bucket: impl Fn(&K) -> u32,
     ) -> Arc<Block<(K, X)>> {
-        let mut writer = BlockWriter::new(&self.task, SPILL_BUCKETS as usize);
+        let mut writer = self.task.writer(SPILL_BUCKETS as usize);
         self.task.checked(rows).for_each(|row| writer.push(bucket(&row.0), row));
         writer.finish()
     }
@@ -185,7 +186,7 @@ struct Group<K> {
 
 impl<K: Key, W: Data> Table<K, W> {
     #[inline]
-    fn add(&mut self, key: K, value: W, keeps_every_row: bool) {
+    fn add(&mut self, mut key: K, mut value: W, keeps_every_row: bool) {
         let row = self.rows.len() as u32;
         match self.keys.entry(hash(&key), |group| group.key == key, |group| hash(&group.key)) {
             Entry::Occupied(_) if !keeps_every_row => return,
@@ -193,11 +194,11 @@ impl<K: Key, W: Data> Table<K, W> {
                 self.rows[std::mem::replace(&mut entry.into_mut().last, row) as usize].1 = row
             }
             Entry::Vacant(entry) => {
-                self.heap += heap_bytes(&key);
+                self.heap += tighten(&mut key).heap;
                 entry.insert(Group { key, first: row, last: row });
             }
         }
-        self.heap += heap_bytes(&value);
+        self.heap += tighten(&mut value).heap;
         self.rows.push((value, END));
     }
 

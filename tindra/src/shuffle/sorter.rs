@@ -5,8 +5,8 @@ use std::mem::{self, needs_drop};
 use std::sync::Arc;
 
 use itertools::{Either, Itertools};
-use tindra_executor::block::{Block, BlockWriter};
-use tindra_executor::{Purpose, Reservation, Task, heap_bytes};
+use tindra_executor::Task;
+use tindra_store::{Block, Purpose, Reservation, heap_bytes};
 
 use crate::Data;
 use crate::graph::Batches;
@@ -81,10 +81,11 @@ impl<T: Data, F: Fn(&T, &T) -> Ordering + Copy + 'static> Sorter<T, F> {
                 (self.write(self.merge(Vec::new(), mem::take(&mut blocks))), merges + 1);
         }
         self.spilled.push((block, merges));
+        self.memory.resize(0);
     }
 
     fn write(&self, records: impl Iterator<Item = T>) -> Arc<Block<T>> {
-        let mut writer = BlockWriter::new(&self.task, 1);
+        let mut writer = self.task.writer(1);
         records.for_each(|record| writer.push(0, record));
         writer.finish()
     }

@@ -4,22 +4,19 @@ use std::hint::black_box;
 use std::mem::{self, needs_drop};
 
 use hashbrown::HashTable;
-use tindra_executor::heap_bytes;
+use tindra_store::{Growth, tighten};
 
 use super::hash;
 use crate::{Data, Key};
 
 pub(super) struct Table<K, C> {
     entries: HashTable<(K, C)>,
-    /// What the entries held on the heap when each was last measured.
-    measured: usize,
-    /// The size of the values folded in since. Combiners can have grown by about this at most.
-    folded: usize,
+    growth: Growth,
 }
 
 impl<K: Key, C: Data> Table<K, C> {
     pub(super) fn with_capacity(keys: usize) -> Self {
-        Self { entries: HashTable::with_capacity(keys), measured: 0, folded: 0 }
+        Self { entries: HashTable::with_capacity(keys), growth: Growth::default() }
     }
 
     #[inline]
@@ -33,7 +30,7 @@ impl<K: Key, C: Data> Table<K, C> {
         &mut self,
         key_hash: u64,
         key: K,
-        value: V,
+        mut value: V,
         create: impl FnOnce(V) -> C,
         add: impl FnOnce(C, V) -> C,
     ) -> bool {
@@ -45,12 +42,14 @@ impl<K: Key, C: Data> Table<K, C> {
                 return false;
             }
             Ok(entry) => {
-                self.folded += size_of::<V>() + heap_bytes(&value);
+                let given = tighten(&mut value).heap;
                 let ((key, combiner), vacant) = entry.remove();
-                vacant.insert((key, add(combiner, value)));
-                // Measuring again only after as much growth keeps its cost constant for each record.
-                if self.folded > (self.measured + self.entries.allocation_size()) / 2 + 4096 {
-                    self.measure();
+                vacant.insert((
+                    key,
+                    self.growth.fold(combiner, given, |combiner| add(combiner, value)),
+                ));
+                if self.growth.is_stale(self.entries.allocation_size()) {
+                    self.growth.remeasure(self.entries.iter_mut());
                 }
             }
             Err(_) => self.insert(key_hash, (key, create(value))),
@@ -75,21 +74,16 @@ impl<K: Key, C: Data> Table<K, C> {
     }
 
     #[inline]
-    fn insert(&mut self, key_hash: u64, entry: (K, C)) {
-        self.measured += heap_bytes(&entry);
+    fn insert(&mut self, key_hash: u64, mut entry: (K, C)) {
+        self.growth.add(tighten(&mut entry));
         self.entries.insert_unique(key_hash, entry, |(key, _)| hash(key));
-    }
-
-    #[cold]
-    fn measure(&mut self) {
-        (self.measured, self.folded) = (self.entries.iter().map(heap_bytes).sum(), 0);
     }
 
     /// Allows for the spare capacity of growing combiners, and for the table's next doubling.
     #[inline]
     pub(super) fn bytes(&self) -> usize {
         let doubling = if self.entries.len() == self.entries.capacity() { 3 } else { 1 };
-        self.entries.allocation_size() * doubling + (self.measured + self.folded) / 2 * 3
+        self.entries.allocation_size() * doubling + self.growth.heap() / 2 * 3
     }
 
     pub(super) fn take(&mut self) -> hashbrown::hash_table::IntoIter<(K, C)> {

@@ -1,4 +1,4 @@
-//! Why a job was slow, in words. Each finding names a source line and a remedy.
+//! Why a job was slow, or is at risk, in words. Each finding names a source line and a remedy.
 
 use std::fmt;
 use std::panic::Location;
@@ -20,7 +20,7 @@ const NOTICEABLE_SHARE: u32 = 5;
 const SKEW: u32 = 4;
 
 records! {
-    /// One reason why a job was slower than it had to be. Displays as the finding and the remedy.
+    /// One reason why a job was slower than it had to be, or is at risk. Displays as the finding and the remedy.
     pub struct Diagnosis {
         /// The kind of problem.
         kind: DiagnosisKind,
@@ -49,6 +49,8 @@ pub enum DiagnosisKind {
     Queued,
     /// A dataset that is not cached was computed again.
     Recomputed,
+    /// A type of its records would not come back unchanged if they spilled.
+    Encoding,
 }
 
 impl DiagnosisKind {
@@ -60,6 +62,7 @@ impl DiagnosisKind {
             Self::Spill => "spill",
             Self::Queued => "queued",
             Self::Recomputed => "recomputed",
+            Self::Encoding => "encoding",
         }
     }
 }
@@ -104,6 +107,13 @@ pub(super) struct Repeat {
     pub(super) cost: Duration,
 }
 
+/// What a task found wrong with a type of its records.
+#[derive(Clone)]
+pub(super) struct Flaw {
+    pub(super) stage: StageId,
+    pub(super) finding: Arc<str>,
+}
+
 /// The stage that ended last, after the parent that it waited for longest, and so on back.
 pub(super) fn critical_path(stages: &[StageStatus]) -> Vec<&StageStatus> {
     let ran = || stages.iter().filter(|stage| stage.start.is_some());
@@ -125,13 +135,20 @@ pub(super) struct Evidence<'a> {
     /// The time for which the job's own runs were open.
     pub(super) held: Duration,
     pub(super) repeat: Option<&'a Repeat>,
+    pub(super) flaw: Option<&'a Flaw>,
 }
 
 impl Evidence<'_> {
     /// At most one finding of each kind.
     pub(super) fn diagnose(&self) -> Vec<Diagnosis> {
-        let found =
-            [self.queued(), self.skew(), self.few_partitions(), self.spill(), self.repeated()];
+        let found = [
+            self.encoding(),
+            self.queued(),
+            self.skew(),
+            self.few_partitions(),
+            self.spill(),
+            self.repeated(),
+        ];
         found.into_iter().flatten().collect()
     }
 
@@ -269,6 +286,14 @@ impl Evidence<'_> {
         let remedy =
             "Raise the memory limit, or drop unneeded records and fields before this point.";
         Some(at(DiagnosisKind::Spill, stage.info.id, culprit, finding, remedy))
+    }
+
+    fn encoding(&self) -> Option<Diagnosis> {
+        let Flaw { stage, finding } = self.flaw?;
+        let stage = &self.stages.iter().find(|listed| listed.info.id == *stage)?.info;
+        let remedy = "Change the type, or `map` to a plain one before the engine holds it. Test it \
+                      with `EngineBuilder::encode_everything`.";
+        Some(at(DiagnosisKind::Encoding, stage.id, stage.end(), finding.to_string(), remedy))
     }
 
     fn repeated(&self) -> Option<Diagnosis> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tindra_scheduler_actor::Time;
 
-use super::diagnosis::{self, Contention, Repeat};
+use super::diagnosis::{self, Contention, Flaw, Repeat};
 use super::info::{JobInfo, Metrics, StageInfo, TaskOutcome};
 use super::monitor::Epoch;
 use super::run::{self, Digest, OpenRun};
@@ -32,6 +32,7 @@ pub(super) struct Job {
     pub(super) contention: Contention,
     /// The costliest work that it did again.
     pub(super) repeat: Option<Box<Repeat>>,
+    flaw: Option<Flaw>,
 }
 
 #[derive(Clone)]
@@ -105,6 +106,7 @@ impl Job {
             held: Duration::ZERO,
             contention,
             repeat: None,
+            flaw: None,
         }
     }
 
@@ -146,6 +148,10 @@ impl Job {
         stage.metrics.add(&run.metrics);
         stage.slowest = run::slower(stage.slowest, run.slowest);
         stage.error = run.error.clone().or(stage.error.take());
+        if let Some(finding) = &run.flaw {
+            self.flaw
+                .get_or_insert_with(|| Flaw { stage: run.stage, finding: Arc::clone(finding) });
+        }
         self.held += now - run.launched.max(self.submitted);
         let mut time = run.launched;
         for stretch in &run.stretches {
@@ -261,6 +267,7 @@ impl Job {
             contention: &self.contention,
             held: self.held,
             repeat: self.repeat.as_deref(),
+            flaw: self.flaw.as_ref(),
         };
         JobDetails {
             diagnoses: evidence.diagnose(),

@@ -12,9 +12,10 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
 use parking_lot::Mutex;
-use tindra_executor::{MemoryUse, ThreadPool};
-use tindra_lineage::DatasetId;
+use tindra_executor::ThreadPool;
+use tindra_lineage::{DatasetId, Stored};
 use tindra_scheduler_actor::{Clock, Notice, Observer, Time};
+use tindra_store::MemoryUse;
 
 use super::event::Happening;
 use super::info::TaskOutcome;
@@ -119,10 +120,20 @@ impl Monitor {
         }
     }
 
-    pub(crate) fn status(&self, memory: MemoryUse) -> Status {
-        let MemoryUse { limit, stored, working, on_disk } = memory;
+    pub(crate) fn status(&self, blocks: &tindra_store::Store) -> Status {
+        let MemoryUse { limit, stored, working, on_disk } = blocks.memory_use();
         let (limit, stored, working) = (limit as u64, stored as u64, working as u64);
-        self.read(|store, now| store.status(now, MemoryStatus { limit, stored, working, on_disk }))
+        let memory = MemoryStatus { limit, stored, working, on_disk };
+        let mut status = self.read(|store, now| store.status(now, memory));
+        // Blocks move after tasks have reported them. Of a cluster's, the reports are all that is known.
+        for cache in &mut status.caches {
+            if let Some(shelf) = blocks.find(Stored::Cache(DatasetId(cache.dataset.id.0))) {
+                let sizes = shelf.sizes();
+                (cache.memory_bytes, cache.disk_bytes) =
+                    (sizes.in_memory as u64, sizes.on_disk as u64);
+            }
+        }
+        status
     }
 
     pub(crate) fn job_details(&self, job: JobId) -> Option<JobDetails> {

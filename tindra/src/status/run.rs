@@ -32,6 +32,7 @@ pub(super) struct Digest {
     pub(super) metrics: Metrics,
     pub(super) slowest: Option<SlowestTask>,
     pub(super) error: Option<Error>,
+    pub(super) flaw: Option<Arc<str>>,
     pub(super) stretches: Vec<Stretch>,
 }
 
@@ -56,6 +57,7 @@ impl Digest {
             metrics: Metrics::default(),
             slowest: None,
             error: None,
+            flaw: run.reports.iter().find_map(|report| report.flaw.clone()),
             stretches: Vec::with_capacity(1),
         };
         let mut first = 0;

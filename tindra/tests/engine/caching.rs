@@ -88,12 +88,13 @@ fn stored_data_goes_with_the_last_dataset_that_can_read_it() {
         .build()
         .unwrap();
     let files = || crate::memory::scratch_files(scratch.path()).len();
-    let cached = engine.range(0..200_000, 4).repartition(2).cache();
+    let computed = Gate::default();
+    let cached = counted(&engine, 200_000, 4, &computed).repartition(2).cache();
     let derived = cached.clone().map(|n| n + 1);
     cached.count().wait().unwrap();
-    let stored = files();
     drop(cached);
-    assert!(stored > 0 && derived.count().wait().unwrap() == 200_000 && files() == stored);
+    assert_eq!((derived.count().wait().unwrap(), computed.count()), (200_000, 200_000));
+    assert!(files() > 0);
     drop(derived);
     eventually("the files go", || files() == 0);
 }

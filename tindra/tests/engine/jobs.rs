@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use futures_util::StreamExt;
-use tindra::{Action, Engine, ErrorKind, Json};
+use tindra::{Action, Engine, ErrorKind};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
@@ -202,24 +202,6 @@ fn a_slow_source_does_not_hold_up_another_job() {
     assert_eq!(engine.parallelize([4, 5], 2).sum().wait().unwrap(), 9);
     release.pass();
     assert_eq!(slow.wait().unwrap(), 1);
-}
-
-#[test]
-fn a_type_that_cannot_be_encoded_fails_on_a_small_run_and_json_cures_it() {
-    let engine = Engine::builder().max_attempts(4).build().unwrap();
-    let values = engine.range(0..4, 2).map(|n| (n, serde_json::json!({ "n": n })));
-    for error in [
-        values.collect().wait().unwrap_err(),
-        values.clone().group_by_key().count().wait().unwrap_err(),
-        values.clone().cache().count().wait().unwrap_err(),
-    ] {
-        assert_eq!(error.kind(), ErrorKind::Codec);
-        assert!(
-            error.message().contains("serde_json::value::Value")
-                && error.message().contains("tindra::Json")
-        );
-    }
-    assert_eq!(values.map_values(Json).group_by_key().count().wait().unwrap(), 4);
 }
 
 #[test]

@@ -206,3 +206,23 @@ fn a_scratch_folder_that_cannot_be_written_fails_the_job_with_the_remedy() {
     assert!(error.kind() == ErrorKind::Io && error.message().contains("scratch_dir"), "{error}");
     assert_eq!(engine.range(0..4, 2).cache().count().wait().unwrap(), 4);
 }
+
+#[test]
+fn a_wide_spilled_shuffle_loses_nothing_and_is_computed_again_if_damaged() {
+    let (engine, scratch) = small_engine();
+    let pairs = engine.range(0..200_000, 300).map(|n| (n * 7919 % 100_000, 1_u64));
+    let keys = pairs.reduce_by_key(|a, b| a + b).filter(|(_, n)| *n == 2).keys();
+    assert_eq!(keys.sum().wait().unwrap(), 4_999_950_000);
+    let files = scratch_files(scratch.path());
+    assert!(files.len() > 100);
+    files.iter().step_by(50).for_each(|file| fs::write(file, b"short").unwrap());
+    assert_eq!(keys.sum().wait().unwrap(), 4_999_950_000);
+}
+
+#[test]
+fn a_sort_s_sample_fits_however_long_the_keys() {
+    let (engine, _scratch) = small_engine();
+    let texts = engine.range(0..1000, 200).map(|n| format!("{:04}", n * 7919 % 1000).repeat(1024));
+    let starts = texts.sort().map(|text| text[..4].parse::<u64>().unwrap());
+    assert!(starts.collect().wait().unwrap().into_iter().eq(0..1000));
+}

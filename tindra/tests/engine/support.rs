@@ -12,6 +12,10 @@ pub fn engine(threads: usize) -> Engine {
     Engine::builder().threads(threads).build().unwrap()
 }
 
+pub fn engine_within(budget: usize) -> Engine {
+    Engine::builder().threads(2).memory_limit(budget).build().unwrap()
+}
+
 /// A count that can be waited for.
 #[derive(Clone, Default)]
 pub struct Gate(Arc<(Mutex<usize>, Condvar)>);

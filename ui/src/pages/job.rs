@@ -51,6 +51,7 @@ pub(crate) fn job(site: &Site<'_>, job: &JobDetails, view: &JobView) -> Markup {
         ">Written",
         ">Spilled",
     ];
+    let was_slow = job.diagnoses().iter().any(|found| found.kind() != DiagnosisKind::Encoding);
     let content = html! {
         div.heading {
             h1 { span.muted { "Job " (info.id().get()) } " " (parts::clip(&title, 200)) }
@@ -68,7 +69,7 @@ pub(crate) fn job(site: &Site<'_>, job: &JobDetails, view: &JobView) -> Markup {
         } }
         (overview(status))
         section #diagnoses {
-            h2 { @if job.diagnoses().is_empty() { "Where the time went" } @else { "Why it was slow" } }
+            h2 { @if was_slow { "Why it was slow" } @else { "Where the time went" } }
             div.card {
                 @for diagnosis in job.diagnoses() { (finding(diagnosis)) }
                 (critical_path(job, &critical))
@@ -131,20 +132,25 @@ fn finding(diagnosis: &Diagnosis) -> Markup {
         DiagnosisKind::Spill => "Spilling",
         DiagnosisKind::Queued => "Queued",
         DiagnosisKind::Recomputed => "Computed twice",
+        DiagnosisKind::Encoding => "Encoding",
         other => other.as_str(),
     };
     html! {
         div.finding.problem {
             b { (label) }
             p {
-                (diagnosis.finding()) " "
-                em { @for (index, text) in diagnosis.remedy().split('`').enumerate() {
-                    @if index % 2 == 1 { code { (text) } } @else { (text) }
-                } }
+                (with_code(diagnosis.finding())) " " em { (with_code(diagnosis.remedy())) }
             }
             (parts::source(diagnosis.location()))
         }
     }
+}
+
+/// Shows what stands between backticks as code.
+fn with_code(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() {
+        @if index % 2 == 1 { code { (part) } } @else { (part) }
+    } }
 }
 
 fn critical_path(job: &JobDetails, critical: &HashSet<StageId>) -> Markup {

@@ -1,45 +1,11 @@
-//! The private encoding of values, and the compressed, checksummed frames that hold records.
+//! Frames: encoded records, compressed and checksummed.
 
-use std::any::type_name;
-use std::fmt::Display;
 use std::io;
-
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use tindra_lineage::{Failure, FailureKind};
 
 /// A checksum of the rest, then the length before compression.
 const HEADER: usize = 8;
 /// LZ4 cannot shrink anything by more than this.
 const MAX_RATIO: usize = 256;
-
-/// Encodes a value.
-pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Box<Failure>> {
-    postcard::to_extend(value, Vec::new()).map_err(refusal::<T>)
-}
-
-/// Decodes what [`encode`] gave.
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Box<Failure>> {
-    match postcard::take_from_bytes(bytes) {
-        Ok((value, [])) => Ok(value),
-        Ok(_) => Err(refusal::<T>("it reads less than it writes")),
-        Err(error) => Err(refusal::<T>(error)),
-    }
-}
-
-/// Fails if `value` would not survive being spilled or sent to another node.
-pub fn check<T: Serialize + DeserializeOwned>(value: &T) -> Result<(), Box<Failure>> {
-    decode::<T>(&encode(value)?).map(drop)
-}
-
-fn refusal<T: ?Sized>(reason: impl Display) -> Box<Failure> {
-    let message = format!(
-        "`{}` does not survive the engine's binary encoding ({reason}); wrap it in `tindra::Json` if it holds a \
-         `serde_json::Value` or uses `flatten`, `untagged`, `tag` or `skip_serializing_if`",
-        type_name::<T>()
-    );
-    Box::new(Failure::new(FailureKind::Codec, message))
-}
 
 /// Compresses `raw` into a frame.
 pub fn seal_frame(raw: &[u8]) -> io::Result<Vec<u8>> {

@@ -1,0 +1,36 @@
+//! The process's real peak stays within its bound. Each job runs in a child process, with a quarter
+//! of the budget and of the data that `peak` gives it by default.
+
+#![cfg(target_os = "linux")]
+
+use std::process::Command;
+
+#[track_caller]
+fn stays_within_the_bound(job: &str) {
+    let output = Command::new(env!("CARGO_BIN_EXE_peak")).args([job, "--shrink", "4"]).output();
+    let output = output.unwrap();
+    let said = [output.stdout, output.stderr].concat();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&said));
+}
+
+macro_rules! jobs {
+    ($($test:ident: $job:literal,)*) => {
+        $(#[test] fn $test() { stays_within_the_bound($job); })*
+    };
+}
+
+jobs! {
+    a_cache_of_cut_strings_keeps_the_bound: "cut-strings",
+    a_sort_of_cut_strings_keeps_the_bound: "cut-strings-sorted",
+    a_cache_of_cut_lists_keeps_the_bound: "cut-lists",
+    a_cache_of_roomy_hash_maps_keeps_the_bound: "roomy-maps",
+    a_cache_of_empty_options_keeps_the_bound: "empty-options",
+    a_cache_of_small_trees_keeps_the_bound: "small-trees",
+    a_cache_of_json_documents_keeps_the_bound: "documents",
+    keyed_lists_that_grow_fast_keep_the_bound: "growing-lists",
+    an_aggregate_that_outgrows_the_budget_fails_within_the_bound: "growing-set",
+    many_sorts_at_once_keep_the_bound: "many-sorts",
+    a_wide_reduce_keeps_the_bound: "wide-reduce",
+    a_sort_of_long_keys_keeps_the_bound: "long-keys",
+    many_collects_at_once_keep_the_bound: "many-collects",
+}

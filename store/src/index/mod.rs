@@ -1,0 +1,154 @@
+//! Reads the same buckets of many blocks, as the reducers of a shuffle do.
+//!
+//! In a wide shuffle each block has a record or two for each reducer, and fetching those one by one
+//! would cost a disk read for each. So the buckets are cut into *windows*. The first reader to need
+//! a window loads every block's share of it, and the readers of its other buckets find it there.
+
+mod reader;
+mod window;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use self::reader::IndexReader;
+use self::window::{Shard, Slot};
+use crate::block::chunk::MIXED_BYTES;
+use crate::block::run::Run;
+use crate::space::Group;
+use crate::{Account, Block, BlockError, BlockKey, Record};
+
+/// A window's mixed chunks take about this share of the limit at most.
+const WINDOWS_PER_LIMIT: usize = 16;
+const LEAST_WINDOW: usize = 256 << 10;
+/// A window is loaded in shards of at least so many runs, so that threads can share the work.
+const SHARD_RUNS: usize = 64;
+const MOST_SHARDS: usize = 16;
+
+/// A block that could not be read.
+#[derive(Debug)]
+pub struct Unreadable {
+    /// Which.
+    pub block: BlockKey,
+    /// Why.
+    pub error: BlockError,
+}
+
+/// Some blocks, ready to be read by bucket.
+pub struct Index<T> {
+    runs: Vec<Source<T>>,
+    /// For each bucket and one more, about how many records come before it.
+    records_before: Vec<usize>,
+    windows: Vec<Window<T>>,
+    group: Arc<Group>,
+}
+
+struct Source<T> {
+    block: BlockKey,
+    run: Arc<Run<T>>,
+}
+
+struct Window<T> {
+    buckets: Range<u32>,
+    shards: Box<[Arc<Slot<T>>]>,
+}
+
+/// An amount for each bucket. What is added to a range of them is spread evenly.
+struct Spread(Vec<f64>);
+
+impl Spread {
+    fn add(&mut self, buckets: Range<usize>, amount: usize) {
+        let each = amount as f64 / buckets.len() as f64;
+        self.0[buckets.start] += each;
+        self.0[buckets.end] -= each;
+    }
+
+    /// For each bucket and one more, the total of those before it.
+    fn totals(self) -> Vec<usize> {
+        let (mut each, mut total) = (0.0, 0.0_f64);
+        let before = |step| {
+            let before = total.round() as usize;
+            each += step;
+            total += f64::max(each, 0.0);
+            before
+        };
+        self.0.into_iter().map(before).collect()
+    }
+}
+
+impl<T: Record> Index<T> {
+    /// A bucket's records are read in the order of `blocks`, which have so many `buckets`.
+    pub(crate) fn new(
+        blocks: Vec<(BlockKey, Arc<Block<T>>)>,
+        buckets: u32,
+        group: &Arc<Group>,
+        reader: &Account,
+    ) -> Self {
+        let mut runs = Vec::with_capacity(blocks.len());
+        for (key, block) in blocks {
+            runs.extend(block.runs.iter().map(|run| Source { block: key, run: Arc::clone(run) }));
+        }
+        let empty = || Spread(vec![0.0; buckets as usize + 1]);
+        let (mut records, mut mixed) = (empty(), empty());
+        for chunk in runs.iter().flat_map(|source| &source.run.outlines) {
+            let span = chunk.first_bucket as usize..chunk.last_bucket as usize + 1;
+            records.add(span.clone(), chunk.records);
+            if chunk.is_mixed() {
+                mixed.add(span, chunk.footprint());
+            }
+        }
+        // A window should take several chunks of each run, since those at its edges are read twice.
+        let enough = runs.len() * 4 * MIXED_BYTES;
+        let window_bytes = enough.min(reader.limit() / WINDOWS_PER_LIMIT).max(LEAST_WINDOW);
+        let shards = (runs.len() / SHARD_RUNS).clamp(1, group.space.slots.min(MOST_SHARDS));
+        let (mixed_before, mut windows, mut start) = (mixed.totals(), Vec::new(), 0);
+        while start < buckets {
+            let full = mixed_before[start as usize] + window_bytes;
+            let end = buckets.min(mixed_before.partition_point(|before| *before < full) as u32);
+            let shards = (0..shards).map(|_| Arc::default()).collect();
+            windows.push(Window { buckets: start..end, shards });
+            start = end;
+        }
+        Self { runs, records_before: records.totals(), windows, group: Arc::clone(group) }
+    }
+
+    /// About how many records these buckets hold.
+    pub fn records(&self, buckets: Range<u32>) -> usize {
+        self.records_before[buckets.end as usize] - self.records_before[buckets.start as usize]
+    }
+
+    /// Starts reading these buckets, one after another.
+    pub fn read(self: &Arc<Self>, buckets: Range<u32>) -> IndexReader<T> {
+        IndexReader::new(Arc::clone(self), buckets)
+    }
+
+    /// The blocks whose scratch files are damaged. It reads them all.
+    pub fn damaged(&self) -> impl Iterator<Item = Option<BlockKey>> {
+        self.runs.iter().map(|source| (!source.run.is_intact()).then_some(source.block))
+    }
+
+    /// The loaded shards of the window that holds `bucket`.
+    fn window_of(&self, bucket: u32) -> Result<Vec<Arc<Shard<T>>>, Unreadable> {
+        let window = &self.windows[self.windows.partition_point(|it| it.buckets.end <= bucket)];
+        let load = |number: usize| {
+            let edge = |number| self.runs.len() * number / window.shards.len();
+            Shard::load(
+                &self.runs,
+                edge(number)..edge(number + 1),
+                &window.buckets,
+                &self.group.space,
+            )
+        };
+        let space = &self.group.space;
+        // First those that no other thread is loading.
+        let mut shards = Vec::with_capacity(window.shards.len());
+        for (number, slot) in window.shards.iter().enumerate() {
+            shards.push(slot.try_get(space, || load(number)).transpose()?);
+        }
+        let slots = shards.into_iter().zip(&window.shards).enumerate();
+        slots
+            .map(|(number, (shard, slot))| {
+                shard.map_or_else(|| slot.get(space, || load(number)), Ok)
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,95 @@
+//! Goes through some buckets of an index.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::window::{Entry, Shard};
+use super::{Index, Source, Unreadable};
+use crate::Record;
+use crate::block::run::Piece;
+
+/// Small chunks make a batch together until it is this large.
+const BATCH_BYTES: usize = 16 << 10;
+
+/// Gives the records of some buckets, a batch at a time.
+pub struct IndexReader<T> {
+    index: Arc<Index<T>>,
+    /// From the current one on.
+    buckets: Range<u32>,
+    window: Vec<Arc<Shard<T>>>,
+    /// The next entry of the current bucket.
+    shard: usize,
+    entry: usize,
+    /// The run whose pages are being read, those not loaded yet, and those loaded, last first.
+    run: usize,
+    chunks: Range<usize>,
+    held: Vec<Piece<T>>,
+}
+
+impl<T: Record> IndexReader<T> {
+    pub(super) fn new(index: Arc<Index<T>>, buckets: Range<u32>) -> Self {
+        let (window, shard, entry, run, chunks, held) = Default::default();
+        Self { index, buckets, window, shard, entry, run, chunks, held }
+    }
+
+    /// The next records and their size. There are none at the end.
+    pub fn next_batch(&mut self) -> Result<(Vec<T>, usize), Unreadable> {
+        self.index.group.touch();
+        let (mut batch, mut total) = (Vec::new(), 0);
+        while total < BATCH_BYTES {
+            if !self.held.is_empty() || !self.chunks.is_empty() {
+                total += self.read_page(&mut batch)?;
+                continue;
+            }
+            match self.next_entry()? {
+                Some(Entry::Pages { run, first, count }) => {
+                    (self.run, self.chunks) =
+                        (run as usize, first as usize..(first + count) as usize);
+                }
+                Some(Entry::Mixed { held, start, records, bytes }) => {
+                    let chunk = &self.window[self.shard].held[held as usize];
+                    batch.extend_from_slice(&chunk.records[start.into()..][..records.into()]);
+                    total += usize::from(bytes);
+                }
+                None => break,
+            }
+        }
+        Ok((batch, total))
+    }
+
+    fn read_page(&mut self, batch: &mut Vec<T>) -> Result<usize, Unreadable> {
+        let Source { block, run } = &self.index.runs[self.run];
+        let unreadable = |error| Unreadable { block: *block, error };
+        if self.held.is_empty() {
+            self.held = run.load(&mut self.chunks).map_err(unreadable)?;
+        }
+        let bytes = run.outlines[self.chunks.start - self.held.len()].bytes;
+        match self.held.pop().expect("a load gives at least one chunk") {
+            Piece::Typed(chunk) => batch.extend_from_slice(&chunk.records),
+            frame if batch.is_empty() => {
+                *batch = frame.into_records(&self.buckets).map_err(unreadable)?
+            }
+            frame => batch.append(&mut frame.into_records(&self.buckets).map_err(unreadable)?),
+        }
+        Ok(bytes)
+    }
+
+    fn next_entry(&mut self) -> Result<Option<Entry>, Unreadable> {
+        while let Some(bucket) = self.buckets.clone().next() {
+            if self.window.first().is_none_or(|shard| !shard.buckets.contains(&bucket)) {
+                self.window.clear();
+                self.window = self.index.window_of(bucket)?;
+            }
+            while let Some(shard) = self.window.get(self.shard) {
+                if let Some(entry) = shard.entries(bucket).get(self.entry) {
+                    self.entry += 1;
+                    return Ok(Some(*entry));
+                }
+                (self.shard, self.entry) = (self.shard + 1, 0);
+            }
+            (self.buckets.start, self.shard) = (bucket + 1, 0);
+        }
+        self.window.clear();
+        Ok(None)
+    }
+}

@@ -1,0 +1,190 @@
+//! One window's share of some runs, sorted by bucket.
+
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Source, Unreadable};
+use crate::block::chunk::{Chunk, Mark};
+use crate::block::run::Piece;
+use crate::space::{Derived, Space};
+use crate::{BlockError, Purpose, Record, Reservation};
+
+/// A shard that holds less than this, and has decoded nothing, is kept for as long as its index.
+const NEGLIGIBLE: usize = 64 << 10;
+
+pub(super) struct Shard<T> {
+    pub(super) buckets: Range<u32>,
+    /// For each bucket and one more, where its entries start.
+    starts: Vec<usize>,
+    entries: Vec<Entry>,
+    /// The mixed chunks, or as much of each as lies in the window.
+    pub(super) held: Vec<Arc<Chunk<T>>>,
+    held_bytes: usize,
+    /// What was decoded for it, and so is not counted elsewhere.
+    memory: Reservation,
+}
+
+/// Where some of a bucket's records are.
+#[derive(Clone, Copy)]
+pub(super) enum Entry {
+    /// In chunks of their own, which are read when they are wanted.
+    Pages {
+        run: u32,
+        first: u32,
+        count: u32,
+    },
+    Mixed {
+        held: u32,
+        start: u16,
+        records: u16,
+        bytes: u16,
+    },
+}
+
+impl<T: Record> Shard<T> {
+    pub(super) fn load(
+        sources: &[Source<T>],
+        runs: Range<usize>,
+        buckets: &Range<u32>,
+        space: &Space,
+    ) -> Result<Self, Unreadable> {
+        let mut shard = Self {
+            buckets: buckets.clone(),
+            starts: vec![0; buckets.len() + 1],
+            entries: Vec::new(),
+            held: Vec::new(),
+            held_bytes: 0,
+            memory: space.engine.reserve(Purpose::Working),
+        };
+        let (mut found, mut decoded) = (Vec::new(), 0);
+        for number in runs {
+            let Source { block, run } = &sources[number];
+            let mut chunks = run.chunks_of(buckets);
+            while !chunks.is_empty() {
+                let rest = &run.outlines[chunks.clone()];
+                let (first, bucket, is_mixed) =
+                    (chunks.start, rest[0].first_bucket, rest[0].is_mixed());
+                let alike = rest.iter().take_while(|chunk| {
+                    chunk.is_mixed() == is_mixed && (is_mixed || chunk.first_bucket == bucket)
+                });
+                chunks.start += alike.count();
+                if !is_mixed {
+                    let (first, count) = (first as u32, (chunks.start - first) as u32);
+                    found.push((bucket, Entry::Pages { run: number as u32, first, count }));
+                    continue;
+                }
+                let hold =
+                    |_: &_, piece| shard.hold(piece, &mut found).map(|bytes| decoded += bytes);
+                run.for_each(first..chunks.start, hold)
+                    .map_err(|error| Unreadable { block: *block, error })?;
+            }
+        }
+        shard.sort(found);
+        if decoded > 0 {
+            shard.memory.resize(decoded + size_of_val(shard.entries.as_slice()));
+        }
+        Ok(shard)
+    }
+
+    /// Keeps a mixed chunk and lists its records. Returns how many bytes of it had to be decoded.
+    fn hold(
+        &mut self,
+        piece: Piece<T>,
+        found: &mut Vec<(u32, Entry)>,
+    ) -> Result<usize, BlockError> {
+        let (was_frame, mut chunk) = (matches!(piece, Piece::Frame(_)), piece.into_chunk()?);
+        let (marks, span) = chunk.select(&self.buckets);
+        let (held, mut start) =
+            (self.held.len() as u32, if was_frame { 0 } else { span.start as u16 });
+        let mut total = 0;
+        for &Mark { bucket, records, bytes } in marks {
+            found.push((bucket, Entry::Mixed { held, start, records, bytes }));
+            start += records;
+            total += usize::from(bytes);
+        }
+        if was_frame {
+            let own = Arc::get_mut(&mut chunk).expect("it has just been decoded");
+            *own = Chunk { records: own.records.drain(span).collect(), marks: Box::default() };
+        }
+        self.held.push(chunk);
+        self.held_bytes += total;
+        Ok(if was_frame { total } else { 0 })
+    }
+
+    /// A counting sort, which keeps each bucket's entries in the order of their runs.
+    fn sort(&mut self, found: Vec<(u32, Entry)>) {
+        let place = |bucket: u32| (bucket - self.buckets.start) as usize;
+        found.iter().for_each(|(bucket, _)| self.starts[place(*bucket) + 1] += 1);
+        (1..self.starts.len()).for_each(|at| self.starts[at] += self.starts[at - 1]);
+        let mut next = self.starts.clone();
+        self.entries = vec![Entry::Pages { run: 0, first: 0, count: 0 }; found.len()];
+        for (bucket, entry) in found {
+            self.entries[next[place(bucket)]] = entry;
+            next[place(bucket)] += 1;
+        }
+    }
+
+    pub(super) fn entries(&self, bucket: u32) -> &[Entry] {
+        let place = (bucket - self.buckets.start) as usize;
+        &self.entries[self.starts[place]..self.starts[place + 1]]
+    }
+}
+
+/// Holds a shard from when it is first wanted until newer ones need the room.
+pub(super) struct Slot<T>(Mutex<Option<Arc<Shard<T>>>>);
+
+type Loaded<T> = Result<Arc<Shard<T>>, Unreadable>;
+
+impl<T: Record> Slot<T> {
+    /// The shard. If another thread is loading it, this waits.
+    pub(super) fn get(
+        self: &Arc<Self>,
+        space: &Space,
+        load: impl FnOnce() -> Result<Shard<T>, Unreadable>,
+    ) -> Loaded<T> {
+        self.fill(self.0.lock(), space, load)
+    }
+
+    /// The same, unless it would wait.
+    pub(super) fn try_get(
+        self: &Arc<Self>,
+        space: &Space,
+        load: impl FnOnce() -> Result<Shard<T>, Unreadable>,
+    ) -> Option<Loaded<T>> {
+        self.0.try_lock().map(|slot| self.fill(slot, space, load))
+    }
+
+    fn fill(
+        self: &Arc<Self>,
+        mut slot: MutexGuard<'_, Option<Arc<Shard<T>>>>,
+        space: &Space,
+        load: impl FnOnce() -> Result<Shard<T>, Unreadable>,
+    ) -> Loaded<T> {
+        if let Some(shard) = &*slot {
+            return Ok(Arc::clone(shard));
+        }
+        let shard = Arc::clone(slot.insert(Arc::new(load()?)));
+        drop(slot);
+        let bytes = shard.held_bytes.max(shard.memory.bytes());
+        if bytes >= NEGLIGIBLE || shard.memory.bytes() > 0 {
+            space.keep_derived(Arc::downgrade(self) as Weak<dyn Derived>, bytes);
+        }
+        Ok(shard)
+    }
+}
+
+impl<T> Default for Slot<T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<T: Record> Derived for Slot<T> {
+    fn forget(&self) {
+        let shard = self.0.lock().take();
+        // The records may be another job's, whose destructors must not harm this one.
+        crate::codec::unless_it_panics(|| shard.map(drop));
+    }
+}

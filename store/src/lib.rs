@@ -1,0 +1,40 @@
+//! Tindra's store: every block of records, the codec, the memory budget and eviction.
+//!
+//! A [`BlockWriter`] makes a [`Block`], whose records lie in numbered buckets. The [`Store`] keeps
+//! blocks under names, and moves them between memory and scratch files as they are used. It knows
+//! no task or thread: work is done by whichever [`Client`] needs it done.
+//!
+//! This crate is internal; programs use `tindra`.
+
+mod block;
+mod budget;
+mod client;
+pub mod codec;
+mod flaws;
+mod index;
+mod scratch;
+mod shelf;
+mod size;
+mod space;
+mod store;
+mod usage;
+mod walk;
+
+pub use block::{Block, BlockWriter, Cursor, Destination, Page, Sizes};
+pub use budget::{Account, Limits, MemoryUse, Purpose, Reservation};
+pub use client::{Background, BlockError, Client};
+pub use index::{Index, IndexReader, Unreadable};
+pub use shelf::{BlockKey, Edition, Shelf};
+pub use size::{Growth, Size, heap_bytes, measure, tighten};
+pub use store::{Store, StoreConfig};
+
+/// What the engine can hold: it can be copied, shared between threads, measured and encoded.
+pub trait Record:
+    Clone + Send + Sync + serde::Serialize + serde::de::DeserializeOwned + 'static
+{
+}
+
+impl<T: Clone + Send + Sync + serde::Serialize + serde::de::DeserializeOwned + 'static> Record
+    for T
+{
+}

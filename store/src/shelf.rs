@@ -1,0 +1,135 @@
+//! The blocks that are kept under one name: those of a shuffle, or of a cache.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::space::Group;
+use crate::{Account, Block, BlockError, Destination, Index, Record, Sizes};
+
+/// Tells a block from the others on its shelf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BlockKey {
+    /// The partition that it was computed for.
+    pub partition: u32,
+    /// Which computation of that partition it came from.
+    pub version: u64,
+    /// Which part of that it is, if it came from another process in parts.
+    pub part: u32,
+}
+
+/// Says which blocks an index is of, more cheaply than a list of them where that is possible.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Edition {
+    /// All those of one version of the shuffle.
+    Whole(u64),
+    /// Just these.
+    Of(Vec<BlockKey>),
+}
+
+trait AnyBlock: Any + Send + Sync {
+    fn sizes(&self) -> Sizes;
+    fn bucket_records(&self) -> Result<Vec<(u32, u64)>, BlockError>;
+}
+
+impl<T: Record> AnyBlock for Block<T> {
+    fn sizes(&self) -> Sizes {
+        Block::sizes(self)
+    }
+
+    fn bucket_records(&self) -> Result<Vec<(u32, u64)>, BlockError> {
+        Block::bucket_records(self)
+    }
+}
+
+/// Blocks that are used, evicted and released together.
+pub struct Shelf {
+    group: Arc<Group>,
+    blocks: Mutex<HashMap<BlockKey, Arc<dyn AnyBlock>>>,
+    /// The latest. Locked while it is built, so that it is built once.
+    index: Mutex<Option<(Edition, Arc<dyn Any + Send + Sync>)>>,
+}
+
+impl Shelf {
+    pub(crate) fn new(group: Arc<Group>) -> Arc<Self> {
+        Arc::new(Self { group, blocks: Mutex::default(), index: Mutex::default() })
+    }
+
+    /// Where to write a block for it, whose memory counts against `account`.
+    pub fn destination(&self, account: &Arc<Account>) -> Destination {
+        Destination {
+            group: Arc::clone(&self.group),
+            account: Arc::clone(account),
+            is_result: false,
+        }
+    }
+
+    /// Keeps `block`, in the place of any with the same key.
+    pub fn put<T: Record>(&self, key: BlockKey, block: Arc<Block<T>>) {
+        let replaced = self.blocks.lock().insert(key, block);
+        drop(replaced);
+    }
+
+    /// The block with this key.
+    pub fn get<T: Record>(&self, key: BlockKey) -> Option<Arc<Block<T>>> {
+        let block: Arc<dyn Any + Send + Sync> = self.find(key)?;
+        block.downcast().ok()
+    }
+
+    /// The sizes of all its blocks.
+    pub fn sizes(&self) -> Sizes {
+        let blocks: Vec<_> = self.blocks.lock().values().cloned().collect();
+        blocks.iter().fold(Sizes::default(), |sum, block| sum + block.sizes())
+    }
+
+    /// See [`Block::bucket_records`]. A block that is missing has none.
+    pub fn bucket_records(&self, key: BlockKey) -> Result<Vec<(u32, u64)>, BlockError> {
+        self.find(key).map_or(Ok(Vec::new()), |block| block.bucket_records())
+    }
+
+    /// An index over the blocks that `keys` lists, which have so many `buckets`, for a job with
+    /// this account. `keys` is not called if the last index was of the same edition.
+    ///
+    /// Fails with the keys of the blocks that are missing.
+    pub fn index<T: Record>(
+        &self,
+        edition: Edition,
+        keys: impl FnOnce() -> Option<Vec<BlockKey>>,
+        buckets: u32,
+        account: &Account,
+    ) -> Result<Arc<Index<T>>, Vec<BlockKey>> {
+        let mut latest = self.index.lock();
+        if let Some((_, index)) = latest.as_ref().filter(|(known, _)| *known == edition)
+            && let Ok(index) = Arc::clone(index).downcast()
+        {
+            return Ok(index);
+        }
+        let (mut blocks, mut missing) = (Vec::new(), Vec::new());
+        for key in keys().ok_or_else(Vec::new)? {
+            match self.get(key) {
+                Some(block) => blocks.push((key, block)),
+                None => missing.push(key),
+            }
+        }
+        if !missing.is_empty() {
+            return Err(missing);
+        }
+        let index = Arc::new(Index::new(blocks, buckets, &self.group, account));
+        *latest = Some((edition, index.clone()));
+        Ok(index)
+    }
+
+    /// Drops some of its blocks. Those who are reading them can finish.
+    pub fn remove(&self, doomed: impl Fn(BlockKey) -> bool) {
+        // Records are dropped outside the locks, since their destructors are user code.
+        let blocks: Vec<_> = self.blocks.lock().extract_if(|key, _| doomed(*key)).collect();
+        let index = self.index.lock().take();
+        drop((blocks, index));
+    }
+
+    fn find(&self, key: BlockKey) -> Option<Arc<dyn AnyBlock>> {
+        self.blocks.lock().get(&key).cloned()
+    }
+}

@@ -1,0 +1,69 @@
+//! Estimates what a value holds on the heap, and errs on the high side.
+//!
+//! serde hides three things. Spare capacity is shed by a clone. The size of a collection's elements
+//! and of a box's contents is learnt by decoding one value. What is left, the empty part of a hash
+//! table, is for the [`backstop`].
+
+pub(crate) mod backstop;
+mod counter;
+mod growth;
+mod layouts;
+
+use std::mem::needs_drop;
+
+use self::counter::Counter;
+pub use self::growth::Growth;
+use crate::Record;
+
+/// A value larger than this is not copied to shed spare capacity.
+const LARGEST_COPY: usize = 8 << 20;
+
+/// What a value holds beyond its `size_of`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Size {
+    /// The bytes.
+    pub heap: usize,
+    /// How many parts had to be looked at, which is what measuring it again would cost.
+    pub steps: usize,
+    /// How many hash tables it has.
+    pub(crate) tables: usize,
+    /// Whether it has much spare capacity, or may have some that is not counted.
+    is_loose: bool,
+}
+
+/// Measures a value as it is.
+#[inline]
+pub fn measure<T: Record>(value: &T) -> Size {
+    if !needs_drop::<T>() {
+        return Size::default();
+    }
+    let counter = Counter::over(value);
+    if counter.unknown.is_empty() { counter.size } else { learn_and_measure(value, counter) }
+}
+
+#[cold]
+fn learn_and_measure<T: Record>(value: &T, first_try: Counter) -> Size {
+    layouts::learn(value, first_try.size.steps, &first_try.unknown);
+    Counter::over(value).size
+}
+
+/// The bytes that `value` holds beyond its `size_of`.
+#[inline]
+pub fn heap_bytes<T: Record>(value: &T) -> usize {
+    measure(value).heap
+}
+
+/// Sheds the spare capacity of a value that is about to be kept, and measures it.
+#[inline]
+pub fn tighten<T: Record>(value: &mut T) -> Size {
+    let size = measure(value);
+    if size.is_loose { shed(value, size) } else { size }
+}
+
+fn shed<T: Record>(value: &mut T, size: Size) -> Size {
+    if size.heap > LARGEST_COPY {
+        return size;
+    }
+    *value = value.clone();
+    measure(value)
+}

@@ -1,0 +1,100 @@
+//! Results that are blocks, and so can wait on disk.
+
+use std::sync::Arc;
+
+use tindra_executor::Task;
+use tindra_lineage::{Failure, FailureKind};
+use tindra_store::{
+    Account, Background, Block, BlockError, Destination, Page, Purpose, Reservation, Sizes, Store,
+    codec,
+};
+
+use super::{JobResult, TOO_LARGE};
+use crate::Data;
+
+/// How much of a block goes to another process at a time.
+pub(crate) const PAGE_BYTES: usize = 1 << 20;
+
+/// A partition of any size, to be read from the store.
+pub(crate) struct Kept<T>(pub(crate) Arc<Block<T>>);
+
+/// A part of a result that will be put together in memory. All the parts must fit there at once.
+pub(crate) struct Gathered<T> {
+    block: Arc<Block<T>>,
+    _claim: Reservation,
+}
+
+/// Explains a block that could not be read where nothing can compute it again.
+pub(crate) fn lost_result(error: BlockError) -> Box<Failure> {
+    match error {
+        BlockError::Failed(failure) => failure,
+        BlockError::Damaged(error) => {
+            let message = format!(
+                "a scratch file with finished results cannot be read ({error}); run the action that made them again"
+            );
+            Box::new(Failure::new(FailureKind::RecoveryFailed, message))
+        }
+    }
+}
+
+impl<T: Data> Gathered<T> {
+    /// Collects `records`, and fails the task as soon as they cannot fit.
+    pub(crate) fn of(task: &Task, records: impl Iterator<Item = T>) -> Self {
+        let (mut claim, mut bytes) = (task.account().reserve(Purpose::Claimed), 0);
+        let mut writer = task.writer_to(task.store().result(task.account()), 1);
+        records.for_each(|record| {
+            bytes += writer.push_and_measure(0, record);
+            task.require(&mut claim, bytes, TOO_LARGE);
+        });
+        claim.resize(bytes);
+        Self { block: writer.finish(), _claim: claim }
+    }
+
+    pub(crate) fn sizes(parts: &[Self]) -> Sizes {
+        parts.iter().fold(Sizes::default(), |sum, part| sum + part.block.sizes())
+    }
+
+    /// The records of all `parts`, in order. It may read the disk.
+    pub(crate) fn join(parts: Vec<Self>) -> Result<Vec<T>, Box<Failure>> {
+        let mut all = Vec::with_capacity(Self::sizes(&parts).records);
+        parts
+            .into_iter()
+            .try_for_each(|part| part.block.drain_into(&mut all))
+            .map_err(lost_result)?;
+        Ok(all)
+    }
+}
+
+fn export<T: Data>(block: &Block<T>) -> Result<Vec<u8>, Box<Failure>> {
+    let pages: Result<Vec<_>, _> = block.pages(PAGE_BYTES).collect();
+    Ok(codec::encode_message(&pages.map_err(lost_result)?))
+}
+
+fn import<T: Data>(bytes: &[u8], destination: Destination) -> Result<Arc<Block<T>>, Box<Failure>> {
+    let pages: Vec<Page> = codec::decode_message(bytes)?;
+    Block::import(pages, destination, &Background).map_err(lost_result)
+}
+
+impl<T: Data> JobResult for Kept<T> {
+    fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
+        export(&self.0)
+    }
+
+    fn decode(bytes: &[u8], store: &Store, account: &Arc<Account>) -> Result<Self, Box<Failure>> {
+        import(bytes, store.unnamed(account)).map(Self)
+    }
+}
+
+impl<T: Data> JobResult for Gathered<T> {
+    fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
+        export(&self.block)
+    }
+
+    fn decode(bytes: &[u8], store: &Store, account: &Arc<Account>) -> Result<Self, Box<Failure>> {
+        let (block, mut claim) =
+            (import(bytes, store.result(account))?, account.reserve(Purpose::Claimed));
+        store.require(&mut claim, block.sizes().bytes(), TOO_LARGE, &Background)?;
+        claim.resize(block.sizes().bytes());
+        Ok(Self { block, _claim: claim })
+    }
+}

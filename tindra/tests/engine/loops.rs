@@ -1,0 +1,108 @@
+//! Long loops that cache each round. A job does not look behind a whole cache, until it must.
+
+use tindra::{Dataset, Engine, JobHandle, Plans};
+
+use crate::support::{Gate, engine, sorted};
+
+type Pairs = Dataset<(u64, u64)>;
+
+const ROUNDS: u64 = 80;
+
+fn start(engine: &Engine, (): ()) -> Pairs {
+    engine.range(0..6, 2).map(|n| (n, 0)).cache()
+}
+
+fn step(_: &Engine, pairs: Pairs) -> Pairs {
+    pairs.map(|(key, n)| (key + 1, n + 1)).reduce_by_key(u64::max).cache()
+}
+
+/// Every round's dataset. Only the last is still cached.
+fn run_loop(engine: &Engine) -> Vec<Pairs> {
+    let mut rounds = vec![engine.plan(start, ())];
+    for round in 0..ROUNDS as usize {
+        let next = engine.plan(step, rounds[round].clone());
+        assert_eq!(next.count().wait().unwrap(), 6);
+        rounds[round].unpersist();
+        rounds.push(next);
+    }
+    rounds
+}
+
+#[track_caller]
+fn is_right(pairs: &Pairs, rounds: u64) {
+    let expected = Vec::from_iter((0..6).map(|key| (key + rounds, rounds)));
+    assert_eq!(sorted(pairs.collect().wait().unwrap()), expected);
+}
+
+fn stages_of_last_job(engine: &Engine) -> usize {
+    let job = engine.status().jobs().last().unwrap().info().id();
+    engine.job_details(job).unwrap().stages().len()
+}
+
+#[test]
+fn a_late_round_has_only_its_own_stages() {
+    let engine = engine(2);
+    let rounds = run_loop(&engine);
+    assert_eq!(stages_of_last_job(&engine), 2);
+    is_right(&rounds[ROUNDS as usize], ROUNDS);
+}
+
+#[test]
+fn a_loop_is_computed_again_when_its_worker_is_lost() {
+    let cluster = Engine::builder().in_process_cluster(2, Plans::new().with(start).with(step));
+    for engine in [engine(2), cluster.build().unwrap()] {
+        let last = run_loop(&engine).pop().unwrap();
+        for _ in 0..2 {
+            engine.faults().lose_worker();
+            is_right(&last, ROUNDS);
+        }
+    }
+}
+
+#[test]
+fn a_round_that_was_unpersisted_or_persisted_again_is_still_right() {
+    let engine = engine(2);
+    let rounds = run_loop(&engine);
+    is_right(&rounds[70], 70);
+    engine.faults().lose_worker();
+    rounds.iter().step_by(7).for_each(Pairs::persist);
+    is_right(&rounds[ROUNDS as usize], ROUNDS);
+    is_right(&rounds[77], 77);
+}
+
+#[test]
+fn a_cache_that_goes_while_its_job_runs_is_computed_again() {
+    let harms: [fn(&Engine, &Pairs); 2] =
+        [|_, last| last.unpersist(), |engine, _| engine.faults().lose_worker()];
+    for harm in harms {
+        let (engine, started, harmed) = (engine(1), Gate::default(), Gate::default());
+        let last = run_loop(&engine).pop().unwrap();
+        let (at_record, resume) = (started.clone(), harmed.clone());
+        let held = last.clone().map(move |(_, n)| {
+            at_record.pass();
+            resume.wait_for(1);
+            n
+        });
+        let sum = held.repartition(2).sum().submit().unwrap();
+        started.wait_for(1);
+        harm(&engine, &last);
+        harmed.pass();
+        assert_eq!(sum.wait().unwrap(), 6 * ROUNDS);
+    }
+}
+
+#[test]
+fn jobs_that_look_behind_the_same_caches_share_their_stages_and_one_cancel_spares_the_rest() {
+    let engine = engine(2);
+    let rounds = run_loop(&engine);
+    for cancelled in 0..4 {
+        rounds.iter().for_each(Pairs::persist);
+        engine.faults().lose_worker();
+        let sum = |round: usize| rounds[round].clone().values().sum().submit().unwrap();
+        let mut handles = Vec::from([80, 60, 79, 70].map(|round| (6 * round as u64, sum(round))));
+        handles.remove(cancelled).1.cancel();
+        for (expected, handle) in handles {
+            assert_eq!(JobHandle::wait(handle).unwrap(), expected);
+        }
+    }
+}
