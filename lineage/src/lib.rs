@@ -13,4 +13,4 @@ pub use failure::{Cause, Failure, FailureKind, UserError};
 pub use ids::{CodeId, DatasetId, JobId, RunId, ShuffleId, StageId, Stored, TaskId, WorkerId};
 pub use node::{Dependency, Determinism, Mapping, Node, NodeSpec};
 pub use partitioning::{Partitioning, even_share};
-pub use stages::{StageShape, cut_stages, cut_stages_until};
+pub use stages::{StageShape, cut_again, cut_recent_stages, cut_stages};

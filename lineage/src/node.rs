@@ -10,6 +10,7 @@ use crate::{DatasetId, Partitioning, ShuffleId, even_share};
 
 /// A lineage is long if it has more operators in a row than this.
 const LONG_LINEAGE: usize = 100;
+const MOST_SHUFFLE_READS: usize = 64;
 
 /// What computing a partition again would give. Later levels promise less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -83,9 +84,27 @@ pub struct Node {
     narrow_depth: usize,
     /// The longest path to a source.
     depth: usize,
+    shuffle_reads: usize,
+    was_computed: AtomicBool,
     name: Mutex<Option<Arc<str>>>,
     cached: AtomicBool,
     preferred_hosts: OnceLock<Vec<Vec<Arc<str>>>>,
+}
+
+/// How often a task reads a shuffle to compute one partition of a node with these inputs.
+fn shuffle_reads(dependencies: &[Dependency]) -> usize {
+    // Of inputs that share a cached history, or that each give other partitions, one counts.
+    let (mut each, mut longest) = (0_usize, 0);
+    for dependency in dependencies {
+        match dependency {
+            Dependency::Shuffle(..) => each = each.saturating_add(1),
+            Dependency::Narrow(parent, Mapping::OneToOne) if !parent.is_cached() => {
+                each = each.saturating_add(parent.shuffle_reads);
+            }
+            Dependency::Narrow(parent, _) => longest = longest.max(parent.shuffle_reads),
+        }
+    }
+    each.saturating_add(longest)
 }
 
 impl Node {
@@ -104,8 +123,19 @@ impl Node {
                 }
             }
         }
-        let (name, cached, preferred_hosts) = Default::default();
-        Arc::new(Self { id, spec, narrow_depth, depth, name, cached, preferred_hosts })
+        let shuffle_reads = shuffle_reads(&spec.dependencies);
+        let (was_computed, name, cached, preferred_hosts) = Default::default();
+        Arc::new(Self {
+            id,
+            spec,
+            narrow_depth,
+            depth,
+            shuffle_reads,
+            was_computed,
+            name,
+            cached,
+            preferred_hosts,
+        })
     }
 
     /// Its id, which is higher than those of its ancestors.
@@ -168,9 +198,27 @@ impl Node {
     /// Short lineages are shown whole. An indeterminate one must be whole, for a cached partition to
     /// be matched with the input that it came from.
     pub fn can_hide_lineage(&self) -> bool {
-        self.depth > LONG_LINEAGE
-            && self.is_cached()
-            && self.determinism() != Determinism::Indeterminate
+        self.is_cached() && self.has_long_steady_lineage()
+    }
+
+    /// The same for what lies behind its shuffles, for as long as their output is kept.
+    pub fn can_hide_shuffled_inputs(&self) -> bool {
+        self.was_computed.load(Ordering::Relaxed) && self.has_long_steady_lineage()
+    }
+
+    fn has_long_steady_lineage(&self) -> bool {
+        self.depth > LONG_LINEAGE && self.determinism() != Determinism::Indeterminate
+    }
+
+    /// Notes that a job with it has succeeded, so that its shuffles have probably been written.
+    pub fn set_computed(&self) {
+        self.was_computed.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether its stage reads so many shuffles that the next wide operator should begin a new one,
+    /// even if no record has to move. Else a chain of joins would make each stage longer than the last.
+    pub fn should_end_stage(&self) -> bool {
+        self.shuffle_reads > MOST_SHUFFLE_READS
     }
 
     /// Switches keeping on or off.

@@ -39,58 +39,77 @@ fn has(oldest_first: &[Arc<Node>], node: &Node) -> bool {
 /// Returns every stage that `last` depends on, parents before children and the result stage last.
 /// A shuffle has one stage, however many paths reach it.
 pub fn cut_stages(last: &Arc<Node>) -> Vec<Arc<StageShape>> {
-    cut_stages_until(last, None, |_| false)
+    cut(last, None, |_| false, |_| false)
 }
 
-/// The same for a last stage that `writes` a shuffle or none, without looking behind the nodes for
-/// which `stop` holds. Those must have no shuffle as an input.
-pub fn cut_stages_until(
+/// The same, without the long histories that a cache or a written shuffle probably makes needless.
+pub fn cut_recent_stages(last: &Arc<Node>) -> Vec<Arc<StageShape>> {
+    cut(last, None, Node::can_hide_lineage, Node::can_hide_shuffled_inputs)
+}
+
+/// Cuts `stage` and its ancestors again, without looking behind the nodes for which `stop` holds.
+pub fn cut_again(stage: &StageShape, stop: impl Fn(&Node) -> bool) -> Vec<Arc<StageShape>> {
+    cut(&stage.end, stage.writes, stop, |_| false)
+}
+
+/// The stages that write the shuffles of a node that `trusts_shuffles` have only their last dataset.
+fn cut(
     last: &Arc<Node>,
     writes: Option<ShuffleId>,
     stop: impl Fn(&Node) -> bool,
+    trusts_shuffles: impl Fn(&Node) -> bool,
 ) -> Vec<Arc<StageShape>> {
     enum Step {
-        Enter(Arc<Node>, Option<ShuffleId>),
+        Enter { end: Arc<Node>, writes: Option<ShuffleId>, is_hidden: bool },
         Leave(StageShape),
     }
     let mut stages = Vec::new();
     let mut entered = HashSet::new();
-    let mut steps = vec![Step::Enter(Arc::clone(last), writes)];
+    let mut steps = vec![Step::Enter { end: Arc::clone(last), writes, is_hidden: false }];
     while let Some(step) = steps.pop() {
         match step {
             Step::Leave(shape) => stages.push(Arc::new(shape)),
-            Step::Enter(_, Some(shuffle)) if !entered.insert(shuffle) => {}
-            Step::Enter(end, writes) => {
-                let Pipeline { computed: mut members, stopped_at: mut horizon } =
-                    end.pipeline(&stop);
-                members.extend_from_slice(&horizon);
+            Step::Enter { writes: Some(shuffle), .. } if !entered.insert(shuffle) => {}
+            Step::Enter { end, writes, is_hidden } => {
+                let Pipeline { computed, stopped_at: mut horizon } =
+                    end.pipeline(|node| is_hidden || stop(node));
+                let inputs = shuffle_inputs(&computed);
+                let reads = inputs.iter().map(|input| input.shuffle).collect();
+                let parents = inputs.into_iter().rev().map(|input| Step::Enter {
+                    end: Arc::clone(input.parent),
+                    writes: Some(input.shuffle),
+                    is_hidden: trusts_shuffles(input.reader),
+                });
+                let mut members = [computed.as_slice(), &horizon].concat();
                 horizon.sort_unstable_by_key(|node| node.id());
                 members.sort_unstable_by_key(|node| node.id());
-                let inputs = shuffle_inputs(&members);
-                let reads = inputs.iter().map(|(shuffle, _)| *shuffle).collect();
                 steps.push(Step::Leave(StageShape { writes, end, members, reads, horizon }));
-                steps.extend(
-                    inputs
-                        .into_iter()
-                        .rev()
-                        .map(|(shuffle, parent)| Step::Enter(parent, Some(shuffle))),
-                );
+                steps.extend(parents);
             }
         }
     }
     stages
 }
 
-fn shuffle_inputs(nodes: &[Arc<Node>]) -> Vec<(ShuffleId, Arc<Node>)> {
-    let edges = nodes.iter().flat_map(|node| node.dependencies());
-    let mut inputs: Vec<_> = edges
-        .filter_map(|edge| match edge {
-            Dependency::Shuffle(parent, shuffle) => Some((*shuffle, Arc::clone(parent))),
+struct ShuffleEdge<'a> {
+    shuffle: ShuffleId,
+    parent: &'a Arc<Node>,
+    reader: &'a Node,
+}
+
+/// Oldest first.
+fn shuffle_inputs(nodes: &[Arc<Node>]) -> Vec<ShuffleEdge<'_>> {
+    let mut inputs = Vec::new();
+    for reader in nodes {
+        inputs.extend(reader.dependencies().iter().filter_map(|edge| match *edge {
+            Dependency::Shuffle(ref parent, shuffle) => {
+                Some(ShuffleEdge { shuffle, parent, reader })
+            }
             Dependency::Narrow(..) => None,
-        })
-        .collect();
-    inputs.sort_unstable_by_key(|(shuffle, _)| *shuffle);
-    inputs.dedup_by_key(|(shuffle, _)| *shuffle);
+        }));
+    }
+    inputs.sort_unstable_by_key(|input| input.shuffle);
+    inputs.dedup_by_key(|input| input.shuffle);
     inputs
 }
 
@@ -104,10 +123,7 @@ impl Node {
     /// The shuffles that computing this node reads, without looking at or behind the nodes for
     /// which `skip` holds.
     pub fn shuffles_read(self: &Arc<Self>, skip: impl Fn(&Node) -> bool) -> Vec<ShuffleId> {
-        shuffle_inputs(&self.pipeline(skip).computed)
-            .into_iter()
-            .map(|(shuffle, _)| shuffle)
-            .collect()
+        shuffle_inputs(&self.pipeline(skip).computed).iter().map(|input| input.shuffle).collect()
     }
 
     fn pipeline(self: &Arc<Self>, skip: impl Fn(&Node) -> bool) -> Pipeline {

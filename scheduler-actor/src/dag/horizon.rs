@@ -1,15 +1,15 @@
-//! A job's lineage may stop at a cache with a long history, so that each round of a loop costs the
-//! same. If that cache turns out not to be whole, the stages behind it are added here.
+//! A job's lineage may stop at a cache or a shuffle with a long history, so that each round of a loop
+//! costs the same. If that turns out not to be whole, the stages behind it are added here.
 
 use std::sync::Arc;
 
-use tindra_lineage::{JobId, Node, StageId, StageShape, cut_stages_until};
+use tindra_lineage::{JobId, Node, StageId, StageShape, cut_again};
 
 use super::DagScheduler;
 
 impl DagScheduler {
-    /// Extends a stage past those caches at its horizon that it cannot rely on.
-    pub(super) fn look_behind_caches(&mut self, id: StageId) {
+    /// Extends a stage that has to run past whatever at its horizon is not a whole cache.
+    pub(super) fn look_behind_horizon(&mut self, id: StageId) {
         let stage = &self.stages[&id];
         let is_whole = |node: &Node| stage.trusts_caches() && self.caches.covers(node);
         if stage.shape.horizon.iter().all(|node| is_whole(node)) {
@@ -19,7 +19,7 @@ impl DagScheduler {
         let old = &stage.shape;
         let stays_hidden =
             |node: &Node| node.can_hide_lineage() && is_whole(node) && !old.looks_behind(node);
-        let mut shapes = cut_stages_until(&old.end, old.writes, stays_hidden);
+        let mut shapes = cut_again(old, stays_hidden);
         let jobs: Vec<_> = stage.jobs.iter().copied().collect();
         self.hold_lineage(jobs[0], &shapes);
         let shape = shapes.pop().expect("every lineage has a last stage");

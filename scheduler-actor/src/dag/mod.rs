@@ -1,7 +1,7 @@
 //! The DAG scheduler's state machine: jobs in, stage attempts out.
 //!
-//! A job holds every stage in its lineage up to its horizon, and jobs that are live together share a shuffle's stage.
-//! A stage runs only while some job's last stage waits for it, directly or through others.
+//! A job holds every stage in its lineage up to its horizon, and jobs that are live together share a
+//! shuffle's stage. A stage runs only while some job's last stage waits for it, directly or through others.
 
 mod admission;
 mod caches;
@@ -35,7 +35,7 @@ pub struct JobSpec {
     pub id: JobId,
     /// Its pool.
     pub pool: Arc<Pool>,
-    /// From [`tindra_lineage::cut_stages`], or cut short at caches that can hide their lineage.
+    /// From [`tindra_lineage::cut_stages`] or [`tindra_lineage::cut_recent_stages`].
     pub stages: Vec<Arc<StageShape>>,
     /// What it does with the last stage.
     pub goal: Goal,

@@ -17,7 +17,7 @@ impl DagScheduler {
     /// Makes each stage wait for its missing parents, and marks the stages that have none as ready.
     pub(super) fn submit(&mut self, mut todo: Vec<StageId>) {
         while let Some(id) = todo.pop() {
-            self.look_behind_caches(id);
+            self.look_behind_horizon(id);
             let missing = self.missing_parents(id);
             for &parent_id in &missing {
                 let parent = self.stage_mut(parent_id);

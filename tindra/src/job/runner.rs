@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use tindra_executor::{JobScope, ResultSink, ThreadPool, catch_panic};
-use tindra_lineage::{Failure, FailureKind, JobId, Node, cut_stages_until};
+use tindra_lineage::{Failure, FailureKind, JobId, Node, cut_recent_stages};
 use tindra_scheduler_actor::backend::Inputs;
 use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
 use tindra_scheduler_actor::{Event, JobInfo, Notice, Observer, Pool, Submission, Time};
@@ -239,7 +239,7 @@ impl Runner {
         let Admitted { ticket, options, pool, account, limits, deadline, .. } = &*self.action;
         let core = &ticket.core;
         let scheduler = core.backend.scheduler().expect("a worker's plans run no actions");
-        let stages = cut_stages_until(node, None, Node::can_hide_lineage);
+        let stages = cut_recent_stages(node);
         let has_no_tasks =
             matches!(&goal, Goal::Results { partitions, .. } if partitions.is_empty());
         let (_scope, future) = ticket.with_next_job(|id| {
@@ -259,7 +259,7 @@ impl Runner {
                 let spec = JobSpec {
                     id,
                     pool: Arc::clone(pool),
-                    stages,
+                    stages: stages.clone(),
                     goal,
                     max_attempts,
                     deadline: *deadline,
@@ -272,6 +272,9 @@ impl Runner {
             (ScopeGuard(core, id), future)
         })?;
         let finished = future.await?;
+        if !has_no_tasks {
+            stages.iter().flat_map(|stage| &stage.members).for_each(|node| node.set_computed());
+        }
         self.action.progress.as_ref().inspect(|progress| {
             self.action.tasks_done.store(progress.borrow().done, Ordering::Relaxed)
         });

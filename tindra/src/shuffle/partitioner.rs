@@ -93,9 +93,10 @@ impl<K> Target<K> {
         }
     }
 
-    /// An input that is partitioned this way already needs no shuffle.
+    /// An input that is partitioned this way already needs no shuffle, unless its stage is too long.
     pub(crate) fn edge(&self, input: &Meta) -> Dependency {
-        match input.node.partitioning() == Some(self.partitioning) {
+        match input.node.partitioning() == Some(self.partitioning) && !input.node.should_end_stage()
+        {
             true => Dependency::Narrow(Arc::clone(&input.node), Mapping::OneToOne),
             false => Dependency::Shuffle(Arc::clone(&input.node), ShuffleId(input.core.next_id())),
         }

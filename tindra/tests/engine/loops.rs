@@ -1,4 +1,4 @@
-//! Long loops that cache each round. A job does not look behind a whole cache, until it must.
+//! Long loops. A job does not look behind a whole cache or a written shuffle, until it must.
 
 use tindra::{Dataset, Engine, JobHandle, Plans};
 
@@ -104,5 +104,47 @@ fn jobs_that_look_behind_the_same_caches_share_their_stages_and_one_cancel_spare
         for (expected, handle) in handles {
             assert_eq!(JobHandle::wait(handle).unwrap(), expected);
         }
+    }
+}
+
+/// The last of a loop's rounds, none of which is cached.
+fn run_uncached_loop(engine: &Engine) -> Pairs {
+    (0..ROUNDS).fold(engine.range(0..6, 2).map(|n| (n, 0)).boxed(), |pairs, _| {
+        let next = pairs.map(|(key, n)| (key + 1, n + 1)).reduce_by_key(u64::max).boxed();
+        assert_eq!(next.count().wait().unwrap(), 6);
+        next
+    })
+}
+
+#[test]
+fn a_late_round_does_not_look_behind_a_written_shuffle_until_that_is_lost() {
+    let engine = engine(2);
+    let last = run_uncached_loop(&engine);
+    assert_eq!(stages_of_last_job(&engine), 3);
+    let (faults, shuffle) = (engine.faults(), engine.faults().shuffles_read_by(&last)[0]);
+    faults.lose_output(shuffle, 1);
+    is_right(&last, ROUNDS);
+    faults.drop_shuffle(shuffle);
+    is_right(&last, ROUNDS);
+    faults.lose_worker();
+    let sums = [(); 3].map(|()| last.clone().values().sum().submit().unwrap());
+    assert_eq!(sums.map(|sum| sum.wait().unwrap()), [6 * ROUNDS; 3]);
+}
+
+#[test]
+fn a_chain_of_self_joins_computes_each_record_a_bounded_number_of_times() {
+    let other_sides: [fn(Pairs) -> Pairs; 2] =
+        [|same| same, |moved| moved.map(|pair| pair).boxed()];
+    for other_side in other_sides {
+        let (engine, computed, joins) = (engine(2), Gate::default(), 400);
+        let last = (0..joins).fold(engine.range(0..1, 1).map(|n| (n, 0)).boxed(), |pairs, _| {
+            let computed = computed.clone();
+            let add = move |(a, b): (u64, u64)| {
+                assert!(computed.pass() < 70 * joins as usize);
+                a.max(b) + 1
+            };
+            pairs.clone().join(other_side(pairs)).map_values(add).boxed()
+        });
+        assert_eq!(last.collect().wait().unwrap(), [(0, joins)]);
     }
 }

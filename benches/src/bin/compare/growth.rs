@@ -1,7 +1,7 @@
 //! How time grows with the size of a job, and falls with threads.
 
 use anyhow::{Result, ensure};
-use tindra::{Engine, JobHandle};
+use tindra::{Dataset, Engine, JobHandle};
 use tindra_benches::mix;
 use tindra_benches::text::Text;
 use tindra_benches::timing::with_freeing;
@@ -30,10 +30,25 @@ pub fn growth() -> Result<Vec<Row>> {
 
 /// Ten times the rounds of a loop, against a limit of fifteen times the time.
 pub fn long_lineage() -> Result<Vec<Row>> {
-    let loops: [(_, _, Scaled); 3] = [
+    let loops: [(_, _, Scaled); 5] = [
         ("_cached_maps", 200, |engine, rounds| cached_rounds(engine, rounds, false)),
         ("_cached_shuffles", 200, |engine, rounds| cached_rounds(engine, rounds, true)),
-        ("_self_joins", 200, self_joins),
+        ("_self_joins", 200, |engine, joins| {
+            chain(engine, joins, |pairs| pairs.clone().join(pairs).map(next_key).boxed())
+        }),
+        // Only one side is shuffled, so each stage takes in the joins before it.
+        ("_self_joins_in_place", 200, |engine, joins| {
+            chain(engine, joins, |pairs| {
+                let joined = pairs.clone().join(pairs.map(|pair| pair));
+                joined.map_values(|(a, b)| a.max(b) + 1).cache()
+            })
+        }),
+        // Each sort begins with a job of its own.
+        ("_self_joins_sorted", 200, |engine, joins| {
+            chain(engine, joins, |pairs| {
+                pairs.clone().join(pairs).map(next_key).sort_by_key().boxed()
+            })
+        }),
     ];
     tenfold(&loops, 15.0)
 }
@@ -78,12 +93,16 @@ fn cached_rounds(engine: &Engine, rounds: u64, shuffles: bool) -> Result<u64> {
     Ok(most)
 }
 
-fn self_joins(engine: &Engine, joins: u64) -> Result<u64> {
-    let mut pairs = engine.range(0..20, 2).map(|n| (n, 0_u64)).boxed();
-    for _ in 0..joins {
-        pairs = pairs.clone().join(pairs).map(|(key, (a, b))| (key + 1, a.max(b) + 1)).boxed();
-    }
-    Ok(pairs.values().max().wait()?.unwrap_or(0))
+type Pairs = Dataset<(u64, u64)>;
+
+/// One action after so many steps, each of which adds one to every value.
+fn chain(engine: &Engine, steps: u64, step: fn(Pairs) -> Pairs) -> Result<u64> {
+    let first = engine.range(0..20, 2).map(|n| (n, 0)).boxed();
+    Ok((0..steps).fold(first, |pairs, _| step(pairs)).values().max().wait()?.unwrap_or(0))
+}
+
+fn next_key((key, (a, b)): (u64, (u64, u64))) -> (u64, u64) {
+    (key + 1, a.max(b) + 1)
 }
 
 /// A square shuffle with ten records a map task, so that nearly all its blocks are empty.
