@@ -2,24 +2,31 @@
 
 use std::any::type_name;
 use std::collections::HashSet;
-use std::fmt::Write;
-use std::hash::BuildHasher;
 use std::mem;
 
-use foldhash::fast::FixedState;
 use serde::Serialize;
 
+use super::hashing::{InOrder, digest, mix, mix_token};
 use crate::walk::{Name, Observer, Refusal, Role, Token, Walked, walk, walk_elements};
 
 /// Compares records with their decoded copies.
 #[derive(Default)]
-pub(super) struct Comparer(Hasher);
+pub(super) struct Comparer {
+    /// Used once the quicker test has seen a difference, which may only be one of order.
+    thorough: Option<Hasher>,
+}
 
 impl Comparer {
+    #[inline]
     pub(super) fn alike<T: Serialize>(&mut self, first: &T, second: &T) -> Result<bool, Refusal> {
-        // Telling sets from lists takes time, so it begins only when a difference calls for it.
-        Ok(self.0.of(first)? == self.0.of(second)?
-            || (!mem::replace(&mut self.0.knows_sets, true) && self.alike(first, second)?))
+        if self.thorough.is_none() && InOrder::of(first)? == InOrder::of(second)? {
+            return Ok(true);
+        }
+        let hasher = self.thorough.get_or_insert_default();
+        // Telling sets from lists takes time, so it too begins only when a difference calls for it.
+        Ok(hasher.of(first)? == hasher.of(second)?
+            || (!mem::replace(&mut hasher.knows_sets, true)
+                && hasher.of(first)? == hasher.of(second)?))
     }
 }
 
@@ -55,7 +62,6 @@ struct Hasher {
     /// Whether the elements that come next are those of a set.
     in_set: bool,
     saw_omission: bool,
-    text: String,
     trail: Option<Box<Trail>>,
 }
 
@@ -66,17 +72,6 @@ struct Trail {
     /// The text of the last key, which names a field if the map is a flattened struct.
     last_text: Option<String>,
     fields: Vec<(String, u64)>,
-}
-
-#[inline]
-fn mix(state: u64, word: u64) -> u64 {
-    let product = u128::from(state ^ word ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
-    (product as u64 ^ (product >> 64) as u64).wrapping_add(state.rotate_left(23))
-}
-
-#[inline]
-fn digest(bytes: impl AsRef<[u8]>) -> u64 {
-    FixedState::default().hash_one(bytes.as_ref())
 }
 
 /// Whether a collection of this type has an order of its own making. serde does not say.
@@ -126,44 +121,14 @@ impl Hasher {
 impl Observer for Hasher {
     #[inline(always)]
     fn token(&mut self, token: Token<'_>) {
-        let wide = |number: u128| number as u64 ^ mix(0, (number >> 64) as u64);
-        let (kind, word) = match token {
-            Token::Unsigned(number, width) => (32 + width as u64, wide(number)),
-            Token::Signed(number, width) => (64 + width as u64, wide(number as u128)),
-            Token::Bool(value) => (1, value.into()),
-            Token::Char(value) => (2, value.into()),
-            Token::F32(number) => (3, number.to_bits().into()),
-            Token::F64(number) => (4, number.to_bits()),
-            Token::Text(text) => {
-                if let Some(trail) = &mut self.trail {
-                    trail.last_text = Some(text.to_owned());
-                }
-                (5, digest(text))
-            }
-            Token::Printed(value) => {
-                self.text.clear();
-                write!(self.text, "{value}").ok();
-                (5, digest(&self.text))
-            }
-            Token::Bytes(bytes) => (6, digest(bytes)),
-            Token::None => (7, 0),
-            Token::Unit(name) => (8, digest(name)),
-            Token::UnitVariant(name) => (9, digest(name)),
-            Token::Omitted(name) => {
-                self.saw_omission = true;
-                (10, digest(name))
-            }
-            Token::Some => (11, 0),
-            Token::Newtype(name) => (12, digest(name)),
-            Token::Variant(name) => (13, digest(name)),
-            Token::Tuple(name) => (14, digest(name)),
-            Token::Struct(name) => (15, digest(name)),
-            Token::Sequence(_) => (16, 0),
-            Token::Map(_) => (17, 0),
+        match (token, &mut self.trail) {
+            (Token::Text(text), Some(trail)) => trail.last_text = Some(text.to_owned()),
+            (Token::Omitted(_), _) => self.saw_omission = true,
             // Each part is hashed by itself, so its end needs no mark.
-            Token::End => return,
-        };
-        self.ordered = mix(self.ordered.wrapping_add(mix(0, kind)), word);
+            (Token::End, _) => return,
+            _ => {}
+        }
+        self.ordered = mix_token(self.ordered, token, digest);
     }
 
     #[inline]

@@ -7,6 +7,7 @@ mod compact;
 mod described;
 mod fingerprint;
 mod frame;
+mod hashing;
 
 use std::any::type_name;
 use std::panic::{AssertUnwindSafe, catch_unwind};
