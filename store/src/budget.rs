@@ -11,6 +11,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use tindra_lineage::{Failure, FailureKind};
 
+use crate::arenas::{Arena, Arenas};
 use crate::usage::Tick;
 
 /// What other jobs hold never denies a job less than this for its results.
@@ -68,6 +69,7 @@ pub struct Account {
     held: [AtomicUsize; 6],
     /// How many buffers have grown past the least that each gets.
     large_buffers: AtomicUsize,
+    arenas: Arc<Arenas>,
 }
 
 /// How much of the stored half a block may fill.
@@ -89,13 +91,15 @@ impl Reach {
 impl Account {
     pub(crate) fn root(limit: usize, slots: usize) -> Arc<Self> {
         let (opened, held, large_buffers) = Default::default();
-        Arc::new(Self { parent: None, limit, slots, opened, held, large_buffers })
+        let arenas = Arenas::new(limit, slots);
+        Arc::new(Self { parent: None, limit, slots, opened, held, large_buffers, arenas })
     }
 
     pub(crate) fn child(self: &Arc<Self>, limit: Option<usize>, opened: Tick) -> Arc<Self> {
         let limit = limit.map_or(self.limit, |limit| limit.min(self.limit));
         let (parent, (held, large_buffers)) = (Some(Arc::clone(self)), Default::default());
-        Arc::new(Self { parent, limit, slots: self.slots, opened, held, large_buffers })
+        let (slots, arenas) = (self.slots, Arc::clone(&self.arenas));
+        Arc::new(Self { parent, limit, slots, opened, held, large_buffers, arenas })
     }
 
     pub(crate) fn usage(&self) -> MemoryUse {
@@ -106,7 +110,9 @@ impl Account {
 
     /// Starts a reservation of nothing.
     pub fn reserve(self: &Arc<Self>, purpose: Purpose) -> Reservation {
-        Reservation { account: Arc::clone(self), purpose, bytes: 0 }
+        let can_spill = matches!(purpose, Purpose::Stored | Purpose::Working | Purpose::Gathered);
+        let arena = can_spill.then(|| self.arenas.of_this_thread());
+        Reservation { account: Arc::clone(self), purpose, bytes: 0, arena }
     }
 
     /// Holds `bytes`, whatever the budget says.
@@ -135,6 +141,7 @@ impl Account {
     /// Whether a block of this size could be kept, if all others went.
     pub(crate) fn could_store(&self, bytes: usize, reach: Reach) -> bool {
         self.chain().all(|account| bytes <= account.block_room(reach))
+            && (reach != Reach::Usual || self.arenas.of_this_thread().has_room_for(bytes))
     }
 
     pub(crate) fn is_within(&self, outer: &Account) -> bool {
@@ -192,6 +199,8 @@ pub struct Reservation {
     account: Arc<Account>,
     purpose: Purpose,
     bytes: usize,
+    /// That of the thread that made it, if it is for something that can spill.
+    arena: Option<Arc<Arena>>,
 }
 
 impl Reservation {
@@ -235,19 +244,25 @@ impl Reservation {
     pub(crate) fn try_resize(&mut self, bytes: usize) -> bool {
         let before = self.bytes;
         // Taking first and then looking means that two racing tasks cannot both get the last of it.
-        self.resize(bytes);
+        self.count(bytes);
         let granted = self.is_within_budget();
-        if !granted {
-            self.resize(before);
-        }
+        self.resize(if granted { bytes } else { before });
         granted
     }
 
     /// Holds `bytes`, whatever the budget says.
     pub fn resize(&mut self, bytes: usize) {
+        self.count(bytes);
+        if let Some(arena) = self.arena.as_ref().filter(|_| bytes > 0) {
+            arena.raise_mark();
+        }
+    }
+
+    fn count(&mut self, bytes: usize) {
         if bytes == self.bytes {
             return;
         }
+        self.arena.as_ref().inspect(|arena| arena.resize(self.bytes, bytes));
         let is_large =
             |bytes| self.purpose == Purpose::Working && bytes > self.account.least_buffer();
         let buffers = usize::from(is_large(bytes)).wrapping_sub(is_large(self.bytes).into());
@@ -264,18 +279,22 @@ impl Reservation {
         let own = &*self.account;
         let fits_alone =
             || own.held(Purpose::Required) + own.held(Purpose::Claimed) <= own.limit / 2;
+        let fits_arena = || self.arena.as_ref().is_none_or(|arena| arena.has_room_for(0));
         match self.purpose {
             Purpose::Pinned => true,
             Purpose::Stored => own.overdrawn(Reach::for_block(self.bytes)).is_none(),
             Purpose::Working => {
                 self.bytes <= own.least_buffer()
                     || (self.bytes <= own.limit / (3 * own.slots)
+                        && fits_arena()
                         && own.chain().all(|account| account.has_buffer_room(self.bytes)))
             }
             Purpose::Required => {
                 fits_alone() && (self.bytes <= SMALL_RESULT || own.has_result_room(3))
             }
-            Purpose::Gathered => own.has_result_room(2),
+            Purpose::Gathered => {
+                own.has_result_room(2) && (own.results() <= SMALL_RESULT || fits_arena())
+            }
             Purpose::Claimed => fits_alone(),
         }
     }

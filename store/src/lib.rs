@@ -6,6 +6,7 @@
 //!
 //! This crate is internal; programs use `tindra`.
 
+mod arenas;
 mod block;
 mod budget;
 mod client;

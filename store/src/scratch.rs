@@ -4,7 +4,7 @@
 //! process that was killed, and the next engine removes it. No other file is kept open.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 const PREFIX: &str = "tindra-scratch-";
+const WRITE_BYTES: usize = 64 << 10;
 const LOCK: &str = "lock";
 
 pub(crate) struct Scratch {
@@ -47,13 +48,19 @@ impl Scratch {
         self.bytes.load(Relaxed)
     }
 
-    pub(crate) fn create(&self) -> io::Result<ScratchFile> {
+    pub(crate) fn create(&self) -> io::Result<ScratchWriter> {
         let path = self.folder()?.join(self.next_file.fetch_add(1, Relaxed).to_string());
         let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        options.write(true).create_new(true).open(&path)?;
-        Ok(ScratchFile { path, len: 0, total: Arc::clone(&self.bytes) })
+        let out = BufWriter::with_capacity(
+            WRITE_BYTES,
+            options.write(true).create_new(true).open(&path)?,
+        );
+        Ok(ScratchWriter {
+            out,
+            file: ScratchFile { path, len: 0, total: Arc::clone(&self.bytes) },
+        })
     }
 
     fn folder(&self) -> io::Result<PathBuf> {
@@ -98,7 +105,27 @@ impl Scratch {
     }
 }
 
-/// A file that is deleted on drop. It is opened anew for each use.
+/// A scratch file that is being written.
+pub(crate) struct ScratchWriter {
+    out: BufWriter<File>,
+    file: ScratchFile,
+}
+
+impl ScratchWriter {
+    /// Returns where `bytes` end in the file.
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> io::Result<u64> {
+        self.out.write_all(bytes)?;
+        self.file.total.fetch_add(bytes.len() as u64, Relaxed);
+        self.file.len += bytes.len() as u64;
+        Ok(self.file.len)
+    }
+
+    pub(crate) fn finish(mut self) -> io::Result<ScratchFile> {
+        self.out.flush().map(|()| self.file)
+    }
+}
+
+/// A file that is deleted on drop. It is opened anew for each read.
 pub(crate) struct ScratchFile {
     path: PathBuf,
     len: u64,
@@ -106,13 +133,6 @@ pub(crate) struct ScratchFile {
 }
 
 impl ScratchFile {
-    pub(crate) fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        File::options().append(true).open(&self.path)?.write_all(bytes)?;
-        self.total.fetch_add(bytes.len() as u64, Relaxed);
-        self.len += bytes.len() as u64;
-        Ok(())
-    }
-
     pub(crate) fn len(&self) -> u64 {
         self.len
     }

@@ -60,7 +60,9 @@ fn main() -> Result<()> {
     let engine = Engine::builder().threads(2).memory_limit(budget as usize).build()?;
     run(job, &engine, shrink)?;
     let peak = process::peak_memory().context("this system does not tell its peak memory")?;
-    let bound = budget / 2 * 3 + (32 << 20);
+    // Results are outside the bound once they are handed over, and two overlap.
+    let results = if let Job::ManyCollects = job { 2 * (budget / 8 * 3) } else { 0 };
+    let bound = budget / 2 * 3 + (32 << 20) + results;
     println!("{job:?} peaked at {} MiB; the bound is {} MiB", peak >> 20, bound >> 20);
     ensure!(peak <= bound, "the budget did not hold");
     Ok(())

@@ -10,7 +10,7 @@ use super::run::Piece;
 const PAGE_BYTES: usize = 16 << 10;
 const PAGE_HEAP: usize = 64 << 10;
 /// With more records to a bucket than this, each bucket is worth an allocation.
-const SPARSE_RECORDS: usize = 8;
+const SPARSE_RECORDS: usize = 16;
 
 pub(super) struct Buffer<T> {
     bucket_count: usize,
@@ -120,7 +120,7 @@ impl<T> Buffer<T> {
         let mut chunks = Chunks::new();
         let Self { mut sparse, open, mut full, .. } =
             mem::replace(self, Self::new(self.bucket_count));
-        sparse.sort_by_key(|loose| loose.bucket);
+        sort_by_bucket(&mut sparse, self.bucket_count);
         let (mut sparse, mut page) = (sparse.into_iter().peekable(), Page::with_capacity(0));
         while let Some(Loose { bucket, heap, record }) = sparse.next() {
             page.records.push(record);
@@ -139,6 +139,28 @@ impl<T> Buffer<T> {
         }
         chunks.end_mixed();
         chunks
+    }
+}
+
+/// A stable sort: by counting, unless nearly all the buckets are empty.
+fn sort_by_bucket<T>(records: &mut [Loose<T>], bucket_count: usize) {
+    if records.len() < bucket_count / 4 {
+        return records.sort_by_key(|loose| loose.bucket);
+    }
+    let mut next_place = vec![0_u32; bucket_count + 1];
+    records.iter().for_each(|loose| next_place[loose.bucket as usize + 1] += 1);
+    (1..bucket_count).for_each(|bucket| next_place[bucket] += next_place[bucket - 1]);
+    let take_place = |loose: &Loose<T>| {
+        next_place[loose.bucket as usize] += 1;
+        next_place[loose.bucket as usize] - 1
+    };
+    let mut places: Vec<_> = records.iter().map(take_place).collect();
+    for at in 0..places.len() {
+        while places[at] as usize != at {
+            let place = places[at] as usize;
+            records.swap(at, place);
+            places.swap(at, place);
+        }
     }
 }
 
@@ -186,7 +208,7 @@ impl<T> Chunks<T> {
             Outline { first_bucket: first.bucket, last_bucket: last.bucket, records, bytes };
         let marks = if outline.is_mixed() { self.marks.as_slice().into() } else { Box::default() };
         self.marks.clear();
-        let records = self.mixed.drain(..).collect();
+        let records = mem::replace(&mut self.mixed, Vec::with_capacity(records + records / 8));
         self.push(outline, records, marks);
     }
 

@@ -21,8 +21,6 @@ use crate::{Account, BlockError, Client, Purpose, Record, Reservation, codec};
 
 /// About how much a reader takes hold of at a time.
 const LOAD_BYTES: usize = 128 << 10;
-/// How much is gathered before one write to a file.
-const WRITE_BYTES: usize = 256 << 10;
 
 pub(crate) struct Run<T> {
     pub(crate) outlines: Box<[Outline]>,
@@ -109,19 +107,15 @@ impl Spilled {
     ) -> Result<Option<Self>, BlockError> {
         let failed = |error| write_error(space, error);
         let mut file = space.scratch.create().map_err(failed)?;
-        let (mut offsets, mut unwritten) = (vec![0], Vec::new());
+        let mut offsets = Vec::with_capacity(frames.size_hint().0 + 1);
+        offsets.push(0);
         for frame in frames {
             if client.should_stop() {
                 return Ok(None);
             }
-            unwritten.extend_from_slice(&frame?);
-            offsets.push(file.len() + unwritten.len() as u64);
-            if unwritten.len() >= WRITE_BYTES {
-                file.append(&unwritten).map_err(failed)?;
-                unwritten.clear();
-            }
+            offsets.push(file.append(&frame?).map_err(failed)?);
         }
-        file.append(&unwritten).map_err(failed)?;
+        let file = file.finish().map_err(failed)?;
         client.on_spill(file.len());
         let kept = offsets.len() * (size_of::<u64>() + size_of::<Outline>());
         let _outlines = space.engine.hold(Purpose::Pinned, kept);

@@ -9,6 +9,7 @@ mod window;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use self::reader::IndexReader;
 use self::window::{Shard, Slot};
@@ -50,6 +51,8 @@ struct Source<T> {
 struct Window<T> {
     buckets: Range<u32>,
     shards: Box<[Arc<Slot<T>>]>,
+    /// How many times a bucket of it has been read.
+    reads: AtomicUsize,
 }
 
 /// An amount for each bucket. What is added to a range of them is spread evenly.
@@ -105,7 +108,7 @@ impl<T: Record> Index<T> {
             let full = mixed_before[start as usize] + window_bytes;
             let end = buckets.min(mixed_before.partition_point(|before| *before < full) as u32);
             let shards = (0..shards).map(|_| Arc::default()).collect();
-            windows.push(Window { buckets: start..end, shards });
+            windows.push(Window { buckets: start..end, shards, reads: 0.into() });
             start = end;
         }
         Self { runs, records_before: records.totals(), windows, group: Arc::clone(group) }
@@ -126,9 +129,22 @@ impl<T: Record> Index<T> {
         self.runs.iter().map(|source| (!source.run.is_intact()).then_some(source.block))
     }
 
-    /// The loaded shards of the window that holds `bucket`.
-    fn window_of(&self, bucket: u32) -> Result<Vec<Arc<Shard<T>>>, Unreadable> {
-        let window = &self.windows[self.windows.partition_point(|it| it.buckets.end <= bucket)];
+    fn window_of(&self, bucket: u32) -> &Window<T> {
+        &self.windows[self.windows.partition_point(|window| window.buckets.end <= bucket)]
+    }
+
+    /// Frees what was decoded for a window, once each of its buckets has probably been read.
+    fn on_read(&self, buckets: Range<u32>) {
+        let window = self.window_of(buckets.start);
+        let before = window.reads.fetch_add(buckets.len(), Ordering::Relaxed);
+        if before % window.buckets.len() + buckets.len() >= window.buckets.len() {
+            window.shards.iter().for_each(|slot| slot.forget_if_decoded());
+        }
+    }
+
+    /// The shards of the window that holds `bucket`.
+    fn load_window(&self, bucket: u32) -> Result<Vec<Arc<Shard<T>>>, Unreadable> {
+        let window = self.window_of(bucket);
         let load = |number: usize| {
             let edge = |number| self.runs.len() * number / window.shards.len();
             Shard::load(

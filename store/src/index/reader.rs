@@ -78,7 +78,9 @@ impl<T: Record> IndexReader<T> {
         while let Some(bucket) = self.buckets.clone().next() {
             if self.window.first().is_none_or(|shard| !shard.buckets.contains(&bucket)) {
                 self.window.clear();
-                self.window = self.index.window_of(bucket)?;
+                self.window = self.index.load_window(bucket)?;
+                let end = self.buckets.end.min(self.window[0].buckets.end);
+                self.index.on_read(bucket..end);
             }
             while let Some(shard) = self.window.get(self.shard) {
                 if let Some(entry) = shard.entries(bucket).get(self.entry) {

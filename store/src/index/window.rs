@@ -156,6 +156,12 @@ impl<T: Record> Slot<T> {
         self.0.try_lock().map(|slot| self.fill(slot, space, load))
     }
 
+    /// Those who are reading the shard keep it until they are done.
+    pub(super) fn forget_if_decoded(&self) {
+        let shard = self.0.lock().take_if(|shard| shard.memory.bytes() > 0);
+        drop(shard);
+    }
+
     fn fill(
         self: &Arc<Self>,
         mut slot: MutexGuard<'_, Option<Arc<Shard<T>>>>,

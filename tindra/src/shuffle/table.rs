@@ -2,12 +2,16 @@
 
 use std::hint::black_box;
 use std::mem::{self, needs_drop};
+use std::ops::Range;
 
 use hashbrown::HashTable;
 use tindra_store::{Growth, tighten};
 
 use super::hash;
 use crate::{Data, Key};
+
+/// A full table of this size grows eightfold.
+const LEAPING_BYTES: Range<usize> = 4 << 10..40 << 10;
 
 pub(super) struct Table<K, C> {
     entries: HashTable<(K, C)>,
@@ -76,7 +80,18 @@ impl<K: Key, C: Data> Table<K, C> {
     #[inline]
     fn insert(&mut self, key_hash: u64, mut entry: (K, C)) {
         self.growth.add(tighten(&mut entry));
+        if self.entries.len() == self.entries.capacity() {
+            self.leap_if_small();
+        }
         self.entries.insert_unique(key_hash, entry, |(key, _)| hash(key));
+    }
+
+    /// A task of a wide shuffle has few keys, and would spend much of its time on doubling.
+    #[cold]
+    fn leap_if_small(&mut self) {
+        if LEAPING_BYTES.contains(&self.entries.allocation_size()) {
+            self.entries.reserve(7 * self.entries.len(), |(key, _)| hash(key));
+        }
     }
 
     /// Allows for the spare capacity of growing combiners, and for the table's next doubling.
