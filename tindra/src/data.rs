@@ -12,9 +12,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Derive `Clone`, `Serialize` and `Deserialize`; there is nothing to implement. Records that only
 /// flow between narrow operators need none of this.
 ///
-/// serde is used to measure values as well as to spill and send them, and nothing checks that they
-/// come back equal. A field marked `#[serde(skip)]` is not counted, and is reset whenever the value
-/// is decoded; a `deserialize_with` is applied again. Neither gives an error.
+/// serde is used to measure values, and to spill and send them. A value that would not come back
+/// as it is then fails its job with [`Codec`](crate::ErrorKind::Codec). But a field marked
+/// `#[serde(skip)]` is not counted, and is reset with no error. To find both in tests, use
+/// [`encode_everything`](crate::EngineBuilder::encode_everything).
 #[diagnostic::on_unimplemented(
     note = "the engine holds this value, so it needs `#[derive(Clone, serde::Serialize, serde::Deserialize)]`"
 )]
@@ -38,11 +39,9 @@ impl<T: Data + Hash + Eq> Key for T {}
 
 /// Holds a value as JSON text whenever the engine encodes it.
 ///
-/// The engine's own encoding is compact because it does not describe itself, so it cannot read
-/// back a `serde_json::Value`, or a type that uses `flatten`, `untagged`, `tag` or
-/// `skip_serializing_if`. A job fails with [`ErrorKind::Codec`](crate::ErrorKind::Codec) when it
-/// decodes one; this is the cure. What JSON loses is still lost: `Some(f64::NAN)` comes back as
-/// `None`. To formats such as JSON itself, the wrapper is invisible.
+/// Ordinary serde types do not need this, nor does `serde_json::Value`. It is for a type whose
+/// `Deserialize` works only with `serde_json`. What JSON would lose, such as a NaN, is kept in the
+/// engine's own encoding. To formats such as JSON itself, the wrapper is invisible.
 ///
 /// ```
 /// # let engine = tindra::Engine::new()?;

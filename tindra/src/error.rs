@@ -55,7 +55,8 @@ pub enum ErrorKind {
     OutputExists,
     /// Something that cannot spill, such as a result or one group, does not fit in the budget.
     OutOfMemory,
-    /// A type does not survive the engine's encoding. See [`Json`](crate::Json).
+    /// A value had to be spilled or sent, and would not have come back unchanged. See
+    /// [`Data`](crate::Data).
     Codec,
     /// Lost data could not be computed again, or not without changing results already used.
     RecoveryFailed,

@@ -63,7 +63,8 @@ impl PoolOptions {
         Self { max_queued_jobs: jobs, ..self }
     }
 
-    /// A budget in bytes for its jobs together, within the engine's.
+    /// A budget in bytes for its jobs together, within the engine's. A cache counts against it only
+    /// if it is made by [`cache_in`](crate::Dataset::cache_in).
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }

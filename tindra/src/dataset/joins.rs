@@ -148,7 +148,8 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
     }
 
     /// Like [`join`](Self::join), with no shuffle: the first action collects `small` in a job of its
-    /// own, and every task gets a copy. It must fit in memory as a result would.
+    /// own, and every task gets a copy. It must fit in memory as a result would, and then counts
+    /// against the budget as a broadcast does.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

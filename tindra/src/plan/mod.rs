@@ -27,8 +27,8 @@ use crate::{Engine, EngineBuilder};
 /// The functions that a cluster's workers can run.
 ///
 /// A *plan* is a plain function from an engine and one argument to a [`Dataset`](crate::Dataset)
-/// or an [`Action`](crate::Action). The argument is a serde value that the engine's encoding can
-/// read back (see [`Json`](crate::Json)), and may hold broadcasts, accumulators, checkpoints and
+/// or an [`Action`](crate::Action). The argument is any serde value that comes back from
+/// encoding unchanged, and may hold broadcasts, accumulators, checkpoints and
 /// the datasets that other plans returned. Loops and I/O stay outside.
 ///
 /// A plan must build the same lineage every time: no clock, environment, `HashMap` order or action

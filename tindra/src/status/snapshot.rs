@@ -181,9 +181,9 @@ records! {
         dataset: DatasetInfo => &DatasetInfo,
         /// How many of its partitions were cached.
         partitions: usize,
-        /// The size of those put in memory.
+        /// The size of those in memory. On a cluster, as of when each was last read.
         memory_bytes: u64,
-        /// The size of those put in scratch files.
+        /// The size of those in scratch files, likewise.
         disk_bytes: u64,
     }
 
@@ -192,9 +192,9 @@ records! {
     pub struct MemoryStatus {
         /// The budget.
         limit: u64,
-        /// Shuffle output and cached partitions in memory.
+        /// Shuffle output, caches, checkpoints, broadcasts and input in memory.
         stored: u64,
-        /// What running tasks hold.
+        /// What running tasks hold, and results that are not yet handed over.
         working: u64,
         /// What is in scratch files.
         on_disk: u64,
