@@ -99,7 +99,7 @@ impl DagScheduler {
     pub(super) fn add_to_job(&mut self, job: JobId, stages: Vec<StageId>) {
         let (mut all, listed) = (mem::take(self.stages_of(job)), stages.len());
         let had_stages = !all.is_empty();
-        let mut todo = VecDeque::from(stages);
+        let (mut todo, mut is_in_order) = (VecDeque::from(stages), !had_stages);
         while let Some(id) = todo.pop_front() {
             let shape = Arc::clone(&self.stages[&id].shape);
             if self.stages[&id].jobs.contains(&job) {
@@ -111,9 +111,14 @@ impl DagScheduler {
                 self.hold_output(job, &shape);
             }
             all.push(id);
-            todo.extend(shape.reads.iter().map(|shuffle| self.writers[shuffle]));
+            for parent in shape.reads.iter().map(|shuffle| self.writers[shuffle]) {
+                if !self.stages[&parent].jobs.contains(&job) {
+                    todo.push_back(parent);
+                    is_in_order = false;
+                }
+            }
         }
-        if had_stages || all.len() > listed {
+        if !is_in_order {
             all.sort_by_key(|id| self.stages[id].shape.end.id());
         }
         *self.stages_of(job) = all;

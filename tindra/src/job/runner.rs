@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use tindra_executor::{JobScope, ResultSink, ThreadPool, catch_panic};
-use tindra_lineage::{Failure, FailureKind, JobId, Node, cut_recent_stages};
+use tindra_lineage::{Failure, FailureKind, JobId, Node, ShuffleId, cut_recent_stages};
 use tindra_scheduler_actor::backend::Inputs;
 use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
 use tindra_scheduler_actor::{Event, JobInfo, Notice, Observer, Pool, Submission, Time};
@@ -51,8 +51,9 @@ struct Admitted {
 }
 
 /// Which writing of its shuffles a job read. If two jobs differ, their results do not fit together.
+/// A first writing is not listed, since a whole cache may hide that shuffle from one job and not the next.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Generations(Vec<u64>);
+pub(crate) struct Generations(Vec<(ShuffleId, u64)>);
 
 impl Runner {
     pub(crate) fn admit(
@@ -136,7 +137,8 @@ impl Runner {
             .inputs
             .iter()
             .flat_map(|inputs| inputs.iter())
-            .map(|outputs| outputs.generation)
+            .filter(|outputs| outputs.generation > 0)
+            .map(|outputs| (outputs.shuffle, outputs.generation))
             .collect();
         Ok((results.take_all(finished.winners), Generations(generations)))
     }

@@ -148,3 +148,39 @@ fn a_chain_of_self_joins_computes_each_record_a_bounded_number_of_times() {
         assert_eq!(last.collect().wait().unwrap(), [(0, joins)]);
     }
 }
+
+#[test]
+fn a_stream_goes_on_when_its_own_reading_completes_a_cache() {
+    let engine = engine(2);
+    let last = step(&engine, run_uncached_loop(&engine));
+    let all = last.union(engine.range(0..10, 10).map(|n| (n, n)));
+    assert_eq!(all.stream().wait().unwrap().blocking().map(Result::unwrap).count(), 16);
+}
+
+#[test]
+fn a_job_can_outlive_one_whose_stages_look_further_back_than_its_own() {
+    let (engine, started, release) = (engine(2), Gate::default(), Gate::default());
+    let shift = |pairs: Pairs| pairs.map(|(key, n)| (key + 1, n)).boxed();
+    let held = |pairs: Pairs, turn| {
+        let (started, release) = (started.clone(), release.clone());
+        let wait = move |_: &_| {
+            started.pass();
+            release.wait_for(turn);
+            true
+        };
+        pairs.coalesce(1).filter(wait).count().submit().unwrap()
+    };
+    let older = run_uncached_loop(&engine);
+    let newer = shift(older.clone()).reduce_by_key(u64::max).boxed();
+    let first = held(newer.clone(), 1);
+    started.wait_for(1);
+    newer.count().wait().unwrap();
+    let joined = shift(newer).join(shift(shift(older))).map_values(|(n, _)| n);
+    let second = held(joined.boxed(), 2);
+    started.wait_for(2);
+    release.pass();
+    assert_eq!(first.wait().unwrap(), 6);
+    release.pass();
+    assert_eq!(second.wait().unwrap(), 6);
+    assert_eq!(engine.range(0..3, 1).count().wait().unwrap(), 3);
+}
