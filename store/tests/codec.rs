@@ -137,6 +137,20 @@ fn a_field_that_is_rarely_left_out_comes_back_wherever_it_falls() {
 }
 
 #[test]
+fn a_lenient_field_that_is_left_out_does_not_swallow_the_next_record() {
+    fn or_none<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u8>, D::Error> {
+        Ok(Option::deserialize(deserializer).unwrap_or(None))
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Reading {
+        station: u8,
+        #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "or_none")]
+        wind: Option<u8>,
+    }
+    comes_back(&[Some(1), None, Some(1), None].map(|wind| Reading { station: 1, wind }));
+}
+
+#[test]
 fn decimals_dates_and_ids_come_back() {
     let time = chrono::DateTime::parse_from_rfc3339("2024-02-29T23:59:59.123456789+05:30").unwrap();
     let id = uuid::Uuid::from_u128(0x0123_4567_89ab_cdef << 60);

@@ -105,19 +105,22 @@ fn repeat<T, E>(times: usize, mut next: impl FnMut() -> Result<T, E>) -> Result<
 
 fn write_compact<T: Serialize + DeserializeOwned>(values: &[T], out: &mut Vec<u8>) -> Option<()> {
     compact::write(&Header::Compact { values: values.len() }, out).ok()?;
-    if is_plain::<T>() {
-        return values.iter().try_for_each(|value| compact::write(value, out)).ok();
-    }
-    if values.first().is_some_and(fingerprint::omits_fields) {
+    let is_plain = is_plain::<T>();
+    if !is_plain && values.first().is_some_and(fingerprint::omits_fields) {
         return None;
     }
-    let mut comparer = Comparer::default();
-    values.iter().try_for_each(|value| {
-        let start = out.len();
-        compact::write(value, out).ok()?;
-        let (copy, rest) = postcard::take_from_bytes(&out[start..]).ok()?;
-        (rest.is_empty() && comparer.alike(value, &copy).ok()?).then_some(())
-    })
+    let start = out.len();
+    values.iter().try_for_each(|value| compact::write(value, out)).ok()?;
+    if is_plain {
+        return Some(());
+    }
+    // Read as one stream, as they will be: a value that leaves out a field may take in the next.
+    let (mut reader, mut comparer) =
+        (postcard::Deserializer::from_bytes(&out[start..]), Comparer::default());
+    let comes_back = |value| {
+        T::deserialize(&mut reader).is_ok_and(|copy| comparer.alike(value, &copy).unwrap_or(false))
+    };
+    values.iter().all(comes_back).then_some(())
 }
 
 fn write_described<T: Serialize + DeserializeOwned>(
