@@ -76,6 +76,7 @@ impl Task {
     }
 
     /// Runs `body` as one task of the run.
+    #[inline]
     pub(crate) fn run(&self, assignment: Assignment, body: impl FnOnce()) -> TaskReport {
         self.0.assignment.set(assignment);
         let ran = catch_panic(FailureKind::TaskFailed, || {
@@ -285,7 +286,8 @@ impl Task {
     }
 
     pub(crate) fn note_cached(&self, block: CachedBlock) {
-        let cached = &mut self.0.report.borrow_mut().cached;
+        let mut report = self.0.report.borrow_mut();
+        let cached = &mut report.notes_mut().cached;
         // A product reads one block over and over.
         if cached
             .last()
@@ -335,6 +337,6 @@ impl Client for Task {
     }
 
     fn on_flaw(&self, finding: &Arc<str>) {
-        self.0.report.borrow_mut().flaw.get_or_insert_with(|| Arc::clone(finding));
+        self.0.report.borrow_mut().notes_mut().flaw.get_or_insert_with(|| Arc::clone(finding));
     }
 }

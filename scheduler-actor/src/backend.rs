@@ -174,6 +174,13 @@ pub struct TaskReport {
     pub nanos: u64,
     /// What it moved.
     pub metrics: TaskMetrics,
+    /// What few tasks have to say. Boxed, since a job may have millions of reports.
+    pub notes: Option<Box<TaskNotes>>,
+}
+
+/// The rarer parts of a [`TaskReport`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TaskNotes {
     /// The partitions that it put in its worker's cache.
     pub cached: Vec<CachedBlock>,
     /// What it found wrong with a type of its records, which did no harm while they were in memory.
@@ -181,6 +188,16 @@ pub struct TaskReport {
 }
 
 impl TaskReport {
+    /// Its notes, to add to.
+    pub fn notes_mut(&mut self) -> &mut TaskNotes {
+        self.notes.get_or_insert_default()
+    }
+
+    /// The partitions that it put in its worker's cache.
+    pub fn cached(&self) -> &[CachedBlock] {
+        self.notes.as_ref().map_or(&[], |notes| &notes.cached)
+    }
+
     /// The part of its time for which it was not parked.
     pub fn running_nanos(&self) -> u64 {
         self.nanos.saturating_sub(self.metrics.parked_nanos)

@@ -36,7 +36,7 @@ impl DagScheduler {
     }
 
     fn record_cached_blocks(&mut self, run: &EndedRun) {
-        let blocks = run.reports.iter().flat_map(|report| &report.cached);
+        let blocks = run.reports.iter().flat_map(|report| report.cached());
         let unwanted = blocks.filter(|block| !self.caches.add(block, run.launch.worker));
         // These were written after their dataset was released.
         let datasets: BTreeSet<_> = unwanted.map(|block| block.dataset).collect();

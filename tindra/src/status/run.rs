@@ -57,7 +57,7 @@ impl Digest {
             metrics: Metrics::default(),
             slowest: None,
             error: None,
-            flaw: run.reports.iter().find_map(|report| report.flaw.clone()),
+            flaw: run.reports.iter().find_map(|report| report.notes.as_ref()?.flaw.clone()),
             stretches: Vec::with_capacity(1),
         };
         let mut first = 0;

@@ -310,7 +310,7 @@ impl Store {
             self.listings.get(&digest.stage).and_then(|jobs| jobs.first())
         {
             let stage = &self.jobs[job].listed[*position];
-            for block in run.reports.iter().flat_map(|report| &report.cached) {
+            for block in run.reports.iter().flat_map(|report| report.cached()) {
                 self.caches.add(stage, block, digest.worker);
             }
         }

@@ -257,7 +257,7 @@ impl Cluster {
             launch: &run.launch,
             salt: task.task.0,
             poison: self.weather.poison,
-            cached: &mut report.cached,
+            cached: &mut report.notes_mut().cached,
         };
         match computation.compute(&code.end, task.partition as usize) {
             Err(outcome) => self.end_task(agenda, id, TaskReport { outcome, ..report }),

@@ -214,7 +214,9 @@ impl Story {
         let run = self.run(task);
         let partition = run.launch.tasks[0].partition;
         let block = CachedBlock { dataset: node.id(), partition, bytes: 1, on_disk: false };
-        self.report(&run, TaskReport { cached: vec![block], ..TaskReport::default() });
+        let mut report = TaskReport::default();
+        report.notes_mut().cached.push(block);
+        self.report(&run, report);
     }
 
     pub fn fail(&mut self, tasks: &str) {
