@@ -127,6 +127,10 @@ impl Account {
         self.limit
     }
 
+    pub(crate) fn engine(&self) -> &Account {
+        self.chain().last().unwrap_or(self)
+    }
+
     /// All the memory that is held.
     pub(crate) fn total(&self) -> usize {
         let MemoryUse { stored, working, .. } = self.usage();

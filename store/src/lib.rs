@@ -26,7 +26,7 @@ pub use budget::{Account, Limits, MemoryUse, Purpose, Reservation};
 pub use client::{Background, BlockError, Client};
 pub use index::{Index, IndexReader, Unreadable};
 pub use shelf::{BlockKey, Edition, Shelf};
-pub use size::{Growth, Size, heap_bytes, measure, tighten};
+pub use size::{Backstop, Growth, Size, heap_bytes, measure, tighten};
 pub use store::{Store, StoreConfig};
 
 /// What the engine can hold: it can be copied, shared between threads, measured and encoded.

@@ -100,3 +100,18 @@ fn json_values_count_their_objects_and_arrays() {
     is_covered(|| json!({ "id": 1, "tags": ["a", null], "owner": { "name": "mill" } }));
     is_covered(|| serde_json::Value::from_iter((0..500).map(|n| (n.to_string(), json!([n])))));
 }
+
+#[test]
+fn a_flattened_map_counts_its_nodes() {
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Row<Rest> {
+        id: u64,
+        #[serde(flatten)]
+        rest: Rest,
+    }
+    for entries in [0, 1, 30] {
+        let rest = || (0..entries).map(|n| (n.to_string(), json!(n)));
+        is_covered(|| Row { id: 1, rest: serde_json::Map::from_iter(rest()) });
+        is_covered(|| Row { id: 1, rest: BTreeMap::from_iter(rest()) });
+    }
+}

@@ -31,8 +31,12 @@ enum Job {
     CutLists,
     /// Cache 100,000 hash maps of 1,000 entries' capacity, each with one entry
     RoomyMaps,
+    /// Reduce them by key
+    RoomyMapsReduced,
     /// Cache 160,000 lists of empty options of a large type
     EmptyOptions,
+    /// The same, each inside a tagged enum
+    TaggedOptions,
     /// Cache a million one-entry B-trees
     SmallTrees,
     /// Cache 300,000 JSON documents
@@ -45,6 +49,8 @@ enum Job {
     ManySorts,
     /// A reduce of 8M pairs, 2,000 partitions a side
     WideReduce,
+    /// A loop of 4,000 small reduces
+    LongLoop,
     /// Sort 10,000 strings of 64 KB in 1,000 partitions
     LongKeys,
     /// 20 collects at once, each of three eighths of the budget
@@ -53,6 +59,12 @@ enum Job {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Big([u64; 32]);
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(tag = "type")]
+enum Tagged {
+    Slots { slots: Vec<Option<Big>> },
+}
 
 fn main() -> Result<()> {
     let Args { job, shrink } = Args::parse();
@@ -77,12 +89,12 @@ fn run(job: Job, engine: &Engine, shrink: u64) -> Result<()> {
             list.truncate(2);
             list
         }),
-        Job::RoomyMaps => cache(engine, 100_000 / shrink, |n| {
-            let mut map = HashMap::with_capacity(1000);
-            map.insert(n, n);
-            map
-        }),
+        Job::RoomyMaps => cache(engine, 100_000 / shrink, roomy_map),
+        Job::RoomyMapsReduced => reduce_roomy_maps(engine, 100_000 / shrink),
         Job::EmptyOptions => cache(engine, 160_000 / shrink, |_| vec![None::<Big>; 12]),
+        Job::TaggedOptions => {
+            cache(engine, 160_000 / shrink, |_| Tagged::Slots { slots: vec![None; 12] })
+        }
         Job::SmallTrees => cache(engine, 1_000_000 / shrink, |n| BTreeMap::from([(n, n)])),
         Job::Documents => cache(
             engine,
@@ -93,6 +105,7 @@ fn run(job: Job, engine: &Engine, shrink: u64) -> Result<()> {
         Job::GrowingSet => growing_set(engine, 30_000_000 / shrink),
         Job::ManySorts => many_sorts(engine, 2_000_000 / shrink),
         Job::WideReduce => wide_reduce(engine, 8_000_000 / shrink),
+        Job::LongLoop => long_loop(engine, 4000 / shrink),
         Job::LongKeys => sort(engine, 10_000 / shrink, 1000, |n| {
             format!("{:016x}", distinct_pair(n).0).repeat(4096)
         }),
@@ -104,6 +117,28 @@ fn cut_string(n: u64) -> String {
     let mut text = format!("{:016x}", distinct_pair(n).0).repeat(256);
     text.truncate(16);
     text
+}
+
+fn roomy_map(n: u64) -> HashMap<u64, u64> {
+    let mut map = HashMap::with_capacity(1000);
+    map.insert(n, n);
+    map
+}
+
+fn reduce_roomy_maps(engine: &Engine, records: u64) -> Result<()> {
+    let maps = engine.range(0..records, 4).map(|n| (n, roomy_map(n)));
+    let count = maps.reduce_by_key(|first, _| first).count().wait()?;
+    ensure!(count == records, "the reduce gave {count} records");
+    Ok(())
+}
+
+fn long_loop(engine: &Engine, rounds: u64) -> Result<()> {
+    let mut pairs = engine.range(0..3000, 2).map(|n| (n, 0_u64)).boxed();
+    for _ in 0..rounds {
+        pairs = pairs.map(|(key, n)| (key + 1, n + 1)).reduce_by_key(u64::max).boxed();
+    }
+    ensure!(pairs.values().sum().wait()? == 3000 * rounds, "the loop is wrong");
+    Ok(())
 }
 
 fn cache<T: Data>(engine: &Engine, records: u64, make: fn(u64) -> T) -> Result<()> {

@@ -208,7 +208,9 @@ impl<T> Chunks<T> {
             Outline { first_bucket: first.bucket, last_bucket: last.bucket, records, bytes };
         let marks = if outline.is_mixed() { self.marks.as_slice().into() } else { Box::default() };
         self.marks.clear();
-        let records = mem::replace(&mut self.mixed, Vec::with_capacity(records + records / 8));
+        // Exactly sized from the start, or it would not fit the holes that evicted chunks leave.
+        let mut records = Vec::with_capacity(records);
+        records.append(&mut self.mixed);
         self.push(outline, records, marks);
     }
 

@@ -1,13 +1,11 @@
 //! Builds a block within the memory budget.
 
-use std::mem::needs_drop;
 use std::sync::Arc;
 
 use super::buffer::Buffer;
 use super::run::Run;
 use super::{Block, Destination};
-use crate::size::backstop::Backstop;
-use crate::{Account, Client, Purpose, Record, Reservation, tighten};
+use crate::{Account, Backstop, Client, Purpose, Record, Reservation, tighten};
 
 /// A block of one bucket is cut into runs of this share of the limit, so that it can move in part.
 const RUNS_PER_LIMIT: usize = 32;
@@ -38,7 +36,7 @@ impl<T: Record, C: Client> BlockWriter<T, C> {
             buffer,
             memory: account.reserve(Purpose::Working),
             runs: Vec::new(),
-            backstop: Backstop::default(),
+            backstop: Backstop::new(account),
             destination,
             client,
         }
@@ -50,24 +48,18 @@ impl<T: Record, C: Client> BlockWriter<T, C> {
         self.push_and_measure(bucket, record);
     }
 
-    /// The same, and returns the record's size.
+    /// The same, and returns the record's size, with nothing added on a guess.
     #[inline]
     pub fn push_and_measure(&mut self, bucket: u32, mut record: T) -> usize {
-        let heap = if needs_drop::<T>() { self.weigh(&mut record) } else { 0 };
+        let size = tighten(&mut record);
+        if size.blind_spots > 0 {
+            self.backstop.confer(&self.destination.group.surcharge);
+        }
+        let heap = size.heap + self.backstop.charge(size);
         if self.buffer.push(bucket, record, heap) && self.buffer.bytes > self.memory.bytes() {
             self.grow_or_flush();
         }
-        size_of::<T>() + heap
-    }
-
-    #[inline]
-    fn weigh(&mut self, record: &mut T) -> usize {
-        let size = tighten(record);
-        if size.tables == 0 {
-            return size.heap;
-        }
-        let group = &self.destination.group;
-        size.heap + self.backstop.charge(size.tables, &group.surcharge, &group.space.engine)
+        size_of::<T>() + size.heap
     }
 
     #[cold]

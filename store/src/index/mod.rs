@@ -5,15 +5,18 @@
 //! a window loads every block's share of it, and the readers of its other buckets find it there.
 
 mod reader;
+mod spread;
 mod window;
 
+use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use self::reader::IndexReader;
+use self::spread::totals_before;
 use self::window::{Shard, Slot};
-use crate::block::chunk::MIXED_BYTES;
+use crate::block::chunk::{MIXED_BYTES, Outline};
 use crate::block::run::Run;
 use crate::space::Group;
 use crate::{Account, Block, BlockError, BlockKey, Record};
@@ -38,7 +41,7 @@ pub struct Unreadable {
 pub struct Index<T> {
     runs: Vec<Source<T>>,
     /// For each bucket and one more, about how many records come before it.
-    records_before: Vec<usize>,
+    records_before: Vec<u64>,
     windows: Vec<Window<T>>,
     group: Arc<Group>,
 }
@@ -55,29 +58,6 @@ struct Window<T> {
     reads: AtomicUsize,
 }
 
-/// An amount for each bucket. What is added to a range of them is spread evenly.
-struct Spread(Vec<f64>);
-
-impl Spread {
-    fn add(&mut self, buckets: Range<usize>, amount: usize) {
-        let each = amount as f64 / buckets.len() as f64;
-        self.0[buckets.start] += each;
-        self.0[buckets.end] -= each;
-    }
-
-    /// For each bucket and one more, the total of those before it.
-    fn totals(self) -> Vec<usize> {
-        let (mut each, mut total) = (0.0, 0.0_f64);
-        let before = |step| {
-            let before = total.round() as usize;
-            each += step;
-            total += f64::max(each, 0.0);
-            before
-        };
-        self.0.into_iter().map(before).collect()
-    }
-}
-
 impl<T: Record> Index<T> {
     /// A bucket's records are read in the order of `blocks`, which have so many `buckets`.
     pub(crate) fn new(
@@ -90,33 +70,26 @@ impl<T: Record> Index<T> {
         for (key, block) in blocks {
             runs.extend(block.runs.iter().map(|run| Source { block: key, run: Arc::clone(run) }));
         }
-        let empty = || Spread(vec![0.0; buckets as usize + 1]);
-        let (mut records, mut mixed) = (empty(), empty());
-        for chunk in runs.iter().flat_map(|source| &source.run.outlines) {
-            let span = chunk.first_bucket as usize..chunk.last_bucket as usize + 1;
-            records.add(span.clone(), chunk.records);
-            if chunk.is_mixed() {
-                mixed.add(span, chunk.footprint());
-            }
-        }
+        let chunks = || runs.iter().flat_map(|source| &source.run.outlines);
+        let records_before = totals_before(chunks(), buckets, |chunk| chunk.records);
         // A window should take several chunks of each run, since those at its edges are read twice.
         let enough = runs.len() * 4 * MIXED_BYTES;
         let window_bytes = enough.min(reader.limit() / WINDOWS_PER_LIMIT).max(LEAST_WINDOW);
         let shards = (runs.len() / SHARD_RUNS).clamp(1, group.space.slots.min(MOST_SHARDS));
-        let (mixed_before, mut windows, mut start) = (mixed.totals(), Vec::new(), 0);
-        while start < buckets {
-            let full = mixed_before[start as usize] + window_bytes;
-            let end = buckets.min(mixed_before.partition_point(|before| *before < full) as u32);
-            let shards = (0..shards).map(|_| Arc::default()).collect();
-            windows.push(Window { buckets: start..end, shards, reads: 0.into() });
-            start = end;
-        }
-        Self { runs, records_before: records.totals(), windows, group: Arc::clone(group) }
+        let window = |buckets| Window {
+            buckets,
+            shards: (0..shards).map(|_| Arc::default()).collect(),
+            reads: 0.into(),
+        };
+        let mixed = chunks().filter(|chunk| chunk.is_mixed());
+        let windows = cut_windows(mixed, buckets, window_bytes).into_iter().map(window).collect();
+        Self { runs, records_before, windows, group: Arc::clone(group) }
     }
 
     /// About how many records these buckets hold.
     pub fn records(&self, buckets: Range<u32>) -> usize {
-        self.records_before[buckets.end as usize] - self.records_before[buckets.start as usize]
+        let before = |bucket: u32| self.records_before[bucket as usize];
+        (before(buckets.end) - before(buckets.start)) as usize
     }
 
     /// Starts reading these buckets, one after another.
@@ -167,4 +140,24 @@ impl<T: Record> Index<T> {
             })
             .collect()
     }
+}
+
+/// Cuts so many buckets into ranges, whose shares of the `mixed` chunks take about `bytes` each.
+fn cut_windows<'a>(
+    mixed: impl Iterator<Item = &'a Outline> + Clone,
+    buckets: u32,
+    bytes: usize,
+) -> Vec<Range<u32>> {
+    if mixed.clone().map(Outline::footprint).sum::<usize>() <= bytes {
+        return Vec::from_iter(iter::once(0..buckets));
+    }
+    let before = totals_before(mixed, buckets, Outline::footprint);
+    let (mut windows, mut start) = (Vec::new(), 0);
+    while start < buckets {
+        let full = before[start as usize] + bytes as u64;
+        let end = buckets.min(before.partition_point(|before| *before < full) as u32);
+        windows.push(start..end);
+        start = end;
+    }
+    windows
 }

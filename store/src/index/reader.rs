@@ -89,7 +89,11 @@ impl<T: Record> IndexReader<T> {
                 }
                 (self.shard, self.entry) = (self.shard + 1, 0);
             }
-            (self.buckets.start, self.shard) = (bucket + 1, 0);
+            let next = match self.window.as_slice() {
+                [only] => only.next_bucket(bucket + 1),
+                _ => bucket + 1,
+            };
+            (self.buckets.start, self.shard) = (next, 0);
         }
         self.window.clear();
         Ok(None)

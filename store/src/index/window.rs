@@ -11,13 +11,10 @@ use crate::block::run::Piece;
 use crate::space::{Derived, Space};
 use crate::{BlockError, Purpose, Record, Reservation};
 
-/// A shard that holds less than this, and has decoded nothing, is kept for as long as its index.
-const NEGLIGIBLE: usize = 64 << 10;
-
 pub(super) struct Shard<T> {
     pub(super) buckets: Range<u32>,
     /// For each bucket and one more, where its entries start.
-    starts: Vec<usize>,
+    starts: Vec<u32>,
     entries: Vec<Entry>,
     /// The mixed chunks, or as much of each as lies in the window.
     pub(super) held: Vec<Arc<Chunk<T>>>,
@@ -121,14 +118,20 @@ impl<T: Record> Shard<T> {
         let mut next = self.starts.clone();
         self.entries = vec![Entry::Pages { run: 0, first: 0, count: 0 }; found.len()];
         for (bucket, entry) in found {
-            self.entries[next[place(bucket)]] = entry;
+            self.entries[next[place(bucket)] as usize] = entry;
             next[place(bucket)] += 1;
         }
     }
 
     pub(super) fn entries(&self, bucket: u32) -> &[Entry] {
         let place = (bucket - self.buckets.start) as usize;
-        &self.entries[self.starts[place]..self.starts[place + 1]]
+        &self.entries[self.starts[place] as usize..self.starts[place + 1] as usize]
+    }
+
+    /// The first bucket from `bucket` on that has entries, or the end of the window.
+    pub(super) fn next_bucket(&self, bucket: u32) -> u32 {
+        let rest = &self.starts[(bucket - self.buckets.start) as usize..];
+        bucket + rest[1..].iter().take_while(|start| **start == rest[0]).count() as u32
     }
 }
 
@@ -173,10 +176,9 @@ impl<T: Record> Slot<T> {
         }
         let shard = Arc::clone(slot.insert(Arc::new(load()?)));
         drop(slot);
-        let bytes = shard.held_bytes.max(shard.memory.bytes());
-        if bytes >= NEGLIGIBLE || shard.memory.bytes() > 0 {
-            space.keep_derived(Arc::downgrade(self) as Weak<dyn Derived>, bytes);
-        }
+        // Even chunks that it only shares would outlast their run's eviction.
+        let lists = size_of_val(shard.starts.as_slice()) + size_of_val(shard.entries.as_slice());
+        space.keep_derived(Arc::downgrade(self) as Weak<dyn Derived>, shard.held_bytes + lists);
         Ok(shard)
     }
 }

@@ -1,51 +1,75 @@
-//! Finds the spare capacity of hash tables, which serde does not show and a clone keeps.
+//! Finds what a serde walk cannot show: the spare capacity of hash tables, which a clone keeps, and
+//! the size of elements that decoding does not reveal.
 //!
-//! If the process grows by much more than the budget has been told while such records are written,
-//! the rest is laid at their tables. A wrong guess only makes them spill sooner. Linux only.
+//! If the process grows by much more than the budget has been told while such records are taken in,
+//! the rest is laid at their blind spots. That is only a guess, so it may make records spill, and
+//! must never fail a job. Linux only.
 
 use std::fs;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::Size;
 use crate::Account;
 
-const TABLES_PER_LOOK: usize = 128;
+const SPOTS_PER_LOOK: usize = 128;
 const LEAST_SURPRISE: usize = 4 << 20;
 
-/// What each table in some writers' records is taken to hold beyond its entries.
+/// What each blind spot in some writers' records is taken to hide.
 #[derive(Default)]
 pub(crate) struct Surcharge(AtomicUsize);
 
-/// One writer's watch on the process.
-#[derive(Default)]
-pub(crate) struct Backstop {
-    /// The least resident memory beyond what the budget knew of, and the tables written since.
+/// One buffer's or table's watch on the process.
+pub struct Backstop {
+    account: Arc<Account>,
+    each_spot: usize,
+    /// The least resident memory beyond what the budget knew of, and the blind spots met since.
     least: Option<isize>,
-    tables: usize,
-    until_look: usize,
+    spots: usize,
+    since_look: usize,
 }
 
 impl Backstop {
-    /// Takes a record with so many tables, and returns what to add to its size.
-    pub(crate) fn charge(&mut self, tables: usize, shared: &Surcharge, engine: &Account) -> usize {
-        self.tables += tables;
-        self.until_look += tables;
-        if self.until_look >= TABLES_PER_LOOK {
-            self.until_look = 0;
-            self.look(shared, engine);
-        }
-        tables * shared.0.load(Relaxed)
+    /// Starts watching for the engine that `account` belongs to.
+    pub fn new(account: &Arc<Account>) -> Self {
+        Self { account: Arc::clone(account), each_spot: 0, least: None, spots: 0, since_look: 0 }
     }
 
-    fn look(&mut self, shared: &Surcharge, engine: &Account) {
+    /// Takes the size of a record, and returns what to add to it.
+    #[inline]
+    pub fn charge(&mut self, size: Size) -> usize {
+        if size.blind_spots == 0 {
+            return 0;
+        }
+        self.spots += size.blind_spots;
+        self.since_look += size.blind_spots;
+        if self.since_look >= SPOTS_PER_LOOK {
+            self.look();
+        }
+        size.blind_spots * self.each_spot
+    }
+
+    /// Shares what it has learnt with others who take in the same records.
+    pub(crate) fn confer(&mut self, shared: &Surcharge) {
+        self.each_spot = self.each_spot.max(shared.0.load(Relaxed));
+        if self.each_spot > shared.0.load(Relaxed) {
+            shared.0.fetch_max(self.each_spot, Relaxed);
+        }
+    }
+
+    #[cold]
+    fn look(&mut self) {
+        self.since_look = 0;
         let Some(resident) = resident_bytes() else { return };
+        let engine = self.account.engine();
         let unexplained = resident as isize - engine.total() as isize;
         let surprise = self.least.and_then(|least| usize::try_from(unexplained - least).ok());
         match surprise {
             Some(surprise) if surprise < LEAST_SURPRISE.max(engine.limit() / 16) => return,
-            Some(surprise) => drop(shared.0.fetch_add(surprise / self.tables, Relaxed)),
+            Some(surprise) => self.each_spot += surprise / self.spots,
             None => {}
         }
-        (self.least, self.tables) = (Some(unexplained), 0);
+        (self.least, self.spots) = (Some(unexplained), 0);
     }
 }
 

@@ -16,6 +16,8 @@ const POINTERS: [&str; 3] = ["alloc::boxed::Box<", "alloc::sync::Arc<", "alloc::
 /// The counts of an `Arc`.
 const POINTEE_HEADER: usize = 16;
 const TREE_NODE_ENTRIES: usize = 11;
+/// A `String` and a `serde_json::Value`.
+const JSON_ENTRY: usize = 56;
 
 #[derive(Default)]
 pub(super) struct Counter {
@@ -33,6 +35,8 @@ struct Level {
     /// Set if it is a collection that shows its parts one by one, and not its type.
     storage: Option<Storage>,
     entries: usize,
+    /// Set if it is a struct with a flattened field: how many of its keys are no field's name.
+    flattened_entries: Option<usize>,
 }
 
 /// How a collection keeps its entries.
@@ -152,9 +156,25 @@ impl Counter {
     }
 
     #[inline]
+    fn end_level(&mut self) {
+        match self.level {
+            Level { inline, storage: Some(storage), entries, .. } => {
+                self.level = Level::default();
+                self.add_collection(storage, entries, inline.div_ceil(entries.max(1)));
+            }
+            // They are in a map whose kind cannot be seen. It is most often a JSON object.
+            Level { flattened_entries: Some(entries @ 1..), .. } => {
+                self.size.heap += Storage::Tree.bytes(entries, JSON_ENTRY);
+                self.size.blind_spots += 1;
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
     fn add_collection(&mut self, storage: Storage, entries: usize, each: usize) {
         self.size.heap += storage.bytes(entries, each);
-        self.size.tables += usize::from(storage == Storage::Table);
+        self.size.blind_spots += usize::from(storage == Storage::Table);
         self.size.is_loose |= storage == Storage::Array;
         self.level.inline += HEADER;
     }
@@ -193,19 +213,22 @@ impl Observer for Counter {
             Token::Text(text) => own_bytes(text.as_bytes()),
             Token::Bytes(bytes) => own_bytes(bytes),
             Token::Sequence(_) => return self.level.storage = Some(Storage::Array),
-            // Such as a JSON object. A map of unknown length is a flattened struct.
+            // Such as a JSON object.
             Token::Map(Some(_)) => return self.level.storage = Some(Storage::Tree),
-            Token::End => {
-                let Level { inline, storage: Some(storage), entries } = self.level else { return };
-                self.level = Level::default();
-                return self.add_collection(storage, entries, inline.div_ceil(entries.max(1)));
-            }
+            Token::Map(None) => return self.level.flattened_entries = Some(0),
+            Token::End => return self.end_level(),
             _ => 0,
         };
     }
 
     #[inline]
     fn part<T: Serialize + ?Sized>(&mut self, role: Role, value: &T) -> Walked {
+        if let (Role::Key, Some(entries)) = (role, &mut self.level.flattened_entries) {
+            if type_name::<T>() == "str" {
+                return Ok(());
+            }
+            *entries += 1;
+        }
         if matches!(role, Role::Element | Role::Value) {
             self.level.entries += 1;
             self.size.steps += 1;
@@ -224,6 +247,8 @@ impl Observer for Counter {
                 (entries + 1, self.element(&element, layout).max(each))
             }),
         };
+        // An element may show less than it takes, as a `None` does.
+        self.size.blind_spots += usize::from(layout.is_none() && entries > 0);
         self.add_collection(Storage::of(type_name::<I>(), Storage::Array), entries, each);
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! Estimates what a value holds on the heap, and errs on the high side.
 //!
 //! serde hides three things. Spare capacity is shed by a clone. The size of a collection's elements
-//! and of a box's contents is learnt by decoding one value. What is left, the empty part of a hash
-//! table, is for the [`backstop`].
+//! and of a box's contents is learnt by decoding one value. What is left, such as the empty part of a
+//! hash table, is for the [`Backstop`].
 
 pub(crate) mod backstop;
 mod counter;
@@ -11,6 +11,7 @@ mod layouts;
 
 use std::mem::needs_drop;
 
+pub use self::backstop::Backstop;
 use self::counter::Counter;
 pub use self::growth::Growth;
 use crate::Record;
@@ -25,8 +26,8 @@ pub struct Size {
     pub heap: usize,
     /// How many parts had to be looked at, which is what measuring it again would cost.
     pub steps: usize,
-    /// How many hash tables it has.
-    pub(crate) tables: usize,
+    /// How many of its collections may hold more than can be seen.
+    pub(crate) blind_spots: usize,
     /// Whether it has much spare capacity, or may have some that is not counted.
     is_loose: bool,
 }

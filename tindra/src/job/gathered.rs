@@ -21,7 +21,7 @@ pub(crate) struct Kept<T>(pub(crate) Arc<Block<T>>);
 /// A part of a result that will be put together in memory. All the parts must fit there at once.
 pub(crate) struct Gathered<T> {
     block: Arc<Block<T>>,
-    _claim: Reservation,
+    claim: Reservation,
 }
 
 /// Explains a block that could not be read where nothing can compute it again.
@@ -47,7 +47,7 @@ impl<T: Data> Gathered<T> {
             task.require(&mut claim, bytes, TOO_LARGE);
         });
         claim.resize(bytes);
-        Self { block: writer.finish(), _claim: claim }
+        Self { block: writer.finish(), claim }
     }
 
     pub(crate) fn sizes(parts: &[Self]) -> Sizes {
@@ -65,36 +65,34 @@ impl<T: Data> Gathered<T> {
     }
 }
 
-fn export<T: Data>(block: &Block<T>) -> Result<Vec<u8>, Box<Failure>> {
-    let pages: Result<Vec<_>, _> = block.pages(PAGE_BYTES).collect();
-    Ok(codec::encode_message(&pages.map_err(lost_result)?))
+fn pages_of<T: Data>(block: &Block<T>) -> Result<Vec<Page>, Box<Failure>> {
+    block.pages(PAGE_BYTES).collect::<Result<_, _>>().map_err(lost_result)
 }
 
-fn import<T: Data>(bytes: &[u8], destination: Destination) -> Result<Arc<Block<T>>, Box<Failure>> {
-    let pages: Vec<Page> = codec::decode_message(bytes)?;
-    Block::import(pages, destination, &Background).map_err(lost_result)
+fn import<T: Data>(pages: Vec<Page>, to: Destination) -> Result<Arc<Block<T>>, Box<Failure>> {
+    Block::import(pages, to, &Background).map_err(lost_result)
 }
 
 impl<T: Data> JobResult for Kept<T> {
     fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
-        export(&self.0)
+        Ok(codec::encode_message(&pages_of(&self.0)?))
     }
 
     fn decode(bytes: &[u8], store: &Store, account: &Arc<Account>) -> Result<Self, Box<Failure>> {
-        import(bytes, store.unnamed(account)).map(Self)
+        import(codec::decode_message(bytes)?, store.unnamed(account)).map(Self)
     }
 }
 
 impl<T: Data> JobResult for Gathered<T> {
     fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
-        export(&self.block)
+        Ok(codec::encode_message(&(self.claim.bytes(), pages_of(&self.block)?)))
     }
 
     fn decode(bytes: &[u8], store: &Store, account: &Arc<Account>) -> Result<Self, Box<Failure>> {
-        let (block, mut claim) =
-            (import(bytes, store.result(account))?, account.reserve(Purpose::Claimed));
-        store.require(&mut claim, block.sizes().bytes(), TOO_LARGE, &Background)?;
-        claim.resize(block.sizes().bytes());
-        Ok(Self { block, _claim: claim })
+        let (size, pages) = codec::decode_message(bytes)?;
+        let mut claim = account.reserve(Purpose::Claimed);
+        store.require(&mut claim, size, TOO_LARGE, &Background)?;
+        claim.resize(size);
+        Ok(Self { block: import(pages, store.result(account))?, claim })
     }
 }

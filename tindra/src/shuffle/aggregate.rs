@@ -39,7 +39,7 @@ pub(crate) fn combine_before_shuffle<K: Key, V: Data, F: Combine<V>>(
     out: &mut BlockWriter<(K, F::Combiner)>,
 ) {
     let mut state = MapSide {
-        table: Table::with_capacity(0),
+        table: Table::new(task),
         memory: task.account().reserve(Purpose::Working),
         limit: FIRST_TABLE_KEYS,
         misses_cache: false,
@@ -97,7 +97,7 @@ impl<K: Key, C: Data> MapSide<K, C> {
         let had_room = self.memory.covers(self.table.bytes());
         self.flush(task, target, out);
         if had_room && !self.misses_cache {
-            self.table = Table::with_capacity(keys);
+            self.table.reserve(keys);
         }
         self.misses_cache = false;
         // Tried again later, since the keys may change.
@@ -171,7 +171,8 @@ impl<K: Key, C: Data> Reducer<K, C> {
         add: impl Fn(C, V) -> C,
     ) -> hashbrown::hash_table::IntoIter<(K, C)> {
         self.required.resize(0);
-        let (mut table, mut overflow) = (Table::with_capacity(self.expected_keys), None);
+        let (mut table, mut overflow) = (Table::new(&self.task), None);
+        table.reserve(self.expected_keys);
         records.for_each(|(key, value)| {
             if table.add(hash(&key), key, value, &create, &add)
                 && !self.working.covers(table.bytes())
@@ -208,7 +209,11 @@ impl<K: Key, C: Data> Reducer<K, C> {
             );
         }
         let advice = "use `reduce_by_key` or `aggregate_by_key` to keep less for each key";
-        self.task.require(&mut self.required, table.bytes(), ("the values of one key", advice));
+        self.task.require(
+            &mut self.required,
+            table.known_bytes(),
+            ("the values of one key", advice),
+        );
     }
 }
 

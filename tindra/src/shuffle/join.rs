@@ -12,7 +12,7 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use hashbrown::hash_table::{Entry, IntoIter};
 use tindra_executor::Task;
-use tindra_store::{Block, Cursor, Purpose, Reservation, tighten};
+use tindra_store::{Backstop, Block, Cursor, Purpose, Reservation, tighten};
 
 use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, hash, spill_bucket};
 use crate::graph::Batches;
@@ -43,6 +43,7 @@ pub(crate) fn join<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>>
         split: Vec::new(),
         hot: None,
         expected: (0, 0),
+        backstop: Backstop::new(task.account()),
         memory,
         keep,
     };
@@ -58,6 +59,7 @@ struct Joiner<K, V, W, I> {
     /// The keys and rows of the last table.
     expected: (usize, usize),
     memory: Reservation,
+    backstop: Backstop,
     keep: Keep,
 }
 
@@ -115,7 +117,7 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>> Joiner<K, V, 
             heap: 0,
         };
         let is_whole = rows.all(|(key, value)| {
-            table.add(key, value, self.keep.matches);
+            table.add(key, value, self.keep.matches, &mut self.backstop);
             self.memory.covers(table.bytes())
                 && table.rows.len() < END as usize
                 && !self.task.should_stop()
@@ -186,7 +188,7 @@ struct Group<K> {
 
 impl<K: Key, W: Data> Table<K, W> {
     #[inline]
-    fn add(&mut self, mut key: K, mut value: W, keeps_every_row: bool) {
+    fn add(&mut self, mut key: K, mut value: W, keeps_every_row: bool, backstop: &mut Backstop) {
         let row = self.rows.len() as u32;
         match self.keys.entry(hash(&key), |group| group.key == key, |group| hash(&group.key)) {
             Entry::Occupied(_) if !keeps_every_row => return,
@@ -198,7 +200,8 @@ impl<K: Key, W: Data> Table<K, W> {
                 entry.insert(Group { key, first: row, last: row });
             }
         }
-        self.heap += tighten(&mut value).heap;
+        let size = tighten(&mut value);
+        self.heap += size.heap + backstop.charge(size);
         self.rows.push((value, END));
     }
 

@@ -5,7 +5,8 @@ use std::mem::{self, needs_drop};
 use std::ops::Range;
 
 use hashbrown::HashTable;
-use tindra_store::{Growth, tighten};
+use tindra_executor::Task;
+use tindra_store::{Backstop, Growth, tighten};
 
 use super::hash;
 use crate::{Data, Key};
@@ -16,11 +17,19 @@ const LEAPING_BYTES: Range<usize> = 4 << 10..40 << 10;
 pub(super) struct Table<K, C> {
     entries: HashTable<(K, C)>,
     growth: Growth,
+    backstop: Backstop,
+    /// What the backstop takes the entries to hold besides.
+    guessed: usize,
 }
 
 impl<K: Key, C: Data> Table<K, C> {
-    pub(super) fn with_capacity(keys: usize) -> Self {
-        Self { entries: HashTable::with_capacity(keys), growth: Growth::default() }
+    pub(super) fn new(task: &Task) -> Self {
+        let (entries, growth, guessed) = Default::default();
+        Self { entries, growth, backstop: Backstop::new(task.account()), guessed }
+    }
+
+    pub(super) fn reserve(&mut self, keys: usize) {
+        self.entries.reserve(keys, |(key, _)| hash(key));
     }
 
     #[inline]
@@ -79,7 +88,9 @@ impl<K: Key, C: Data> Table<K, C> {
 
     #[inline]
     fn insert(&mut self, key_hash: u64, mut entry: (K, C)) {
-        self.growth.add(tighten(&mut entry));
+        let size = tighten(&mut entry);
+        self.growth.add(size);
+        self.guessed += self.backstop.charge(size);
         if self.entries.len() == self.entries.capacity() {
             self.leap_if_small();
         }
@@ -90,18 +101,25 @@ impl<K: Key, C: Data> Table<K, C> {
     #[cold]
     fn leap_if_small(&mut self) {
         if LEAPING_BYTES.contains(&self.entries.allocation_size()) {
-            self.entries.reserve(7 * self.entries.len(), |(key, _)| hash(key));
+            self.reserve(7 * self.entries.len());
         }
     }
 
     /// Allows for the spare capacity of growing combiners, and for the table's next doubling.
     #[inline]
     pub(super) fn bytes(&self) -> usize {
+        self.known_bytes() + self.guessed
+    }
+
+    /// The same with nothing added on a guess, for when the job would fail.
+    #[inline]
+    pub(super) fn known_bytes(&self) -> usize {
         let doubling = if self.entries.len() == self.entries.capacity() { 3 } else { 1 };
         self.entries.allocation_size() * doubling + self.growth.heap() / 2 * 3
     }
 
     pub(super) fn take(&mut self) -> hashbrown::hash_table::IntoIter<(K, C)> {
-        mem::replace(self, Self::with_capacity(0)).entries.into_iter()
+        (self.growth, self.guessed) = Default::default();
+        mem::take(&mut self.entries).into_iter()
     }
 }

@@ -1,5 +1,8 @@
 //! Which blocks stay in memory, and who pays for them.
 
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
 use tindra::status::CacheStatus;
 use tindra::{Dataset, Engine, JobHandle, Plans, PoolOptions};
 
@@ -163,4 +166,16 @@ fn collects_that_each_fit_alone_all_succeed_together() {
     for all in handles.into_iter().map(JobHandle::wait) {
         assert!(all.unwrap().into_iter().eq(0..numbers));
     }
+}
+
+#[test]
+fn memory_that_a_closure_takes_for_itself_does_not_fail_a_collect() {
+    let (engine, taken) = (engine_within(4 * BUDGET), OnceLock::new());
+    let maps = engine.range(0..20_000, 1).map(move |n| {
+        if n == 1000 {
+            taken.get_or_init(|| vec![1_u8; 64 << 20]);
+        }
+        HashMap::from([(n, n)])
+    });
+    assert_eq!(maps.collect().wait().unwrap().len(), 20_000);
 }
