@@ -123,7 +123,8 @@ fn a_cache_in_a_named_pool_keeps_to_that_pool_s_limit_whoever_fills_it() {
 
 #[test]
 fn broadcasts_and_input_are_counted_and_push_blocks_out() {
-    let holders: [fn(&Engine, Vec<u64>) -> Box<dyn std::any::Any>; 2] = [
+    type Hold = fn(&Engine, Vec<u64>) -> Box<dyn std::any::Any>;
+    let holders: [Hold; 2] = [
         |engine, numbers| Box::new(engine.broadcast(numbers)),
         |engine, numbers| Box::new(engine.parallelize(numbers, 2)),
     ];
