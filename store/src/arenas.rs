@@ -21,32 +21,37 @@ thread_local! {
 pub(crate) struct Arenas {
     limit: usize,
     slots: usize,
-    /// The sum of the marks that are past the least share, and how many those are.
     marks: AtomicUsize,
-    large: AtomicUsize,
+    /// How many threads have a writer open just now. If there are more than slots, some are parked.
+    busy: AtomicUsize,
 }
 
-/// What one thread has allocated for blocks and buffers. Only that thread adds to it.
+/// What one thread has allocated for blocks and writers. Only that thread adds to it.
 #[derive(Debug)]
 pub(crate) struct Arena {
     all: Arc<Arenas>,
     held: AtomicUsize,
     /// The most that it has held, or 0 until that passes the least share.
     mark: AtomicUsize,
+    writers: AtomicUsize,
 }
+
+/// Makes a thread count as busy for as long as it is writing a block.
+pub(crate) struct Writing(Arc<Arena>);
 
 /// Ends with its thread, whose arena the next new thread takes over.
 struct Tenancy(Arc<Arena>);
 
 impl Arenas {
     pub(crate) fn new(limit: usize, slots: usize) -> Arc<Self> {
-        Arc::new(Self { limit, slots, marks: 0.into(), large: 0.into() })
+        Arc::new(Self { limit, slots, marks: 0.into(), busy: 0.into() })
     }
 
     pub(crate) fn of_this_thread(self: &Arc<Self>) -> Arc<Arena> {
         OWN.with_borrow_mut(|own| {
             own.take_if(|own| !Arc::ptr_eq(&own.0.all, self));
-            let new = || Arena { all: Arc::clone(self), held: 0.into(), mark: 0.into() };
+            let (held, mark, writers) = Default::default();
+            let new = || Arena { all: Arc::clone(self), held, mark, writers };
             Arc::clone(&own.get_or_insert_with(|| Tenancy(Arc::new(new()))).0)
         })
     }
@@ -54,16 +59,23 @@ impl Arenas {
 
 impl Arena {
     pub(crate) fn has_room_for(&self, more: usize) -> bool {
-        let Arenas { limit, slots, marks, large } = &*self.all;
+        let Arenas { limit, slots, marks, busy } = &*self.all;
         let (wanted, mark) = (self.held.load(Relaxed) + more, self.mark.load(Relaxed));
-        let large_threads = large.load(Relaxed) + usize::from(mark == 0);
+        let threads = busy.load(Relaxed) + usize::from(self.writers.load(Relaxed) == 0);
         wanted <= mark.max(limit / LEAST_SHARE)
-            || large_threads <= *slots
+            || threads <= *slots
             || marks.load(Relaxed) + (wanted - mark) <= limit / 2
     }
 
     pub(crate) fn resize(&self, before: usize, after: usize) {
         self.held.fetch_add(after.wrapping_sub(before), Relaxed);
+    }
+
+    pub(crate) fn begin_writing(self: Arc<Self>) -> Writing {
+        if self.writers.fetch_add(1, Relaxed) == 0 {
+            self.all.busy.fetch_add(1, Relaxed);
+        }
+        Writing(self)
     }
 
     /// Notes that what it holds now has really been allocated.
@@ -72,15 +84,20 @@ impl Arena {
         if held > mark.max(self.all.limit / LEAST_SHARE) {
             self.mark.store(held, Relaxed);
             self.all.marks.fetch_add(held - mark, Relaxed);
-            self.all.large.fetch_add(usize::from(mark == 0), Relaxed);
         }
     }
 }
 
 impl Drop for Tenancy {
     fn drop(&mut self) {
-        let (all, mark) = (&self.0.all, self.0.mark.load(Relaxed));
-        all.marks.fetch_sub(mark, Relaxed);
-        all.large.fetch_sub(usize::from(mark > 0), Relaxed);
+        self.0.all.marks.fetch_sub(self.0.mark.load(Relaxed), Relaxed);
+    }
+}
+
+impl Drop for Writing {
+    fn drop(&mut self) {
+        if self.0.writers.fetch_sub(1, Relaxed) == 1 {
+            self.0.all.busy.fetch_sub(1, Relaxed);
+        }
     }
 }

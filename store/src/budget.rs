@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use tindra_lineage::{Failure, FailureKind};
 
-use crate::arenas::{Arena, Arenas};
+use crate::arenas::{Arena, Arenas, Writing};
 use crate::usage::Tick;
 
 /// What other jobs hold never denies a job less than this for its results.
@@ -125,6 +125,10 @@ impl Account {
     /// The most that may be held, in bytes.
     pub fn limit(&self) -> usize {
         self.limit
+    }
+
+    pub(crate) fn begin_writing(&self) -> Writing {
+        self.arenas.of_this_thread().begin_writing()
     }
 
     pub(crate) fn engine(&self) -> &Account {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::buffer::Buffer;
 use super::run::Run;
 use super::{Block, Destination};
+use crate::arenas::Writing;
 use crate::{Account, Backstop, Client, Purpose, Record, Reservation, tighten};
 
 /// A block of one bucket is cut into runs of this share of the limit, so that it can move in part.
@@ -19,6 +20,7 @@ pub struct BlockWriter<T, C> {
     backstop: Backstop,
     destination: Destination,
     client: C,
+    _writing: Writing,
 }
 
 impl<T: Record, C: Client> BlockWriter<T, C> {
@@ -39,6 +41,7 @@ impl<T: Record, C: Client> BlockWriter<T, C> {
             backstop: Backstop::new(account),
             destination,
             client,
+            _writing: account.begin_writing(),
         }
     }
 
