@@ -26,7 +26,7 @@ pub(crate) struct Arenas {
     busy: AtomicUsize,
 }
 
-/// What one thread has allocated for blocks and writers. Only that thread adds to it.
+/// What one thread has allocated for blocks and buffers. Only that thread adds to it.
 #[derive(Debug)]
 pub(crate) struct Arena {
     all: Arc<Arenas>,

@@ -101,10 +101,7 @@ impl Store {
     /// Opens an account for a job in `pool`.
     pub fn job_account(&self, pool: &Arc<str>, limits: Limits) -> Arc<Account> {
         let opened = self.space.clock.advance();
-        match limits.pool {
-            Some(_) => self.pool_account(pool, limits.pool).child(limits.job, opened),
-            None => self.space.engine.child(limits.job, opened),
-        }
+        self.pool_account(pool, limits.pool).child(limits.job, opened)
     }
 
     /// Counts memory that cannot move and cannot be refused. Follow it with [`relieve`](Self::relieve).
