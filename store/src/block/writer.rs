@@ -52,7 +52,7 @@ impl<T: Record, C: Client> BlockWriter<T, C> {
     }
 
     /// The same, and returns the record's size, with nothing added on a guess.
-    #[inline]
+    #[inline(always)]
     pub fn push_and_measure(&mut self, bucket: u32, mut record: T) -> usize {
         let size = tighten(&mut record);
         if size.blind_spots > 0 {

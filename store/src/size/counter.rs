@@ -1,7 +1,7 @@
 //! Adds up a value's allocations, from its serde walk and the names of its types.
 
 use std::any::type_name;
-use std::mem::{self, needs_drop};
+use std::mem::needs_drop;
 
 use castaway::cast;
 use serde::Serialize;
@@ -19,16 +19,22 @@ const TREE_NODE_ENTRIES: usize = 11;
 /// A `String` and a `serde_json::Value`.
 const JSON_ENTRY: usize = 56;
 
+/// What has been found in a whole record.
 #[derive(Default)]
-pub(super) struct Counter {
+pub(super) struct Count {
     pub(super) size: Size,
     /// Types whose size would have made the count more exact.
     pub(super) unknown: Vec<Name>,
+}
+
+/// Walks one value. Each of its parts gets a counter of its own.
+struct Counter<'a> {
+    count: &'a mut Count,
     level: Level,
 }
 
-/// What has been seen of the innermost value.
-#[derive(Clone, Copy, Default)]
+/// What has been seen of that value.
+#[derive(Default)]
 struct Level {
     /// The bytes of its parts.
     inline: usize,
@@ -86,17 +92,10 @@ impl Storage {
     }
 }
 
-impl Counter {
-    #[inline]
-    pub(super) fn over<T: Serialize>(value: &T) -> Self {
-        let mut counter = Self::default();
-        counter.visit(value);
-        counter
-    }
-
+impl Count {
     /// Counts what `value` owns, and returns what it takes itself.
-    #[inline]
-    fn visit<T: Serialize + ?Sized>(&mut self, value: &T) -> usize {
+    #[inline(always)]
+    pub(super) fn visit<T: Serialize + ?Sized>(&mut self, value: &T) -> usize {
         let own = size_of_val(value);
         let is_sized = size_of::<&T>() == size_of::<usize>();
         // Such as a date or an id, which may print itself but has no room for a pointer.
@@ -108,24 +107,38 @@ impl Counter {
             self.size.is_loose |= text.capacity() > 2 * text.len() + 64;
             return own;
         }
-        let outer = mem::take(&mut self.level);
+        let mut counter = Counter { count: self, level: Level::default() };
         // A value that cannot be serialized is refused, by name, when it has to be encoded.
-        walk(self, value).ok();
-        let parts = mem::replace(&mut self.level, outer).inline;
+        walk(&mut counter, value).ok();
+        let parts = counter.level.inline;
         if !is_sized || !needs_drop::<T>() {
             // It may be a view, and then stands for what it refers to.
             return if is_sized { parts.max(own) } else { parts };
         }
-        match pointee::<T>() {
-            Some(name) => {
-                let size = self.layout(name).map_or(parts, |layout| layout.size);
-                self.size.heap += allocation(size + POINTEE_HEADER);
-            }
-            // What does not fit is behind a pointer that a wrapper hides.
-            None if parts > own => self.size.heap += allocation(parts - own),
-            None => {}
-        }
+        self.add_indirect::<T>(parts, Some(own));
         own
+    }
+
+    /// Counts what an element owns, and returns its size. serde shows it by reference.
+    #[inline]
+    fn element<T: Serialize>(&mut self, element: &T, layout: Option<Layout>) -> usize {
+        self.size.steps += 1;
+        if let Some(Layout { size, owns_heap: false }) = layout {
+            return size;
+        }
+        let (parts, size) = (self.visit(element), layout.map(|layout| layout.size));
+        self.add_indirect::<T>(parts, size);
+        size.unwrap_or(parts)
+    }
+
+    /// Counts those `parts` of a `T` that lie behind a pointer. Its `own` size may not be known.
+    #[inline(always)]
+    fn add_indirect<T: ?Sized>(&mut self, parts: usize, own: Option<usize>) {
+        self.size.heap += allocation(match pointee::<T>() {
+            Some(name) => self.layout(name).map_or(parts, |layout| layout.size) + POINTEE_HEADER,
+            // What does not fit is behind a pointer that a wrapper hides.
+            None => own.map_or(0, |own| parts.saturating_sub(own)),
+        });
     }
 
     fn layout(&mut self, name: Name) -> Option<Layout> {
@@ -137,24 +150,9 @@ impl Counter {
             None
         })
     }
+}
 
-    /// Counts what an element owns, and returns its size. serde shows it by reference.
-    #[inline]
-    fn element<T: Serialize>(&mut self, element: &T, layout: Option<Layout>) -> usize {
-        self.size.steps += 1;
-        if let Some(Layout { size, owns_heap: false }) = layout {
-            return size;
-        }
-        let (parts, size) = (self.visit(element), layout.map(|layout| layout.size));
-        if let Some(name) = pointee::<T>() {
-            let size = self.layout(name).map_or(parts, |layout| layout.size);
-            self.size.heap += allocation(size + POINTEE_HEADER);
-        } else if let Some(excess) = size.and_then(|size| parts.checked_sub(size)) {
-            self.size.heap += allocation(excess);
-        }
-        size.unwrap_or(parts)
-    }
-
+impl Counter<'_> {
     #[inline]
     fn end_level(&mut self) {
         match self.level {
@@ -164,8 +162,8 @@ impl Counter {
             }
             // They are in a map whose kind cannot be seen. It is most often a JSON object.
             Level { flattened_entries: Some(entries @ 1..), .. } => {
-                self.size.heap += Storage::Tree.bytes(entries, JSON_ENTRY);
-                self.size.blind_spots += 1;
+                self.count.size.heap += Storage::Tree.bytes(entries, JSON_ENTRY);
+                self.count.size.blind_spots += 1;
             }
             _ => {}
         }
@@ -173,9 +171,9 @@ impl Counter {
 
     #[inline]
     fn add_collection(&mut self, storage: Storage, entries: usize, each: usize) {
-        self.size.heap += storage.bytes(entries, each);
-        self.size.blind_spots += usize::from(storage == Storage::Table);
-        self.size.is_loose |= storage == Storage::Array;
+        self.count.size.heap += storage.bytes(entries, each);
+        self.count.size.blind_spots += usize::from(storage == Storage::Table);
+        self.count.size.is_loose |= storage == Storage::Array;
         self.level.inline += HEADER;
     }
 }
@@ -197,12 +195,12 @@ fn pointee<T: ?Sized>() -> Option<Name> {
         .filter(|name| *name != "str" && (!name.starts_with('[') || name.contains(';')))
 }
 
-impl Observer for Counter {
+impl Observer for Counter<'_> {
     #[inline(always)]
     fn token(&mut self, token: Token<'_>) {
         let mut own_bytes = |bytes: &[u8]| {
-            self.size.heap += allocation(bytes.len());
-            self.size.is_loose = true;
+            self.count.size.heap += allocation(bytes.len());
+            self.count.size.is_loose = true;
             HEADER
         };
         self.level.inline += match token {
@@ -221,7 +219,7 @@ impl Observer for Counter {
         };
     }
 
-    #[inline]
+    #[inline(always)]
     fn part<T: Serialize + ?Sized>(&mut self, role: Role, value: &T) -> Walked {
         if let (Role::Key, Some(entries)) = (role, &mut self.level.flattened_entries) {
             if type_name::<T>() == "str" {
@@ -231,24 +229,25 @@ impl Observer for Counter {
         }
         if matches!(role, Role::Element | Role::Value) {
             self.level.entries += 1;
-            self.size.steps += 1;
+            self.count.size.steps += 1;
         }
-        self.level.inline += self.visit(value);
+        self.level.inline += self.count.visit(value);
         Ok(())
     }
 
     fn sequence<I: IntoIterator<Item: Serialize>>(&mut self, elements: I) -> Walked {
         let elements = elements.into_iter();
         let length = exact_length(&elements);
-        let layout = if length == Some(0) { None } else { self.layout(type_name::<I::Item>()) };
+        let layout =
+            if length == Some(0) { None } else { self.count.layout(type_name::<I::Item>()) };
         let (entries, each) = match (length, layout) {
             (Some(length), Some(Layout { size, owns_heap: false })) => (length, size),
             _ => elements.fold((0, 0), |(entries, each), element| {
-                (entries + 1, self.element(&element, layout).max(each))
+                (entries + 1, self.count.element(&element, layout).max(each))
             }),
         };
         // An element may show less than it takes, as a `None` does.
-        self.size.blind_spots += usize::from(layout.is_none() && entries > 0);
+        self.count.size.blind_spots += usize::from(layout.is_none() && entries > 0);
         self.add_collection(Storage::of(type_name::<I>(), Storage::Array), entries, each);
         Ok(())
     }
@@ -259,13 +258,16 @@ impl Observer for Counter {
     ) -> Walked {
         let map = map.into_iter();
         let length = exact_length(&map);
-        let mut layout = |name| if length == Some(0) { None } else { self.layout(name) };
+        let mut layout = |name| if length == Some(0) { None } else { self.count.layout(name) };
         let (keys, values) = (layout(type_name::<K>()), layout(type_name::<V>()));
         let flat = |layout: Option<Layout>| layout.filter(|it| !it.owns_heap).map(|it| it.size);
         let (entries, each) = match (length, flat(keys), flat(values)) {
             (Some(length), Some(key), Some(value)) => (length, key + value),
             _ => map.fold((0, 0), |(entries, each), (key, value)| {
-                (entries + 1, (self.element(&key, keys) + self.element(&value, values)).max(each))
+                (
+                    entries + 1,
+                    (self.count.element(&key, keys) + self.count.element(&value, values)).max(each),
+                )
             }),
         };
         let storage = Storage::of(type_name::<I>(), Storage::Table);

@@ -9,10 +9,10 @@ mod counter;
 mod growth;
 mod layouts;
 
-use std::mem::needs_drop;
+use std::mem::{self, needs_drop};
 
 pub use self::backstop::Backstop;
-use self::counter::Counter;
+use self::counter::Count;
 pub use self::growth::Growth;
 use crate::Record;
 
@@ -33,19 +33,24 @@ pub struct Size {
 }
 
 /// Measures a value as it is.
-#[inline]
+#[inline(always)]
 pub fn measure<T: Record>(value: &T) -> Size {
     if !needs_drop::<T>() {
         return Size::default();
     }
-    let counter = Counter::over(value);
-    if counter.unknown.is_empty() { counter.size } else { learn_and_measure(value, counter) }
+    let mut count = Count::default();
+    count.visit(value);
+    if !count.unknown.is_empty() {
+        learn_and_recount(value, &mut count);
+    }
+    count.size
 }
 
 #[cold]
-fn learn_and_measure<T: Record>(value: &T, first_try: Counter) -> Size {
+fn learn_and_recount<T: Record>(value: &T, count: &mut Count) {
+    let first_try = mem::take(count);
     layouts::learn(value, first_try.size.steps, &first_try.unknown);
-    Counter::over(value).size
+    count.visit(value);
 }
 
 /// The bytes that `value` holds beyond its `size_of`.
@@ -55,7 +60,7 @@ pub fn heap_bytes<T: Record>(value: &T) -> usize {
 }
 
 /// Sheds the spare capacity of a value that is about to be kept, and measures it.
-#[inline]
+#[inline(always)]
 pub fn tighten<T: Record>(value: &mut T) -> Size {
     let size = measure(value);
     if size.is_loose { shed(value, size) } else { size }

@@ -86,11 +86,13 @@ impl<K: Key, C: Data> Table<K, C> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, key_hash: u64, mut entry: (K, C)) {
-        let size = tighten(&mut entry);
-        self.growth.add(size);
-        self.guessed += self.backstop.charge(size);
+        if needs_drop::<(K, C)>() {
+            let size = tighten(&mut entry);
+            self.growth.add(size);
+            self.guessed += self.backstop.charge(size);
+        }
         if self.entries.len() == self.entries.capacity() {
             self.leap_if_small();
         }
