@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 use tindra_lineage::{CodeId, Failure, JobId, ShuffleId, TaskId};
 use tindra_scheduler_actor::backend::{Assignment, StageAttempt, Stored};
@@ -79,8 +80,8 @@ pub struct Executor {
     slots: usize,
     store: Store,
     pub(crate) computing: Computing,
-    codes: DashMap<CodeId, Weak<dyn TaskCode>>,
-    jobs: DashMap<JobId, Arc<JobScope>>,
+    codes: DashMap<CodeId, Weak<dyn TaskCode>, RandomState>,
+    jobs: DashMap<JobId, Arc<JobScope>, RandomState>,
     chores: ThreadPool,
     handlers: ThreadPool,
     callbacks: ThreadPool,
@@ -96,8 +97,8 @@ impl Executor {
             slots,
             store: Store::new(config),
             computing: Computing::default(),
-            codes: DashMap::new(),
-            jobs: DashMap::new(),
+            codes: DashMap::default(),
+            jobs: DashMap::default(),
             chores: ThreadPool::new("tindra-chores", 1, 3),
             handlers: ThreadPool::new("tindra-handler", 1, slots + 8),
             callbacks: ThreadPool::new("tindra-callback", 0, slots + 8),

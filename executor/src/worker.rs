@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use tindra_lineage::{Failure, FailureKind, RunId, TaskId};
 use tindra_scheduler_actor::backend::{
     Backend, Command, Launch, RunNews, Signal, TaskOutcome, TaskReport,
@@ -30,7 +31,7 @@ pub struct Worker(Arc<Shared>);
 struct Shared {
     executor: Arc<Executor>,
     threads: ThreadPool,
-    runs: DashMap<RunId, Arc<RunSignal>>,
+    runs: DashMap<RunId, Arc<RunSignal>, RandomState>,
     sink: Arc<dyn ReportSink>,
     batch_time: Duration,
 }
@@ -45,7 +46,7 @@ impl Worker {
     pub fn new(executor: Arc<Executor>, batch_time: Duration, sink: Arc<dyn ReportSink>) -> Self {
         let slots = executor.slots();
         let threads = ThreadPool::new("tindra-worker", slots, slots + Self::spare_threads(slots));
-        Self(Arc::new(Shared { executor, threads, runs: DashMap::new(), sink, batch_time }))
+        Self(Arc::new(Shared { executor, threads, runs: DashMap::default(), sink, batch_time }))
     }
 
     /// Starts a run. `prepare` goes first on its thread, and can fail it.

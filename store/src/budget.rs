@@ -18,6 +18,8 @@ use crate::usage::Tick;
 const SMALL_RESULT: usize = 1 << 20;
 /// The last of the stored half is kept for blocks under this size, so that small jobs stay off the disk.
 const SMALL_BLOCK: usize = 64 << 10;
+/// Counting a buffer this small would cost more than filling it, and its task's stack is larger.
+const UNCOUNTED_BUFFER: usize = 2 << 10;
 
 /// What memory is held for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -222,7 +224,7 @@ impl Reservation {
         &self.account
     }
 
-    /// Grows to hold at least `bytes` if the budget allows. Nearly always just a comparison.
+    /// Whether the budget allows `bytes`, which it grows to hold. Nearly always just a comparison.
     #[inline]
     pub fn covers(&mut self, bytes: usize) -> bool {
         bytes <= self.bytes || self.grow(bytes)
@@ -230,6 +232,9 @@ impl Reservation {
 
     #[cold]
     fn grow(&mut self, bytes: usize) -> bool {
+        if self.purpose == Purpose::Working && bytes <= UNCOUNTED_BUFFER {
+            return true;
+        }
         // Growing in steps keeps the shared counters off the path of each record.
         self.try_resize(bytes + (bytes / 8).clamp(16 << 10, 4 << 20)) || self.try_resize(bytes)
     }

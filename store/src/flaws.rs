@@ -21,13 +21,18 @@ pub(crate) struct Flaws {
 }
 
 impl Flaws {
-    /// Whether `T` is known to have a flaw, after trying some of `records` if the client has time.
-    pub(crate) fn check<T: Record>(&self, records: &[T], client: &dyn Client) -> bool {
+    /// Whether `T` is known to have a flaw, after trying some of `records` if `has_time`.
+    pub(crate) fn check<T: Record>(
+        &self,
+        records: &[T],
+        has_time: impl FnOnce() -> bool,
+        client: &dyn Client,
+    ) -> bool {
         if records.is_empty() || codec::is_plain::<T>() {
             return false;
         }
         let known = self.by_type.get(&TypeId::of::<T>()).map(|finding| Arc::clone(&finding));
-        let finding = known.or_else(|| client.allows_trial().then(|| self.try_some(records))?);
+        let finding = known.or_else(|| has_time().then(|| self.try_some(records))?);
         finding.inspect(|finding| client.on_flaw(finding)).is_some()
     }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use tindra_lineage::{Failure, Stored};
 
 use crate::budget::Reach;
@@ -31,7 +32,7 @@ pub struct StoreConfig {
 /// block, such as a checkpoint's or a result's, lasts as long as its owner holds it.
 pub struct Store {
     space: Arc<Space>,
-    shelves: DashMap<Stored, Arc<Shelf>>,
+    shelves: DashMap<Stored, Arc<Shelf>, RandomState>,
     pools: DashMap<Arc<str>, Weak<Account>>,
 }
 
@@ -41,7 +42,7 @@ impl Store {
         let StoreConfig { slots, memory_limit, scratch_root, encodes_everything } = config;
         let (engine, scratch) = (Account::root(memory_limit, slots), Scratch::new(scratch_root));
         let space = Space::new(engine, scratch, slots, encodes_everything);
-        Self { space, shelves: DashMap::new(), pools: DashMap::new() }
+        Self { space, shelves: DashMap::default(), pools: DashMap::new() }
     }
 
     /// The shelf with this name, which is made if there is none.
@@ -141,7 +142,7 @@ impl Store {
 
     /// Tries a few of `records` through the codec, and tells the client if their type has a flaw.
     pub fn try_codec<T: Record>(&self, records: &[T], client: &dyn Client) {
-        self.space.flaws.check(records, client);
+        self.space.flaws.check(records, || true, client);
     }
 
     /// Whether records are to be encoded even while they fit in memory.

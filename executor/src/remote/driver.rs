@@ -16,6 +16,7 @@ use tindra_scheduler_actor::backend::{
     Assignment, Backend, Command, Launch, Report, RunNews, StageAttempt, Stored, TaskOutcome,
     WorkerSpec,
 };
+use tindra_store::codec;
 
 use super::directory::{Directory, blocks};
 use super::wire::{self, Attachment, AttemptId, ToDriver, ToWorker, Welcome};
@@ -146,14 +147,14 @@ impl Driver {
                 self.inbox.report(Report::WorkerLost(worker, loss, reason));
             }
             ClusterEvent::Broken(reason) => self.on_broken(&reason),
-            ClusterEvent::Message(worker, message) => match postcard::from_bytes(&message) {
+            ClusterEvent::Message(worker, message) => match codec::decode_message(&message) {
                 Ok(ToDriver::News(run, news, attachments)) => self.on_news(run, news, attachments),
                 Ok(ToDriver::Request(number, endpoint, key)) => {
                     self.on_request(worker, number, endpoint, key)
                 }
-                Err(error) => self.on_broken(&format!(
-                    "worker {worker} sent a message that cannot be read: {error}"
-                )),
+                Err(failure) => {
+                    self.on_broken(&format!("from worker {worker}, {}", failure.message))
+                }
             },
         }
     }

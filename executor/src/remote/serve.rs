@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use tindra_lineage::{DatasetId, Failure, WorkerId};
 use tindra_scheduler_actor::backend::{Backend, Launch, StageAttempt};
+use tindra_store::codec;
 use tracing::Span;
 
 use super::driver::BATCH_TIME;
@@ -28,7 +29,7 @@ pub trait Replica: Send + Sync {
 
 /// Runs the driver's tasks until the driver is gone.
 pub fn serve(port: Arc<dyn Port>, make_replica: impl FnOnce(&Welcome) -> Arc<dyn Replica>) {
-    let mut messages = std::iter::from_fn(|| postcard::from_bytes(&port.receive()?).ok());
+    let mut messages = std::iter::from_fn(|| codec::decode_message(&port.receive()?).ok());
     let Some(ToWorker::Welcome(welcome)) = messages.next() else {
         return;
     };

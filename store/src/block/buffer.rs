@@ -3,6 +3,7 @@
 use std::mem::{self, needs_drop};
 use std::sync::Arc;
 
+use super::OftenOne;
 use super::chunk::{Chunk, MIXED_BYTES, Mark, Outline};
 use super::run::Piece;
 
@@ -11,6 +12,8 @@ const PAGE_BYTES: usize = 16 << 10;
 const PAGE_HEAP: usize = 64 << 10;
 /// With more records to a bucket than this, each bucket is worth an allocation.
 const SPARSE_RECORDS: usize = 16;
+/// The first allocation, which is all that a task with few records needs.
+const FIRST_BYTES: usize = 512;
 
 pub(super) struct Buffer<T> {
     bucket_count: usize,
@@ -86,6 +89,9 @@ impl<T> Buffer<T> {
             if self.sparse.len() < self.bucket_count * SPARSE_RECORDS
                 && let Ok(small_heap) = heap.try_into()
             {
+                if self.sparse.is_empty() {
+                    self.sparse.reserve_exact((FIRST_BYTES / size_of::<Loose<T>>()).max(1));
+                }
                 self.bytes += size_of::<Loose<T>>() + heap;
                 return self.sparse.push(Loose { bucket, heap: small_heap, record });
             }
@@ -118,9 +124,13 @@ impl<T> Buffer<T> {
     /// Empties it into chunks, in order of bucket.
     pub(super) fn take(&mut self) -> Chunks<T> {
         let mut chunks = Chunks::new();
-        let Self { mut sparse, open, mut full, .. } =
+        let Self { mut sparse, open, mut full, bytes, .. } =
             mem::replace(self, Self::new(self.bucket_count));
         sort_by_bucket(&mut sparse, self.bucket_count);
+        if (1..MIXED_BYTES).contains(&bytes) && open.is_empty() {
+            chunks.add_as_one(sparse);
+            return chunks;
+        }
         let (mut sparse, mut page) = (sparse.into_iter().peekable(), Page::with_capacity(0));
         while let Some(Loose { bucket, heap, record }) = sparse.next() {
             page.records.push(record);
@@ -138,6 +148,8 @@ impl<T> Buffer<T> {
             chunks.add(bucket, &mut page);
         }
         chunks.end_mixed();
+        chunks.outlines.shrink_to_fit();
+        chunks.pieces.shrink_to_fit();
         chunks
     }
 }
@@ -165,8 +177,8 @@ fn sort_by_bucket<T>(records: &mut [Loose<T>], bucket_count: usize) {
 }
 
 pub(super) struct Chunks<T> {
-    pub(super) outlines: Vec<Outline>,
-    pub(super) pieces: Vec<Piece<T>>,
+    pub(super) outlines: OftenOne<Outline>,
+    pub(super) pieces: OftenOne<Piece<T>>,
     mixed: Vec<T>,
     marks: Vec<Mark>,
     mixed_bytes: usize,
@@ -197,6 +209,30 @@ impl<T> Chunks<T> {
         if self.mixed_bytes.max(self.mixed.len()) >= MIXED_BYTES {
             self.end_mixed();
         }
+    }
+
+    /// Makes one chunk of a few sorted records, with no allocation but those that it keeps.
+    fn add_as_one(&mut self, sorted: Vec<Loose<T>>) {
+        let bytes = |all: &[Loose<T>]| all.iter().map(|it| size_of::<T>() + it.heap as usize).sum();
+        let outline = Outline {
+            first_bucket: sorted[0].bucket,
+            last_bucket: sorted[sorted.len() - 1].bucket,
+            records: sorted.len(),
+            bytes: bytes(&sorted),
+        };
+        let mut marks = Vec::new();
+        if outline.is_mixed() {
+            let buckets = || sorted.chunk_by(|a, b| a.bucket == b.bucket);
+            marks.reserve_exact(buckets().count());
+            marks.extend(buckets().map(|own| Mark {
+                bucket: own[0].bucket,
+                records: own.len() as u16,
+                bytes: bytes(own) as u16,
+            }));
+        }
+        let mut records = Vec::with_capacity(sorted.len());
+        records.extend(sorted.into_iter().map(|loose| loose.record));
+        self.push(outline, records, marks.into());
     }
 
     fn end_mixed(&mut self) {

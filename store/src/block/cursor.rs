@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Block;
 use super::run::Piece;
+use super::{Block, OftenOne};
 use crate::{BlockError, Client, Record};
 
 /// Gives a block's records a batch at a time. It ends after an error.
@@ -15,12 +15,12 @@ pub struct Cursor<T> {
     begun: usize,
     chunks: Range<usize>,
     /// Last first.
-    held: Vec<Piece<T>>,
+    held: OftenOne<Piece<T>>,
 }
 
 impl<T: Record> Cursor<T> {
     pub(super) fn new(block: Arc<Block<T>>, buckets: Range<u32>) -> Self {
-        Self { block, buckets, begun: 0, chunks: 0..0, held: Vec::new() }
+        Self { block, buckets, begun: 0, chunks: 0..0, held: OftenOne::new() }
     }
 
     /// Whether the next batch can be had without reading the disk or decoding.
@@ -42,7 +42,7 @@ impl<T: Record> Cursor<T> {
         let batch = self.next_piece(client).transpose()?;
         let batch = batch.and_then(|piece| piece.into_records(&self.buckets));
         if batch.is_err() {
-            (self.begun, self.chunks, self.held) = (self.block.runs.len(), 0..0, Vec::new());
+            (self.begun, self.chunks, self.held) = (self.block.runs.len(), 0..0, OftenOne::new());
         }
         Some(batch)
     }

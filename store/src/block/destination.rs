@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 
 use tindra_lineage::FailureKind;
 
+use super::OftenOne;
 use super::chunk::Outline;
 use super::run::{Piece, Place, Run};
 use crate::budget::Reach;
@@ -24,14 +25,16 @@ impl Destination {
     /// Makes a run of `pieces`. `None` if the client is stopped first.
     pub(crate) fn place<T: Record>(
         &self,
-        outlines: Vec<Outline>,
-        mut pieces: Vec<Piece<T>>,
+        outlines: OftenOne<Outline>,
+        mut pieces: OftenOne<Piece<T>>,
         client: &dyn Client,
     ) -> Result<Option<Arc<Run<T>>>, BlockError> {
         let space = &self.group.space;
         self.group.touch();
         let is_flawed = match pieces.first() {
-            Some(Piece::Typed(chunk)) => space.flaws.check(&chunk.records, client),
+            Some(Piece::Typed(chunk)) => {
+                space.flaws.check(&chunk.records, || client.allows_trial(), client)
+            }
             _ => false,
         };
         if space.encodes_everything {
@@ -50,7 +53,7 @@ impl Destination {
             Some(room) => (room, !is_flawed && !self.is_result),
             None => match Place::on_disk(&pieces, &outlines, space, client) {
                 Ok(place) => {
-                    return Ok(place.map(|place| Run::new(outlines.into(), &self.account, place)));
+                    return Ok(place.map(|place| Run::new(outlines, &self.account, place)));
                 }
                 Err(BlockError::Failed(failure)) if failure.kind == FailureKind::Codec => {
                     let room = last_resort().ok_or_else(|| failure.clone())?;
@@ -60,7 +63,7 @@ impl Destination {
                 Err(error) => return Err(error),
             },
         };
-        let run = Run::new(outlines.into(), &self.account, Place::Memory(pieces.into(), room));
+        let run = Run::new(outlines, &self.account, Place::Memory(pieces, room));
         if may_move {
             self.group.add_resident(Arc::downgrade(&run) as Weak<dyn Resident>);
         }

@@ -14,6 +14,8 @@ mod writer;
 use std::ops::{Add, Range};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 pub use self::cursor::Cursor;
 pub use self::destination::Destination;
 pub use self::page::Page;
@@ -24,9 +26,12 @@ use crate::{BlockError, Client, Record};
 
 const ALL_BUCKETS: Range<u32> = 0..u32::MAX;
 
+/// A small block is one run of one chunk, and lists of one need no allocation.
+pub(crate) type OftenOne<T> = SmallVec<[T; 1]>;
+
 /// Records in buckets. Those of one bucket are in the order written.
 pub struct Block<T> {
-    pub(crate) runs: Box<[Arc<Run<T>>]>,
+    pub(crate) runs: OftenOne<Arc<Run<T>>>,
     group: Arc<Group>,
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chunk::Outline;
 use super::run::Piece;
-use super::{Block, Destination};
+use super::{Block, Destination, OftenOne};
 use crate::{BlockError, Client, Record};
 
 /// Some chunks of one block, in order of bucket, as frames.
@@ -70,11 +70,11 @@ impl<T: Record> Block<T> {
         destination: Destination,
         client: &dyn Client,
     ) -> Result<Arc<Self>, BlockError> {
-        let mut runs = Vec::new();
+        let mut runs = OftenOne::new();
         for Page { outlines, frames } in pages.into_iter().filter(|page| page.chunks() > 0) {
             let pieces = frames.into_iter().map(Piece::Frame).collect();
-            runs.extend(destination.place(outlines, pieces, client)?);
+            runs.extend(destination.place(outlines.into(), pieces, client)?);
         }
-        Ok(Arc::new(Self { runs: runs.into(), group: destination.group }))
+        Ok(Arc::new(Self { runs, group: destination.group }))
     }
 }

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tindra_lineage::{Failure, FailureKind};
 
+use super::OftenOne;
 use super::chunk::{Chunk, Outline};
 use crate::budget::Reach;
 use crate::scratch::ScratchFile;
@@ -23,7 +24,7 @@ use crate::{Account, BlockError, Client, Purpose, Record, Reservation, codec};
 const LOAD_BYTES: usize = 128 << 10;
 
 pub(crate) struct Run<T> {
-    pub(crate) outlines: Box<[Outline]>,
+    pub(crate) outlines: OftenOne<Outline>,
     /// What it counts against while it is in memory.
     account: Arc<Account>,
     place: Mutex<Place<T>>,
@@ -32,7 +33,7 @@ pub(crate) struct Run<T> {
 }
 
 pub(crate) enum Place<T> {
-    Memory(Arc<[Piece<T>]>, #[expect(dead_code, reason = "held to be counted")] Reservation),
+    Memory(OftenOne<Piece<T>>, #[expect(dead_code, reason = "held to be counted")] Reservation),
     Disk(Arc<Spilled>),
 }
 
@@ -143,7 +144,7 @@ fn write_error(space: &Space, error: io::Error) -> BlockError {
 
 impl<T: Record> Run<T> {
     pub(crate) fn new(
-        outlines: Box<[Outline]>,
+        outlines: OftenOne<Outline>,
         account: &Arc<Account>,
         place: Place<T>,
     ) -> Arc<Self> {
@@ -164,20 +165,20 @@ impl<T: Record> Run<T> {
     }
 
     /// Takes the first few of `chunks` off it, and returns them, last first.
-    pub(crate) fn load(&self, chunks: &mut Range<usize>) -> Result<Vec<Piece<T>>, BlockError> {
+    pub(crate) fn load(&self, chunks: &mut Range<usize>) -> Result<OftenOne<Piece<T>>, BlockError> {
         let taken = self.first_few(chunks);
         let file = match &*self.place.lock() {
             Place::Memory(pieces, _) => return Ok(pieces[taken].iter().rev().cloned().collect()),
             Place::Disk(file) => Arc::clone(file),
         };
         let frames = file.read(taken).map_err(BlockError::Damaged)?;
-        let mut pieces: Vec<_> = frames.map(Piece::Frame).collect();
+        let mut pieces: OftenOne<_> = frames.map(Piece::Frame).collect();
         pieces.reverse();
         Ok(pieces)
     }
 
     /// The same, unless that would mean reading the disk.
-    pub(crate) fn load_from_memory(&self, chunks: &mut Range<usize>) -> Option<Vec<Piece<T>>> {
+    pub(crate) fn load_from_memory(&self, chunks: &mut Range<usize>) -> Option<OftenOne<Piece<T>>> {
         let Place::Memory(pieces, _) = &*self.place.lock() else { return None };
         Some(pieces[self.first_few(chunks)].iter().rev().cloned().collect())
     }
@@ -206,13 +207,13 @@ impl<T: Record> Run<T> {
     }
 
     /// Its pieces, if they are in memory and can be had without copying.
-    pub(crate) fn try_into_pieces(self: Arc<Self>) -> Result<Vec<Piece<T>>, Arc<Self>> {
+    pub(crate) fn try_into_pieces(self: Arc<Self>) -> Result<OftenOne<Piece<T>>, Arc<Self>> {
         if self.is_on_disk() {
             return Err(self);
         }
         let run = Arc::try_unwrap(self)?;
         match run.place.into_inner() {
-            Place::Memory(pieces, _) => Ok(pieces.to_vec()),
+            Place::Memory(pieces, _) => Ok(pieces),
             place => Err(Self::new(run.outlines, &run.account, place)),
         }
     }
@@ -250,8 +251,9 @@ impl<T: Record> Run<T> {
         self.is_returning.store(false, Ordering::Release);
     }
 
-    fn decoded(&self, client: &dyn Client) -> Option<Arc<[Piece<T>]>> {
-        let (mut chunks, mut pieces) = (0..self.outlines.len(), Vec::new());
+    fn decoded(&self, client: &dyn Client) -> Option<OftenOne<Piece<T>>> {
+        let (mut chunks, mut pieces) =
+            (0..self.outlines.len(), OftenOne::with_capacity(self.outlines.len()));
         while !chunks.is_empty() {
             for piece in
                 self.load(&mut chunks).ok().filter(|_| !client.should_stop())?.into_iter().rev()
@@ -259,7 +261,7 @@ impl<T: Record> Run<T> {
                 pieces.push(Piece::Typed(piece.into_chunk().ok()?));
             }
         }
-        Some(pieces.into())
+        Some(pieces)
     }
 
     fn move_to(&self, place: Place<T>) {
@@ -275,7 +277,7 @@ impl<T: Record> Resident for Run<T> {
 
     fn evict(&self, space: &Space, client: &dyn Client) -> Eviction {
         let pieces = match &*self.place.lock() {
-            Place::Memory(pieces, _) => Arc::clone(pieces),
+            Place::Memory(pieces, _) => pieces.clone(),
             Place::Disk(_) => return Eviction::Done,
         };
         // The records may be another job's, so nothing that their code does may harm this client.

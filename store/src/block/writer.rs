@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::buffer::Buffer;
 use super::run::Run;
-use super::{Block, Destination};
+use super::{Block, Destination, OftenOne};
 use crate::arenas::Writing;
 use crate::{Account, Backstop, Client, Purpose, Record, Reservation, tighten};
 
@@ -16,7 +16,7 @@ pub struct BlockWriter<T, C> {
     buffer: Buffer<T>,
     memory: Reservation,
     largest_run: usize,
-    runs: Vec<Arc<Run<T>>>,
+    runs: OftenOne<Arc<Run<T>>>,
     backstop: Backstop,
     destination: Destination,
     client: C,
@@ -37,8 +37,8 @@ impl<T: Record, C: Client> BlockWriter<T, C> {
             largest_run: if buffer.is_one_bucket() { share } else { usize::MAX },
             buffer,
             memory: account.reserve(Purpose::Working),
-            runs: Vec::new(),
-            backstop: Backstop::new(account),
+            runs: OftenOne::new(),
+            backstop: Backstop::default(),
             destination,
             client,
             _writing: account.begin_writing(),
@@ -58,7 +58,7 @@ impl<T: Record, C: Client> BlockWriter<T, C> {
         if size.blind_spots > 0 {
             self.backstop.confer(&self.destination.group.surcharge);
         }
-        let heap = size.heap + self.backstop.charge(size);
+        let heap = size.heap + self.backstop.charge(size, self.memory.account());
         if self.buffer.push(bucket, record, heap) && self.buffer.bytes > self.memory.bytes() {
             self.grow_or_flush();
         }
@@ -88,6 +88,6 @@ impl<T: Record, C: Client> BlockWriter<T, C> {
     /// Returns the block. It is whole only if the client has not been stopped.
     pub fn finish(mut self) -> Arc<Block<T>> {
         self.flush();
-        Arc::new(Block { runs: self.runs.into(), group: self.destination.group })
+        Arc::new(Block { runs: self.runs, group: self.destination.group })
     }
 }

@@ -13,9 +13,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use smallvec::SmallVec;
+
 pub use self::reader::IndexReader;
 use self::spread::totals_before;
 use self::window::{Shard, Slot};
+use crate::block::OftenOne;
 use crate::block::chunk::{MIXED_BYTES, Outline};
 use crate::block::run::Run;
 use crate::space::Group;
@@ -27,6 +30,9 @@ const LEAST_WINDOW: usize = 256 << 10;
 /// A window is loaded in shards of at least so many runs, so that threads can share the work.
 const SHARD_RUNS: usize = 64;
 const MOST_SHARDS: usize = 16;
+
+/// Those of one window. There are no more than threads.
+type Shards<T> = SmallVec<[Arc<Shard<T>>; 4]>;
 
 /// A block that could not be read.
 #[derive(Debug)]
@@ -42,7 +48,7 @@ pub struct Index<T> {
     runs: Vec<Source<T>>,
     /// For each bucket and one more, about how many records come before it.
     records_before: Vec<u64>,
-    windows: Vec<Window<T>>,
+    windows: OftenOne<Window<T>>,
     group: Arc<Group>,
 }
 
@@ -53,7 +59,7 @@ struct Source<T> {
 
 struct Window<T> {
     buckets: Range<u32>,
-    shards: Box<[Arc<Slot<T>>]>,
+    shards: OftenOne<Arc<Slot<T>>>,
     /// How many times a bucket of it has been read.
     reads: AtomicUsize,
 }
@@ -116,7 +122,7 @@ impl<T: Record> Index<T> {
     }
 
     /// The shards of the window that holds `bucket`.
-    fn load_window(&self, bucket: u32) -> Result<Vec<Arc<Shard<T>>>, Unreadable> {
+    fn load_window(&self, bucket: u32) -> Result<Shards<T>, Unreadable> {
         let window = self.window_of(bucket);
         let load = |number: usize| {
             let edge = |number| self.runs.len() * number / window.shards.len();
@@ -129,7 +135,7 @@ impl<T: Record> Index<T> {
         };
         let space = &self.group.space;
         // First those that no other thread is loading.
-        let mut shards = Vec::with_capacity(window.shards.len());
+        let mut shards = SmallVec::<[_; 4]>::new();
         for (number, slot) in window.shards.iter().enumerate() {
             shards.push(slot.try_get(space, || load(number)).transpose()?);
         }
@@ -147,12 +153,12 @@ fn cut_windows<'a>(
     mixed: impl Iterator<Item = &'a Outline> + Clone,
     buckets: u32,
     bytes: usize,
-) -> Vec<Range<u32>> {
+) -> OftenOne<Range<u32>> {
     if mixed.clone().map(Outline::footprint).sum::<usize>() <= bytes {
-        return Vec::from_iter(iter::once(0..buckets));
+        return iter::once(0..buckets).collect();
     }
     let before = totals_before(mixed, buckets, Outline::footprint);
-    let (mut windows, mut start) = (Vec::new(), 0);
+    let (mut windows, mut start) = (OftenOne::new(), 0);
     while start < buckets {
         let full = before[start as usize] + bytes as u64;
         let end = buckets.min(before.partition_point(|before| *before < full) as u32);

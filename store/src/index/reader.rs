@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::window::{Entry, Shard};
-use super::{Index, Source, Unreadable};
+use super::window::Entry;
+use super::{Index, Shards, Source, Unreadable};
 use crate::Record;
+use crate::block::OftenOne;
 use crate::block::run::Piece;
 
 /// Small chunks make a batch together until it is this large.
@@ -16,14 +17,14 @@ pub struct IndexReader<T> {
     index: Arc<Index<T>>,
     /// From the current one on.
     buckets: Range<u32>,
-    window: Vec<Arc<Shard<T>>>,
+    window: Shards<T>,
     /// The next entry of the current bucket.
     shard: usize,
     entry: usize,
     /// The run whose pages are being read, those not loaded yet, and those loaded, last first.
     run: usize,
     chunks: Range<usize>,
-    held: Vec<Piece<T>>,
+    held: OftenOne<Piece<T>>,
 }
 
 impl<T: Record> IndexReader<T> {

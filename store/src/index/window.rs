@@ -51,11 +51,11 @@ impl<T: Record> Shard<T> {
             buckets: buckets.clone(),
             starts: vec![0; buckets.len() + 1],
             entries: Vec::new(),
-            held: Vec::new(),
+            held: Vec::with_capacity(runs.len()),
             held_bytes: 0,
             memory: space.engine.reserve(Purpose::Working),
         };
-        let (mut found, mut decoded) = (Vec::new(), 0);
+        let (mut found, mut decoded) = (Vec::with_capacity(runs.len().max(32)), 0);
         for number in runs {
             let Source { block, run } = &sources[number];
             let mut chunks = run.chunks_of(buckets);
@@ -113,13 +113,13 @@ impl<T: Record> Shard<T> {
     /// A counting sort, which keeps each bucket's entries in the order of their runs.
     fn sort(&mut self, found: Vec<(u32, Entry)>) {
         let place = |bucket: u32| (bucket - self.buckets.start) as usize;
-        found.iter().for_each(|(bucket, _)| self.starts[place(*bucket) + 1] += 1);
+        // First where each bucket ends. Filling it from there leaves where it starts.
+        found.iter().for_each(|(bucket, _)| self.starts[place(*bucket)] += 1);
         (1..self.starts.len()).for_each(|at| self.starts[at] += self.starts[at - 1]);
-        let mut next = self.starts.clone();
         self.entries = vec![Entry::Pages { run: 0, first: 0, count: 0 }; found.len()];
-        for (bucket, entry) in found {
-            self.entries[next[place(bucket)] as usize] = entry;
-            next[place(bucket)] += 1;
+        for (bucket, entry) in found.into_iter().rev() {
+            self.starts[place(bucket)] -= 1;
+            self.entries[self.starts[place(bucket)] as usize] = entry;
         }
     }
 

@@ -6,7 +6,6 @@
 //! must never fail a job. Linux only.
 
 use std::fs;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Size;
@@ -20,8 +19,8 @@ const LEAST_SURPRISE: usize = 4 << 20;
 pub(crate) struct Surcharge(AtomicUsize);
 
 /// One buffer's or table's watch on the process.
+#[derive(Default)]
 pub struct Backstop {
-    account: Arc<Account>,
     each_spot: usize,
     /// The least resident memory beyond what the budget knew of, and the blind spots met since.
     least: Option<isize>,
@@ -30,21 +29,16 @@ pub struct Backstop {
 }
 
 impl Backstop {
-    /// Starts watching for the engine that `account` belongs to.
-    pub fn new(account: &Arc<Account>) -> Self {
-        Self { account: Arc::clone(account), each_spot: 0, least: None, spots: 0, since_look: 0 }
-    }
-
-    /// Takes the size of a record, and returns what to add to it.
+    /// Takes the size of a record that counts against `account`, and returns what to add to it.
     #[inline]
-    pub fn charge(&mut self, size: Size) -> usize {
+    pub fn charge(&mut self, size: Size, account: &Account) -> usize {
         if size.blind_spots == 0 {
             return 0;
         }
         self.spots += size.blind_spots;
         self.since_look += size.blind_spots;
         if self.since_look >= SPOTS_PER_LOOK {
-            self.look();
+            self.look(account.engine());
         }
         size.blind_spots * self.each_spot
     }
@@ -58,10 +52,9 @@ impl Backstop {
     }
 
     #[cold]
-    fn look(&mut self) {
+    fn look(&mut self, engine: &Account) {
         self.since_look = 0;
         let Some(resident) = resident_bytes() else { return };
-        let engine = self.account.engine();
         let unexplained = resident as isize - engine.total() as isize;
         let surprise = self.least.and_then(|least| usize::try_from(unexplained - least).ok());
         match surprise {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use hashbrown::hash_table::{Entry, IntoIter};
 use tindra_executor::Task;
-use tindra_store::{Backstop, Block, Cursor, Purpose, Reservation, tighten};
+use tindra_store::{Backstop, Block, Cursor, Purpose, Reservation, Size, tighten};
 
 use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, hash, spill_bucket};
 use crate::graph::Batches;
@@ -43,7 +43,7 @@ pub(crate) fn join<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>>
         split: Vec::new(),
         hot: None,
         expected: (0, 0),
-        backstop: Backstop::new(task.account()),
+        backstop: Backstop::default(),
         memory,
         keep,
     };
@@ -117,7 +117,8 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>> Joiner<K, V, 
             heap: 0,
         };
         let is_whole = rows.all(|(key, value)| {
-            table.add(key, value, self.keep.matches, &mut self.backstop);
+            let surcharge = |size| self.backstop.charge(size, self.task.account());
+            table.add(key, value, self.keep.matches, surcharge);
             self.memory.covers(table.bytes())
                 && table.rows.len() < END as usize
                 && !self.task.should_stop()
@@ -188,7 +189,13 @@ struct Group<K> {
 
 impl<K: Key, W: Data> Table<K, W> {
     #[inline]
-    fn add(&mut self, mut key: K, mut value: W, keeps_every_row: bool, backstop: &mut Backstop) {
+    fn add(
+        &mut self,
+        mut key: K,
+        mut value: W,
+        keeps_every_row: bool,
+        surcharge: impl FnOnce(Size) -> usize,
+    ) {
         let row = self.rows.len() as u32;
         match self.keys.entry(hash(&key), |group| group.key == key, |group| hash(&group.key)) {
             Entry::Occupied(_) if !keeps_every_row => return,
@@ -201,7 +208,7 @@ impl<K: Key, W: Data> Table<K, W> {
             }
         }
         let size = tighten(&mut value);
-        self.heap += size.heap + backstop.charge(size);
+        self.heap += size.heap + surcharge(size);
         self.rows.push((value, END));
     }
 

@@ -15,6 +15,7 @@ use crate::{Data, Key};
 const LEAPING_BYTES: Range<usize> = 4 << 10..40 << 10;
 
 pub(super) struct Table<K, C> {
+    task: Task,
     entries: HashTable<(K, C)>,
     growth: Growth,
     backstop: Backstop,
@@ -24,8 +25,8 @@ pub(super) struct Table<K, C> {
 
 impl<K: Key, C: Data> Table<K, C> {
     pub(super) fn new(task: &Task) -> Self {
-        let (entries, growth, guessed) = Default::default();
-        Self { entries, growth, backstop: Backstop::new(task.account()), guessed }
+        let (entries, growth, backstop, guessed) = Default::default();
+        Self { task: task.clone(), entries, growth, backstop, guessed }
     }
 
     pub(super) fn reserve(&mut self, keys: usize) {
@@ -91,7 +92,7 @@ impl<K: Key, C: Data> Table<K, C> {
         if needs_drop::<(K, C)>() {
             let size = tighten(&mut entry);
             self.growth.add(size);
-            self.guessed += self.backstop.charge(size);
+            self.guessed += self.backstop.charge(size, self.task.account());
         }
         if self.entries.len() == self.entries.capacity() {
             self.leap_if_small();
