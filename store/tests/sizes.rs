@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, LinkedList, VecDeque};
 use std::path::PathBuf;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tindra_store::{Record, tighten};
@@ -61,6 +62,23 @@ fn spare_capacity_is_shed_or_counted() {
         is_covered(|| PathBuf::from(cut(length)));
         is_covered(|| VecDeque::from(cut(length).into_bytes()));
         is_covered(|| json!({ "text": cut(length) }));
+    }
+}
+
+#[test]
+fn text_counts_as_heap_only_if_it_lies_outside_its_record() {
+    #[derive(Clone, Deserialize)]
+    struct ShownAsStr(String);
+    impl Serialize for ShownAsStr {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.serialize_newtype_struct("ShownAsStr", self.0.as_str())
+        }
+    }
+    for length in [1, 5, 24, 25, 300] {
+        let text = "x".repeat(length);
+        is_covered(|| (CompactString::new(&text), 1_u64));
+        is_covered(|| Box::<str>::from(text.as_str()));
+        is_covered(|| ShownAsStr(text.clone()));
     }
 }
 

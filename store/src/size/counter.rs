@@ -2,6 +2,8 @@
 
 use std::any::type_name;
 use std::mem::needs_drop;
+use std::ops::Range;
+use std::ptr;
 
 use castaway::cast;
 use serde::Serialize;
@@ -30,6 +32,8 @@ pub(super) struct Count {
 /// Walks one value. Each of its parts gets a counter of its own.
 struct Counter<'a> {
     count: &'a mut Count,
+    /// The addresses that the value takes itself. Empty for a `str` or slice, which lies elsewhere.
+    place: Range<usize>,
     level: Level,
 }
 
@@ -107,7 +111,9 @@ impl Count {
             self.size.is_loose |= text.capacity() > 2 * text.len() + 64;
             return own;
         }
-        let mut counter = Counter { count: self, level: Level::default() };
+        let start = ptr::from_ref(value).addr();
+        let place = if is_sized { start..start + own } else { 0..0 };
+        let mut counter = Counter { count: self, place, level: Level::default() };
         // A value that cannot be serialized is refused, by name, when it has to be encoded.
         walk(&mut counter, value).ok();
         let parts = counter.level.inline;
@@ -199,6 +205,10 @@ impl Observer for Counter<'_> {
     #[inline(always)]
     fn token(&mut self, token: Token<'_>) {
         let mut own_bytes = |bytes: &[u8]| {
+            // A short string may be kept in the value itself.
+            if self.place.contains(&bytes.as_ptr().addr()) {
+                return bytes.len();
+            }
             self.count.size.heap += allocation(bytes.len());
             self.count.size.is_loose = true;
             HEADER
