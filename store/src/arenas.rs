@@ -2,8 +2,8 @@
 //!
 //! glibc gives each thread an arena of its own, and seldom shrinks one. So the process is as large as
 //! the sum of what each thread has held at its most, however little is held now. That matters when
-//! tasks park and many threads take turns with the budget. While they do, a thread may pass its own
-//! mark only if all the marks together stay within half of the budget.
+//! more threads than slots take turns with the budget. While they do, a thread may pass its own mark
+//! only if all the marks together stay within a share of the budget.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -22,6 +22,11 @@ pub(crate) struct Arenas {
     limit: usize,
     slots: usize,
     marks: AtomicUsize,
+    /// How many living threads have a mark.
+    marked: AtomicUsize,
+    /// How much of `marks` is of threads that have ended. Their arenas outlast them, and no thread
+    /// is sure to take them over, so it counts until the crowd has gone.
+    vacant: AtomicUsize,
     /// How many threads have a writer open just now. If there are more than slots, some are parked.
     busy: AtomicUsize,
 }
@@ -39,12 +44,13 @@ pub(crate) struct Arena {
 /// Makes a thread count as busy for as long as it is writing a block.
 pub(crate) struct Writing(Arc<Arena>);
 
-/// Ends with its thread, whose arena the next new thread takes over.
+/// Ends with its thread.
 struct Tenancy(Arc<Arena>);
 
 impl Arenas {
     pub(crate) fn new(limit: usize, slots: usize) -> Arc<Self> {
-        Arc::new(Self { limit, slots, marks: 0.into(), busy: 0.into() })
+        let (marks, marked, vacant, busy) = Default::default();
+        Arc::new(Self { limit, slots, marks, marked, vacant, busy })
     }
 
     pub(crate) fn of_this_thread(self: &Arc<Self>) -> Arc<Arena> {
@@ -59,12 +65,14 @@ impl Arenas {
 
 impl Arena {
     pub(crate) fn has_room_for(&self, more: usize) -> bool {
-        let Arenas { limit, slots, marks, busy } = &*self.all;
+        let Arenas { limit, slots, marks, marked, busy, .. } = &*self.all;
         let (wanted, mark) = (self.held.load(Relaxed) + more, self.mark.load(Relaxed));
-        let threads = busy.load(Relaxed) + usize::from(self.writers.load(Relaxed) == 0);
+        let writing = busy.load(Relaxed) + usize::from(self.writers.load(Relaxed) == 0);
+        // A spare thread may happen to take a task of a job that runs alone, and should not spill for it.
+        let share = if writing <= *slots { limit / 4 * 3 } else { limit / 2 };
         wanted <= mark.max(limit / LEAST_SHARE)
-            || threads <= *slots
-            || marks.load(Relaxed) + (wanted - mark) <= limit / 2
+            || marked.load(Relaxed) + usize::from(mark == 0) <= *slots
+            || marks.load(Relaxed) + (wanted - mark) <= share
     }
 
     pub(crate) fn resize(&self, before: usize, after: usize) {
@@ -84,13 +92,21 @@ impl Arena {
         if held > mark.max(self.all.limit / LEAST_SHARE) {
             self.mark.store(held, Relaxed);
             self.all.marks.fetch_add(held - mark, Relaxed);
+            self.all.marked.fetch_add(usize::from(mark == 0), Relaxed);
         }
     }
 }
 
 impl Drop for Tenancy {
     fn drop(&mut self) {
-        self.0.all.marks.fetch_sub(self.0.mark.load(Relaxed), Relaxed);
+        let (all, mark) = (&self.0.all, self.0.mark.load(Relaxed));
+        if mark == 0 {
+            return;
+        }
+        all.vacant.fetch_add(mark, Relaxed);
+        if all.marked.fetch_sub(1, Relaxed) - 1 <= 2 * all.slots {
+            all.marks.fetch_sub(all.vacant.swap(0, Relaxed), Relaxed);
+        }
     }
 }
 
@@ -99,5 +115,52 @@ impl Drop for Writing {
         if self.0.writers.fetch_sub(1, Relaxed) == 1 {
             self.0.all.busy.fetch_sub(1, Relaxed);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::thread;
+
+    use super::*;
+
+    const LIMIT: usize = 1024;
+
+    /// Starts a thread that has held `bytes`, and returns what ends it.
+    fn thread_that_held(arenas: &Arc<Arenas>, bytes: usize) -> impl FnOnce() + use<> {
+        let (arenas, (gate, at_gate)) = (Arc::clone(arenas), mpsc::sync_channel(0));
+        let thread = thread::spawn(move || {
+            let arena = arenas.of_this_thread();
+            arena.resize(0, bytes);
+            arena.raise_mark();
+            (0..2).for_each(|_| gate.send(()).unwrap_or(()));
+        });
+        at_gate.recv().unwrap();
+        move || {
+            drop(at_gate);
+            thread.join().unwrap();
+        }
+    }
+
+    #[test]
+    fn as_many_threads_as_slots_may_each_use_the_whole_budget() {
+        let arenas = Arenas::new(LIMIT, 2);
+        let _first = thread_that_held(&arenas, LIMIT);
+        assert!(arenas.of_this_thread().has_room_for(LIMIT));
+        let _second = thread_that_held(&arenas, LIMIT);
+        assert!(!arenas.of_this_thread().has_room_for(LIMIT / 8));
+    }
+
+    #[test]
+    fn an_ended_thread_counts_until_the_crowd_has_gone() {
+        let arenas = Arenas::new(LIMIT, 1);
+        let own = arenas.of_this_thread();
+        let end_large = thread_that_held(&arenas, LIMIT / 2);
+        let mut end_small: Vec<_> = (0..3).map(|_| thread_that_held(&arenas, 16)).collect();
+        end_large();
+        assert!(!own.has_room_for(LIMIT / 2));
+        end_small.pop().unwrap()();
+        assert!(own.has_room_for(LIMIT / 2));
     }
 }
