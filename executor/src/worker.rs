@@ -111,7 +111,7 @@ impl Shared {
         launch: &Arc<Launch>,
         signal: Arc<RunSignal>,
     ) -> (Vec<TaskReport>, Vec<(TaskId, Attachment)>) {
-        let attempt = &launch.attempt;
+        let (attempt, _busy) = (&launch.attempt, self.executor.store().busy());
         // The code goes with the last job that needs it, whose cancellation is on its way.
         let Some(code) = self.executor.code(attempt.code) else {
             return (ended(TaskOutcome::Killed), Vec::new());

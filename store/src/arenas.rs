@@ -2,8 +2,8 @@
 //!
 //! glibc gives each thread an arena of its own, and seldom shrinks one. So the process is as large as
 //! the sum of what each thread has held at its most, however little is held now. That matters when
-//! more threads than slots take turns with the budget. While they do, a thread may pass its own mark
-//! only if all the marks together stay within a share of the budget.
+//! tasks park and a crowd of threads takes turns with the budget. Until the crowd has gone, a thread may
+//! pass its own mark only if all the marks together stay within half of the budget.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub(crate) struct Arenas {
     /// How much of `marks` is of threads that have ended. Their arenas outlast them, and no thread
     /// is sure to take them over, so it counts until the crowd has gone.
     vacant: AtomicUsize,
-    /// How many threads have a writer open just now. If there are more than slots, some are parked.
+    /// How many threads are running tasks just now. If there are more than slots, some are parked.
     busy: AtomicUsize,
 }
 
@@ -38,11 +38,10 @@ pub(crate) struct Arena {
     held: AtomicUsize,
     /// The most that it has held, or 0 until that passes the least share.
     mark: AtomicUsize,
-    writers: AtomicUsize,
 }
 
-/// Makes a thread count as busy for as long as it is writing a block.
-pub(crate) struct Writing(Arc<Arena>);
+/// Makes a thread count as busy until it is dropped.
+pub struct Busy<'a>(&'a Arenas);
 
 /// Ends with its thread.
 struct Tenancy(Arc<Arena>);
@@ -56,10 +55,20 @@ impl Arenas {
     pub(crate) fn of_this_thread(self: &Arc<Self>) -> Arc<Arena> {
         OWN.with_borrow_mut(|own| {
             own.take_if(|own| !Arc::ptr_eq(&own.0.all, self));
-            let (held, mark, writers) = Default::default();
-            let new = || Arena { all: Arc::clone(self), held, mark, writers };
+            let (held, mark) = Default::default();
+            let new = || Arena { all: Arc::clone(self), held, mark };
             Arc::clone(&own.get_or_insert_with(|| Tenancy(Arc::new(new()))).0)
         })
+    }
+
+    pub(crate) fn busy(&self) -> Busy<'_> {
+        self.busy.fetch_add(1, Relaxed);
+        Busy(self)
+    }
+
+    /// Even a job that runs alone meets some spare threads, and should not spill for that.
+    fn are_few(&self, threads: usize) -> bool {
+        threads <= 2 * self.slots + 2
     }
 }
 
@@ -67,23 +76,15 @@ impl Arena {
     pub(crate) fn has_room_for(&self, more: usize) -> bool {
         let Arenas { limit, slots, marks, marked, busy, .. } = &*self.all;
         let (wanted, mark) = (self.held.load(Relaxed) + more, self.mark.load(Relaxed));
-        let writing = busy.load(Relaxed) + usize::from(self.writers.load(Relaxed) == 0);
-        // A spare thread may happen to take a task of a job that runs alone, and should not spill for it.
-        let share = if writing <= *slots { limit / 4 * 3 } else { limit / 2 };
+        let marked = marked.load(Relaxed) + usize::from(mark == 0);
         wanted <= mark.max(limit / LEAST_SHARE)
-            || marked.load(Relaxed) + usize::from(mark == 0) <= *slots
-            || marks.load(Relaxed) + (wanted - mark) <= share
+            || marked <= *slots
+            || (busy.load(Relaxed) <= *slots && self.all.are_few(marked))
+            || marks.load(Relaxed) + (wanted - mark) <= limit / 2
     }
 
     pub(crate) fn resize(&self, before: usize, after: usize) {
         self.held.fetch_add(after.wrapping_sub(before), Relaxed);
-    }
-
-    pub(crate) fn begin_writing(self: Arc<Self>) -> Writing {
-        if self.writers.fetch_add(1, Relaxed) == 0 {
-            self.all.busy.fetch_add(1, Relaxed);
-        }
-        Writing(self)
     }
 
     /// Notes that what it holds now has really been allocated.
@@ -104,17 +105,15 @@ impl Drop for Tenancy {
             return;
         }
         all.vacant.fetch_add(mark, Relaxed);
-        if all.marked.fetch_sub(1, Relaxed) - 1 <= 2 * all.slots {
+        if all.are_few(all.marked.fetch_sub(1, Relaxed)) {
             all.marks.fetch_sub(all.vacant.swap(0, Relaxed), Relaxed);
         }
     }
 }
 
-impl Drop for Writing {
+impl Drop for Busy<'_> {
     fn drop(&mut self) {
-        if self.0.writers.fetch_sub(1, Relaxed) == 1 {
-            self.0.all.busy.fetch_sub(1, Relaxed);
-        }
+        self.0.busy.fetch_sub(1, Relaxed);
     }
 }
 
@@ -144,23 +143,31 @@ mod tests {
     }
 
     #[test]
+    fn a_spare_thread_is_refused_only_while_a_task_is_parked() {
+        let arenas = Arenas::new(LIMIT, 1);
+        let (_first, _running) = (thread_that_held(&arenas, LIMIT), arenas.busy());
+        assert!(arenas.of_this_thread().has_room_for(LIMIT));
+        let _parked = arenas.busy();
+        assert!(!arenas.of_this_thread().has_room_for(LIMIT / 8));
+    }
+
+    #[test]
     fn as_many_threads_as_slots_may_each_use_the_whole_budget() {
         let arenas = Arenas::new(LIMIT, 2);
+        let _tasks = [arenas.busy(), arenas.busy(), arenas.busy()];
         let _first = thread_that_held(&arenas, LIMIT);
         assert!(arenas.of_this_thread().has_room_for(LIMIT));
-        let _second = thread_that_held(&arenas, LIMIT);
-        assert!(!arenas.of_this_thread().has_room_for(LIMIT / 8));
     }
 
     #[test]
     fn an_ended_thread_counts_until_the_crowd_has_gone() {
         let arenas = Arenas::new(LIMIT, 1);
-        let own = arenas.of_this_thread();
+        let (own, _tasks) = (arenas.of_this_thread(), [arenas.busy(), arenas.busy()]);
         let end_large = thread_that_held(&arenas, LIMIT / 2);
-        let mut end_small: Vec<_> = (0..3).map(|_| thread_that_held(&arenas, 16)).collect();
+        let mut end_small: Vec<_> = (0..4).map(|_| thread_that_held(&arenas, 16)).collect();
         end_large();
-        assert!(!own.has_room_for(LIMIT / 2));
+        assert!(!own.has_room_for(LIMIT / 4));
         end_small.pop().unwrap()();
-        assert!(own.has_room_for(LIMIT / 2));
+        assert!(own.has_room_for(LIMIT / 4));
     }
 }

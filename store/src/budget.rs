@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use tindra_lineage::{Failure, FailureKind};
 
-use crate::arenas::{Arena, Arenas, Writing};
+use crate::arenas::{Arena, Arenas, Busy};
 use crate::usage::Tick;
 
 /// What other jobs hold never denies a job less than this for its results.
@@ -129,8 +129,8 @@ impl Account {
         self.limit
     }
 
-    pub(crate) fn begin_writing(&self) -> Writing {
-        self.arenas.of_this_thread().begin_writing()
+    pub(crate) fn busy(&self) -> Busy<'_> {
+        self.arenas.busy()
     }
 
     pub(crate) fn engine(&self) -> &Account {

@@ -21,6 +21,7 @@ mod store;
 mod usage;
 mod walk;
 
+pub use arenas::Busy;
 pub use block::{Block, BlockWriter, Cursor, Destination, Page, Sizes};
 pub use budget::{Account, Limits, MemoryUse, Purpose, Reservation};
 pub use client::{Background, BlockError, Client};

@@ -7,6 +7,7 @@ use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use tindra_lineage::{Failure, Stored};
 
+use crate::arenas::Busy;
 use crate::budget::Reach;
 use crate::scratch::Scratch;
 use crate::space::{Group, Space};
@@ -103,6 +104,11 @@ impl Store {
     pub fn job_account(&self, pool: &Arc<str>, limits: Limits) -> Arc<Account> {
         let opened = self.space.clock.advance();
         self.pool_account(pool, limits.pool).child(limits.job, opened)
+    }
+
+    /// Notes that this thread is running tasks, or is parked in one.
+    pub fn busy(&self) -> Busy<'_> {
+        self.space.engine.busy()
     }
 
     /// Counts memory that cannot move and cannot be refused. Follow it with [`relieve`](Self::relieve).

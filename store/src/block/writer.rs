@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::buffer::Buffer;
 use super::run::Run;
 use super::{Block, Destination, OftenOne};
-use crate::arenas::Writing;
 use crate::{Account, Backstop, Client, Purpose, Record, Reservation, tighten};
 
 /// A block of one bucket is cut into runs of this share of the limit, so that it can move in part.
@@ -20,7 +19,6 @@ pub struct BlockWriter<T, C> {
     backstop: Backstop,
     destination: Destination,
     client: C,
-    _writing: Writing,
 }
 
 impl<T: Record, C: Client> BlockWriter<T, C> {
@@ -41,7 +39,6 @@ impl<T: Record, C: Client> BlockWriter<T, C> {
             backstop: Backstop::default(),
             destination,
             client,
-            _writing: account.begin_writing(),
         }
     }
 
