@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tindra_lineage::{Failure, FailureKind};
 
 use crate::arenas::{Arena, Arenas, Busy};
+use crate::size::backstop::Surcharge;
 use crate::usage::Tick;
 
 /// What other jobs hold never denies a job less than this for its results.
@@ -72,6 +73,7 @@ pub struct Account {
     /// How many buffers have grown past the least that each gets.
     large_buffers: AtomicUsize,
     arenas: Arc<Arenas>,
+    pub(crate) surcharge: Surcharge,
 }
 
 /// How much of the stored half a block may fill.
@@ -92,16 +94,26 @@ impl Reach {
 
 impl Account {
     pub(crate) fn root(limit: usize, slots: usize) -> Arc<Self> {
-        let (opened, held, large_buffers) = Default::default();
+        let (opened, held, large_buffers, surcharge) = Default::default();
         let arenas = Arenas::new(limit, slots);
-        Arc::new(Self { parent: None, limit, slots, opened, held, large_buffers, arenas })
+        Arc::new(Self {
+            parent: None,
+            limit,
+            slots,
+            opened,
+            held,
+            large_buffers,
+            arenas,
+            surcharge,
+        })
     }
 
     pub(crate) fn child(self: &Arc<Self>, limit: Option<usize>, opened: Tick) -> Arc<Self> {
         let limit = limit.map_or(self.limit, |limit| limit.min(self.limit));
-        let (parent, (held, large_buffers)) = (Some(Arc::clone(self)), Default::default());
+        let (parent, (held, large_buffers, surcharge)) =
+            (Some(Arc::clone(self)), Default::default());
         let (slots, arenas) = (self.slots, Arc::clone(&self.arenas));
-        Arc::new(Self { parent, limit, slots, opened, held, large_buffers, arenas })
+        Arc::new(Self { parent, limit, slots, opened, held, large_buffers, arenas, surcharge })
     }
 
     pub(crate) fn usage(&self) -> MemoryUse {

@@ -14,8 +14,8 @@ use crate::Account;
 const SPOTS_PER_LOOK: usize = 128;
 const LEAST_SURPRISE: usize = 4 << 20;
 
-/// What each blind spot in some writers' records is taken to hide.
-#[derive(Default)]
+/// What each blind spot in the records of one job, cache or shuffle is taken to hide.
+#[derive(Debug, Default)]
 pub(crate) struct Surcharge(AtomicUsize);
 
 /// One buffer's or table's watch on the process.
@@ -40,6 +40,8 @@ impl Backstop {
         if self.since_look >= SPOTS_PER_LOOK {
             self.look(account.engine());
         }
+        // Each table that had to learn it afresh would first add its own surprise to the process.
+        self.confer(&account.surcharge);
         size.blind_spots * self.each_spot
     }
 
