@@ -62,7 +62,7 @@ impl Drop for Claim<'_> {
 
 impl Task {
     /// Returns a cached partition, and has `compute` write it if nobody has or is. Its memory counts
-    /// against `owner`. `None` if the task is stopped first, in which case nothing is kept.
+    /// against `owner`, and for the share of that pool or else this task's. `None` if the task is stopped first, in which case nothing is kept.
     pub fn cached<T: Record>(
         &self,
         key: CacheKey,
@@ -83,6 +83,8 @@ impl Task {
                     if key.generation > 0 {
                         shelf.remove(|outdated| outdated.partition == key.partition);
                     }
+                    shelf.belongs_to(owner);
+                    shelf.belongs_to(self.account());
                     let mut writer = self.writer_to(shelf.destination(owner), 1);
                     compute(&mut writer);
                     let block = Some(writer.finish()).filter(|_| !self.is_stopped())?;

@@ -3,6 +3,7 @@
 
 use std::any::Any;
 use std::collections::HashSet;
+use std::io;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
@@ -11,14 +12,21 @@ use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 use tindra_lineage::{CodeId, Failure, JobId, ShuffleId, TaskId};
+use tindra_scheduler_actor::STUCK_AFTER;
 use tindra_scheduler_actor::backend::{Assignment, StageAttempt, Stored};
 use tindra_store::{Account, Background, BlockError, Limits, Reservation, Store, StoreConfig};
 use tracing::Span;
 
 use crate::cache::Computing;
+use crate::lanes::Lanes;
 use crate::remote::Uplink;
 use crate::shuffle::output_key;
-use crate::{Task, ThreadPool};
+use crate::{Lane, Task, ThreadPool};
+
+/// How many threads one pool's chores may have.
+const CHORES: usize = 3;
+/// How many pools can have all their lanes blocked before others wait.
+const FULL_LANES: usize = 128;
 
 /// What the tasks of a stage run.
 pub trait TaskCode: Send + Sync {
@@ -82,10 +90,16 @@ pub struct Executor {
     pub(crate) computing: Computing,
     codes: DashMap<CodeId, Weak<dyn TaskCode>, RandomState>,
     jobs: DashMap<JobId, Arc<JobScope>, RandomState>,
-    chores: ThreadPool,
     handlers: ThreadPool,
-    callbacks: ThreadPool,
-    mover: ThreadPool,
+    /// What all the lanes run on.
+    helpers: ThreadPool,
+    own_chores: Lane,
+    mover: Lane,
+    chores: Arc<Lanes>,
+    steps: Arc<Lanes>,
+    assembly: Arc<Lanes>,
+    /// Held while a spilled result is put together.
+    assembly_turn: Mutex<()>,
     pub(crate) uplink: OnceLock<Arc<Uplink>>,
 }
 
@@ -93,16 +107,23 @@ impl Executor {
     /// Makes an executor. It starts no thread and makes no file until it needs one.
     pub fn new(config: StoreConfig) -> Arc<Self> {
         let slots = config.slots;
+        let steps = 2 * slots + 4;
+        let helpers = ThreadPool::new("tindra-helper", 1, FULL_LANES * (CHORES + steps + 1));
+        let own_lane = |width| Lanes::new(&helpers, width).of(&Arc::default());
         Arc::new(Self {
             slots,
             store: Store::new(config),
             computing: Computing::default(),
             codes: DashMap::default(),
             jobs: DashMap::default(),
-            chores: ThreadPool::new("tindra-chores", 1, 3),
-            handlers: ThreadPool::new("tindra-handler", 1, slots + 8),
-            callbacks: ThreadPool::new("tindra-callback", 0, slots + 8),
-            mover: ThreadPool::new("tindra-mover", 0, 1),
+            handlers: ThreadPool::new("tindra-handler", 1, usize::MAX),
+            own_chores: own_lane(CHORES),
+            mover: own_lane(1),
+            chores: Lanes::new(&helpers, CHORES),
+            steps: Lanes::new(&helpers, steps),
+            assembly: Lanes::new(&helpers, 1),
+            assembly_turn: Mutex::default(),
+            helpers,
             uplink: OnceLock::new(),
         })
     }
@@ -112,25 +133,43 @@ impl Executor {
         self.slots
     }
 
-    /// The threads for the user's result handlers. Those that block delay only their own kind.
-    pub fn callbacks(&self) -> &ThreadPool {
-        &self.callbacks
+    /// Starts the threads without which a job might never end.
+    pub fn start(&self) -> io::Result<()> {
+        self.handlers.start()?;
+        self.helpers.start()
     }
 
-    /// The threads for the last steps of jobs, such as merges and commits.
+    /// The threads for merges, commits and result handlers. A running job has one at most, and the
+    /// scheduler bounds those left over, so there is one for every call.
     pub fn handlers(&self) -> &ThreadPool {
         &self.handlers
     }
 
-    /// The threads for the engine's own brief work, such as freeing blocks and resolving handles.
-    pub fn chores(&self) -> &ThreadPool {
-        &self.chores
+    /// The lane for the engine's own brief work, which runs no code of a job's.
+    pub fn own_chores(&self) -> &Lane {
+        &self.own_chores
     }
 
-    /// The one thread that moves blocks when no task does. Being one, it puts together only one
-    /// spilled result at a time.
-    pub fn mover(&self) -> &ThreadPool {
-        &self.mover
+    /// The lane for a pool's brief work, such as resolving its handles and running its destructors.
+    pub fn chores(&self, pool: &Arc<str>) -> Lane {
+        self.chores.of(pool)
+    }
+
+    /// The lane for what a pool's actions do between their jobs.
+    pub fn steps(&self, pool: &Arc<str>) -> Lane {
+        self.steps.of(pool)
+    }
+
+    /// The lane for putting together a pool's spilled results, one at a time.
+    pub fn assembly(&self, pool: &Arc<str>) -> Lane {
+        self.assembly.of(pool)
+    }
+
+    /// Calls `assemble` once no other pool is doing so, since the results did not fit in memory
+    /// together. A pool that takes long is not waited for.
+    pub fn in_assembly_turn<R>(&self, assemble: impl FnOnce() -> R) -> R {
+        let _turn = self.assembly_turn.try_lock_for(STUCK_AFTER);
+        assemble()
     }
 
     /// Its blocks and its budget.
@@ -210,28 +249,30 @@ impl Executor {
     /// Removes, in the background, the scratch folders that killed processes have left.
     pub fn sweep_scratch(self: &Arc<Self>) {
         let this = Arc::clone(self);
-        self.chores.spawn(move || this.store.sweep_scratch());
+        self.own_chores.spawn(move || this.store.sweep_scratch());
     }
 
     /// Deletes stored data in the background. Tasks that start from now on do not find it.
     pub(crate) fn release(&self, stored: Stored) {
         if let Some(shelf) = self.store.release(stored) {
-            self.chores.spawn(|| drop(shelf));
+            self.chores(&shelf.pool()).spawn(|| drop(shelf));
         }
     }
 
-    /// Deletes what these attempts wrote, on this thread.
-    pub(crate) fn discard_outputs(&self, shuffle: ShuffleId, tasks: &[TaskId]) {
-        let tasks: HashSet<_> = tasks.iter().collect();
-        let shelf = self.store.find(Stored::Shuffle(shuffle));
-        shelf.inspect(|shelf| shelf.remove(|block| tasks.contains(&TaskId(block.version))));
+    /// Deletes what these attempts wrote, in the background.
+    pub(crate) fn discard_outputs(&self, shuffle: ShuffleId, tasks: Vec<TaskId>) {
+        if let Some(shelf) = self.store.find(Stored::Shuffle(shuffle)) {
+            self.chores(&shelf.pool()).spawn(move || {
+                let tasks: HashSet<_> = tasks.into_iter().collect();
+                shelf.remove(|block| tasks.contains(&TaskId(block.version)));
+            });
+        }
     }
 
     /// Ends its threads, waiting for them until `deadline`, and removes its blocks and files.
     pub fn shut_down(&self, deadline: Instant) {
-        for pool in [&self.callbacks, &self.handlers, &self.mover, &self.chores] {
-            pool.shut_down(deadline);
-        }
+        self.handlers.shut_down(deadline);
+        self.helpers.shut_down(deadline);
         self.store.close();
     }
 }

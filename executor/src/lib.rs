@@ -8,6 +8,7 @@
 mod blame;
 mod cache;
 mod executor;
+mod lanes;
 pub mod remote;
 mod shuffle;
 mod signal;
@@ -19,6 +20,7 @@ mod worker;
 pub use blame::{catch_panic, with_blame};
 pub use cache::CacheKey;
 pub use executor::{Executor, JobScope, ResultSink, TaskCode};
+pub use lanes::Lane;
 pub use shuffle::ShuffleReader;
 pub use task::{BlockWriter, Task};
 pub use threads::ThreadPool;

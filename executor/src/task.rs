@@ -11,8 +11,8 @@ use std::time::Instant;
 
 use tindra_lineage::{Failure, FailureKind, ShuffleId, TaskId, UserError};
 use tindra_scheduler_actor::backend::{
-    Assignment, CachedBlock, FetchFailure, Launch, MapOutputs, RunNews, StageAttempt, TaskMetrics,
-    TaskOutcome, TaskReport,
+    Assignment, CachedBlock, FIRST_TURN, FetchFailure, Launch, MapOutputs, RunNews, StageAttempt,
+    TaskMetrics, TaskOutcome, TaskReport,
 };
 use tindra_store::{Account, BlockError, Client, Cursor, Destination, Record, Reservation, Store};
 
@@ -39,6 +39,7 @@ struct Run {
     launch: Arc<Launch>,
     job: Arc<JobScope>,
     sink: Arc<dyn ReportSink>,
+    began: Instant,
     assignment: Cell<Assignment>,
     report: RefCell<TaskReport>,
     on_success: RefCell<Vec<OnSuccess>>,
@@ -66,6 +67,7 @@ impl Task {
             launch,
             job,
             sink,
+            began: Instant::now(),
             assignment,
             report,
             on_success,
@@ -109,7 +111,7 @@ impl Task {
     #[cold]
     fn park_or_stop(&self) -> bool {
         let signal = &self.0.signal;
-        if signal.is_paused() {
+        if signal.is_paused() && self.0.began.elapsed() >= FIRST_TURN {
             self.park(|| !signal.is_paused());
         }
         signal.is_stopping()
@@ -171,7 +173,7 @@ impl Task {
     #[cold]
     pub fn fail_with(&self, kind: FailureKind, operator: Option<String>, error: UserError) {
         let failure = Failure::new(kind, error.to_string());
-        let cause = self.executor().chores().cause(error);
+        let cause = self.executor().chores(&self.stage().pool).cause(error);
         self.fail(Failure { operator, cause: Some(cause), ..failure });
     }
 

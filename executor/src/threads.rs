@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::mem;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tindra_lineage::{Cause, FailureKind, UserError};
+use tindra_lineage::FailureKind;
 
 use crate::catch_panic;
 
@@ -42,12 +42,15 @@ struct State {
     /// The last to go idle is the first to be woken: its caches and allocator arena are warm.
     idle: Vec<Thread>,
     live: usize,
+    /// How many of them have yet to look at the queue.
+    starting: usize,
     handles: Vec<JoinHandle<()>>,
     closed: bool,
 }
 
 impl ThreadPool {
-    /// Makes a pool with no threads yet. It never has more than `limit`, and keeps `kept` when idle.
+    /// Makes a pool with no threads yet. [`spawn`](Self::spawn) starts no more than `limit`, and it
+    /// keeps `kept` when idle.
     pub fn new(name: &'static str, kept: usize, limit: usize) -> Self {
         Self(Arc::new(Shared {
             name,
@@ -63,57 +66,49 @@ impl ThreadPool {
         IN_POOL.get()
     }
 
-    /// Runs `work` on one of the pool's threads. Never blocks.
+    /// Starts its first thread now, so that it has one even if the OS later refuses more.
+    pub fn start(&self) -> io::Result<()> {
+        self.0.start_thread(&mut self.0.state.lock())
+    }
+
+    /// Runs `work` on one of the pool's threads. If the OS refuses another, it waits for one of those.
     ///
-    /// It does so even after [`shut_down`](Self::shut_down), on a thread that then ends, because
-    /// a job's handle may depend on it.
+    /// It runs even after [`shut_down`](Self::shut_down), on a thread that then ends, or else on this
+    /// one, because a job's handle may depend on it.
     pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
-        self.push(Box::new(|| {
+        let mut state = self.0.state.lock();
+        state.queue.push_back(Box::new(|| {
             work();
             None
         }));
-    }
-
-    /// Wraps an error of the user's so that its destructor runs on one of the pool's threads.
-    pub fn cause(&self, error: UserError) -> Arc<Cause> {
-        let this = self.clone();
-        Cause::new(error, move |error| this.spawn(|| drop(error)))
-    }
-
-    /// Runs `work`, and then the brief step that it returns. The thread counts as idle during that
-    /// step, so that more work that the step brings about does not start another thread.
-    pub(crate) fn spawn_then<F: FnOnce() + 'static>(
-        &self,
-        work: impl FnOnce() -> F + Send + 'static,
-    ) {
-        self.push(Box::new(|| Some(Box::new(work()))));
-    }
-
-    fn push(&self, work: Work) {
-        let mut state = self.0.state.lock();
-        state.queue.push_back(work);
         if let Some(thread) = state.idle.pop() {
             drop(state);
-            thread.unpark();
-        } else if state.live < self.0.limit {
-            let shared = Arc::clone(&self.0);
-            match thread::Builder::new()
-                .name(self.0.name.into())
-                .stack_size(STACK_BYTES)
-                .spawn(move || shared.serve())
-            {
-                Ok(handle) => {
-                    state.live += 1;
-                    state.handles.retain(|handle| !handle.is_finished());
-                    state.handles.push(handle);
-                }
-                // The work stays queued for a thread that exists.
-                Err(error) => {
-                    assert!(state.live > 0, "could not start a thread: {error}");
-                    tracing::warn!(%error, "could not start another thread");
-                }
-            }
+            return thread.unpark();
         }
+        self.0.grow(&mut state);
+        if state.live == 0
+            && let Some(work) = state.queue.pop_back()
+        {
+            drop(state);
+            guarded(work);
+        }
+    }
+
+    /// Runs `work` now, and then the brief step that it returns. The thread counts as idle during
+    /// that step, so that more work that the step brings about does not start another thread.
+    pub(crate) fn try_spawn_then<F: FnOnce() + 'static>(
+        &self,
+        work: impl FnOnce() -> F + Send + 'static,
+    ) -> io::Result<()> {
+        let mut state = self.0.state.lock();
+        let idle = state.idle.pop();
+        if idle.is_none() && state.starting <= state.queue.len() {
+            self.0.start_thread(&mut state)?;
+        }
+        state.queue.push_back(Box::new(|| Some(Box::new(work()))));
+        drop(state);
+        idle.inspect(Thread::unpark);
+        Ok(())
     }
 
     /// Ends the threads once the queue is empty. Waits for them until `deadline`; those still in
@@ -136,10 +131,36 @@ impl ThreadPool {
 }
 
 impl Shared {
-    fn serve(&self) {
+    /// Starts one thread at a time, each of which starts the next if it is still needed. A burst of
+    /// brief work is then done before many have started.
+    fn grow(self: &Arc<Self>, state: &mut State) {
+        if state.starting == 0
+            && state.live < self.limit
+            && let Err(error) = self.start_thread(state)
+        {
+            tracing::warn!(%error, "could not start another thread");
+        }
+    }
+
+    fn start_thread(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
+        let this = Arc::clone(self);
+        let builder = thread::Builder::new().name(self.name.into()).stack_size(STACK_BYTES);
+        let handle = builder.spawn(move || this.serve())?;
+        state.live += 1;
+        state.starting += 1;
+        state.handles.retain(|handle| !handle.is_finished());
+        state.handles.push(handle);
+        Ok(())
+    }
+
+    fn serve(self: &Arc<Self>) {
         IN_POOL.set(true);
         let me = thread::current();
         let mut state = self.state.lock();
+        state.starting -= 1;
+        if state.queue.len() > 1 {
+            self.grow(&mut state);
+        }
         let mut last_step = None;
         loop {
             if let Some(work) = state.queue.pop_front() {
@@ -171,7 +192,7 @@ impl Shared {
     }
 }
 
-fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
+pub(crate) fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
     let result = catch_panic(FailureKind::Internal, work);
     result
         .inspect_err(|failure| tracing::error!(message = failure.message, "background work failed"))

@@ -1,5 +1,6 @@
 //! Runs the scheduler's batches of tasks on this process's threads.
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -37,16 +38,21 @@ struct Shared {
 }
 
 impl Worker {
-    /// How many threads beyond its slots a worker keeps for runs that have lent theirs.
+    /// How many threads beyond its slots a worker shares among runs that have lent theirs.
     pub fn spare_threads(slots: usize) -> usize {
-        3 * slots + 20
+        3 * slots + 10
     }
 
     /// Makes a worker whose runs are meant to last about `batch_time`.
     pub fn new(executor: Arc<Executor>, batch_time: Duration, sink: Arc<dyn ReportSink>) -> Self {
-        let slots = executor.slots();
-        let threads = ThreadPool::new("tindra-worker", slots, slots + Self::spare_threads(slots));
+        // The scheduler decides how many threads there are.
+        let threads = ThreadPool::new("tindra-worker", executor.slots(), 0);
         Self(Arc::new(Shared { executor, threads, runs: DashMap::default(), sink, batch_time }))
+    }
+
+    /// Starts its first thread, so that it has one even if the OS later refuses more.
+    pub fn start(&self) -> io::Result<()> {
+        self.0.threads.start()
     }
 
     /// Starts a run. `prepare` goes first on its thread, and can fail it.
@@ -57,8 +63,8 @@ impl Worker {
     ) {
         let signal = Arc::new(RunSignal::default());
         self.0.runs.insert(launch.run, Arc::clone(&signal));
-        let shared = Arc::clone(&self.0);
-        self.0.threads.spawn_then(move || {
+        let (shared, unstarted) = (Arc::clone(&self.0), Arc::clone(&launch));
+        let started = self.0.threads.try_spawn_then(move || {
             // Whatever goes wrong, the run is reported. That includes a panic in a closure's destructor.
             let ran = catch_panic(FailureKind::TaskFailed, || {
                 prepare().map(|()| shared.run(&launch, signal))
@@ -71,6 +77,11 @@ impl Worker {
             shared.sink.review(&launch, &mut news);
             move || shared.sink.report(&launch, news, attachments)
         });
+        if let Err(error) = started {
+            tracing::warn!(%error, "could not start another thread; going on with fewer");
+            self.0.runs.remove(&unstarted.run);
+            self.0.sink.report(&unstarted, RunNews::NoThread, Vec::new());
+        }
     }
 
     /// Tells every run to stop.
@@ -98,8 +109,7 @@ impl Backend for Worker {
             }
             Command::Release(stored) => self.0.executor.release(stored),
             Command::DiscardOutputs(shuffle, tasks) => {
-                let executor = Arc::clone(&self.0.executor);
-                self.0.executor.chores().spawn(move || executor.discard_outputs(shuffle, &tasks));
+                self.0.executor.discard_outputs(shuffle, tasks)
             }
         }
     }

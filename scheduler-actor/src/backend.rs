@@ -9,6 +9,11 @@ use tindra_lineage::{
     CodeId, DatasetId, Failure, JobId, RunId, ShuffleId, StageId, TaskId, WorkerId,
 };
 
+use crate::Leftover;
+
+/// A run works for this long before it heeds [`Signal::Pause`], so that every start is a real one.
+pub const FIRST_TURN: Duration = Duration::from_micros(250);
+
 /// Runs tasks.
 pub trait Backend: Send + Sync {
     /// Takes a command. Called on the scheduler's thread, so it must not block or run user code.
@@ -123,7 +128,7 @@ pub struct WorkerSpec {
     pub host: Arc<str>,
     /// How many runs it has going at once.
     pub slots: usize,
-    /// How many more it can keep parked.
+    /// How many more threads its pools share, beyond those that each is sure of.
     pub spare_threads: usize,
     /// How long a run should last for the round trip to the scheduler not to matter.
     pub batch_time: Duration,
@@ -148,6 +153,10 @@ pub enum Report {
     WorkerLost(WorkerId, WorkerLoss, String),
     /// News of one run.
     Run(RunId, RunNews),
+    /// A thread outside any run goes on after its job. It is known by this number.
+    HelperLeftOver(u64, Arc<Leftover>),
+    /// That thread has returned.
+    HelperReturned(u64),
     /// The backend cannot go on. Every job fails, and the engine stops.
     Broken(Failure),
 }
@@ -157,6 +166,8 @@ pub enum Report {
 pub enum RunNews {
     /// It has ended, with a report for each of its first tasks, at least one. The rest were not begun.
     Ended(Vec<TaskReport>),
+    /// It has ended without beginning, because the OS refused a thread.
+    NoThread,
     /// It waits for a block that another run is computing, so it can spare its slot.
     Blocked,
     /// It has that block.

@@ -10,13 +10,15 @@
 mod actors;
 pub mod backend;
 pub mod dag;
+mod leftovers;
 mod notice;
 mod settings;
 pub mod tasks;
 mod time;
 
 pub use actors::{Event, Inbox, Observer, Scheduler, Submission};
-pub use notice::{JobInfo, ListedStage, Notice};
+pub use leftovers::{Activity, Leftover, LeftoverChange, LeftoverId, Leftovers, STUCK_AFTER};
+pub use notice::{JobInfo, JobLabel, ListedStage, Notice};
 pub use settings::{JobOrder, Pool, Settings};
 pub use time::{Clock, Time};
 

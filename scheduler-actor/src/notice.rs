@@ -38,18 +38,27 @@ pub enum Notice {
 pub struct JobInfo {
     /// The job.
     pub id: JobId,
-    /// The action, such as `collect`, or the preparation for it, such as `sample`.
-    pub action: &'static str,
-    /// Where the user applied the action.
-    pub location: &'static std::panic::Location<'static>,
-    /// The name that the user gave the action.
-    pub name: Option<Arc<str>>,
+    /// What the user knows it by.
+    pub label: JobLabel,
     /// Its pool.
     pub pool: Arc<Pool>,
     /// Its tags.
     pub tags: Vec<Arc<str>>,
     /// For a preparatory job, the dataset that needs it.
     pub prepares: Option<Arc<Node>>,
+    /// About how much memory it takes while it is queued.
+    pub queued_bytes: usize,
+}
+
+/// What the user knows a job by.
+#[derive(Clone, Debug)]
+pub struct JobLabel {
+    /// The action, such as `collect`, or the preparation for it, such as `sample`.
+    pub action: &'static str,
+    /// Where the user applied the action.
+    pub location: &'static std::panic::Location<'static>,
+    /// The name that the user gave the action.
+    pub name: Option<Arc<str>>,
 }
 
 /// A stage in a job's lineage.

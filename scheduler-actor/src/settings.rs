@@ -8,6 +8,8 @@ use std::time::Duration;
 pub struct Settings {
     /// Jobs past this many wait in a queue.
     pub max_running_jobs: usize,
+    /// Whether there can be more than one pool. If not, no places are kept for others.
+    pub has_pools: bool,
     /// Attempts in a row at one stage that may end for lost input before its jobs fail.
     pub max_stage_attempts: u32,
     /// Whether a running task lends its slot to a job with a better claim.
@@ -28,6 +30,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             max_running_jobs: 256,
+            has_pools: true,
             max_stage_attempts: 4,
             lending: true,
             slot_keeping: Duration::ZERO,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tindra_lineage::{Failure, FailureKind};
 
 use crate::arenas::{Arena, Arenas, Busy};
+use crate::share::Share;
 use crate::size::backstop::Surcharge;
 use crate::usage::Tick;
 
@@ -46,6 +47,8 @@ pub struct Limits {
     pub pool: Option<usize>,
     /// Its own.
     pub job: Option<usize>,
+    /// Its pool's weight, by which the room for blocks is shared.
+    pub weight: Option<u32>,
 }
 
 /// How much of an engine's budget is in use, in bytes.
@@ -69,6 +72,8 @@ pub struct Account {
     limit: usize,
     slots: usize,
     pub(crate) opened: Tick,
+    /// That of the pool whose job or cache it is for.
+    pub(crate) share: Option<Arc<Share>>,
     held: [AtomicUsize; 6],
     /// How many buffers have grown past the least that each gets.
     large_buffers: AtomicUsize,
@@ -101,6 +106,7 @@ impl Account {
             limit,
             slots,
             opened,
+            share: None,
             held,
             large_buffers,
             arenas,
@@ -108,12 +114,27 @@ impl Account {
         })
     }
 
-    pub(crate) fn child(self: &Arc<Self>, limit: Option<usize>, opened: Tick) -> Arc<Self> {
+    pub(crate) fn child(
+        self: &Arc<Self>,
+        limit: Option<usize>,
+        opened: Tick,
+        share: Option<Arc<Share>>,
+    ) -> Arc<Self> {
         let limit = limit.map_or(self.limit, |limit| limit.min(self.limit));
         let (parent, (held, large_buffers, surcharge)) =
             (Some(Arc::clone(self)), Default::default());
         let (slots, arenas) = (self.slots, Arc::clone(&self.arenas));
-        Arc::new(Self { parent, limit, slots, opened, held, large_buffers, arenas, surcharge })
+        Arc::new(Self {
+            parent,
+            limit,
+            slots,
+            opened,
+            share,
+            held,
+            large_buffers,
+            arenas,
+            surcharge,
+        })
     }
 
     pub(crate) fn usage(&self) -> MemoryUse {
@@ -126,7 +147,7 @@ impl Account {
     pub fn reserve(self: &Arc<Self>, purpose: Purpose) -> Reservation {
         let can_spill = matches!(purpose, Purpose::Stored | Purpose::Working | Purpose::Gathered);
         let arena = can_spill.then(|| self.arenas.of_this_thread());
-        Reservation { account: Arc::clone(self), purpose, bytes: 0, arena }
+        Reservation { account: Arc::clone(self), purpose, bytes: 0, arena, share: None }
     }
 
     /// Holds `bytes`, whatever the budget says.
@@ -134,6 +155,22 @@ impl Account {
         let mut reservation = self.reserve(purpose);
         reservation.resize(bytes);
         reservation
+    }
+
+    /// Holds `bytes` of blocks, which also count for a pool's share.
+    pub(crate) fn hold_stored(
+        self: &Arc<Self>,
+        share: Option<&Arc<Share>>,
+        bytes: usize,
+    ) -> Reservation {
+        let mut reservation = self.reserve(Purpose::Stored);
+        reservation.share = share.cloned();
+        reservation.resize(bytes);
+        reservation
+    }
+
+    pub(crate) fn is_engine(&self) -> bool {
+        self.parent.is_none()
     }
 
     /// The most that may be held, in bytes.
@@ -223,6 +260,7 @@ pub struct Reservation {
     bytes: usize,
     /// That of the thread that made it, if it is for something that can spill.
     arena: Option<Arc<Arena>>,
+    share: Option<Arc<Share>>,
 }
 
 impl Reservation {
@@ -288,6 +326,7 @@ impl Reservation {
             return;
         }
         self.arena.as_ref().inspect(|arena| arena.resize(self.bytes, bytes));
+        self.share.as_ref().inspect(|share| share.resize(self.bytes, bytes));
         let is_large =
             |bytes| self.purpose == Purpose::Working && bytes > self.account.least_buffer();
         let buffers = usize::from(is_large(bytes)).wrapping_sub(is_large(self.bytes).into());

@@ -14,6 +14,7 @@ pub mod codec;
 mod flaws;
 mod index;
 mod scratch;
+mod share;
 mod shelf;
 mod size;
 mod space;

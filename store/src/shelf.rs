@@ -57,8 +57,19 @@ impl Shelf {
         Arc::new(Self { group, blocks: Mutex::default(), index: Mutex::default() })
     }
 
+    /// Makes its blocks count for the share of the account's pool, unless they have a pool already.
+    pub fn belongs_to(&self, account: &Account) {
+        self.group.belongs_to(account);
+    }
+
+    /// The pool that its blocks count for.
+    pub fn pool(&self) -> Arc<str> {
+        self.group.share().map(|share| Arc::clone(&share.pool)).unwrap_or_default()
+    }
+
     /// Where to write a block for it, whose memory counts against `account`.
     pub fn destination(&self, account: &Arc<Account>) -> Destination {
+        self.belongs_to(account);
         Destination {
             group: Arc::clone(&self.group),
             account: Arc::clone(account),

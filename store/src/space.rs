@@ -3,20 +3,21 @@
 //! Blocks that are used together, such as those of one cache, form a [`Group`]. The group used
 //! longest ago goes first, but only for one that is hotter: a new group pushes out those not used
 //! since it was begun, and a block on disk those not used since it was last read. So a scan of more
-//! than fits never evicts what it is about to read.
+//! than fits never evicts what it is about to read. Between pools, their shares decide instead.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
 use crate::budget::Reach;
 use crate::flaws::Flaws;
 use crate::scratch::Scratch;
+use crate::share::{Share, Shares};
 use crate::size::backstop::Surcharge;
 use crate::usage::{Stamp, Tick};
-use crate::{Account, Client, Purpose, Reservation};
+use crate::{Account, Client, Reservation};
 
 const MOST_DERIVED: usize = 1024;
 
@@ -24,6 +25,7 @@ pub(crate) struct Space {
     pub(crate) engine: Arc<Account>,
     pub(crate) scratch: Scratch,
     pub(crate) flaws: Flaws,
+    pub(crate) shares: Arc<Shares>,
     pub(crate) clock: Stamp,
     pub(crate) slots: usize,
     pub(crate) encodes_everything: bool,
@@ -39,11 +41,21 @@ struct Turn {
     tiebreak: usize,
 }
 
+/// What may be evicted for the sake of something that needs room.
+pub(crate) enum Claim<'a> {
+    /// Anything, since it cannot go to disk itself.
+    Absolute,
+    /// For a block of so many bytes: those of fuller pools, and its own pool's not used `since` then.
+    Block { share: Option<&'a Arc<Share>>, bytes: usize, since: Tick },
+}
+
 /// Something in memory that could be on disk.
 pub(crate) trait Resident: Send + Sync {
     fn account(&self) -> &Account;
     fn evict(&self, space: &Space, client: &dyn Client) -> Eviction;
 }
+
+type Evictee = (Arc<Group>, Arc<dyn Resident>);
 
 pub(crate) enum Eviction {
     Done,
@@ -68,6 +80,8 @@ pub(crate) struct Group {
     pub(crate) space: Arc<Space>,
     pub(crate) begun: Tick,
     pub(crate) surcharge: Surcharge,
+    /// That of the pool that first wrote to it.
+    share: OnceLock<Arc<Share>>,
     last_use: Stamp,
     /// Locked after the queue, if both are.
     members: Mutex<Members>,
@@ -86,22 +100,18 @@ impl Space {
         slots: usize,
         encodes_everything: bool,
     ) -> Arc<Self> {
-        let (flaws, clock, queue, derived) = Default::default();
-        Arc::new(Self { engine, scratch, flaws, clock, slots, encodes_everything, queue, derived })
-    }
-
-    /// Finds room for a block, if need be by evicting groups not used `since` then.
-    pub(crate) fn admit(
-        &self,
-        account: &Arc<Account>,
-        bytes: usize,
-        reach: Reach,
-        since: Tick,
-        client: &dyn Client,
-    ) -> Option<Reservation> {
-        let room =
-            account.could_store(bytes, reach).then(|| account.hold(Purpose::Stored, bytes))?;
-        self.make_room(account, reach, since, client).then_some(room)
+        let (flaws, shares, clock, queue, derived) = Default::default();
+        Arc::new(Self {
+            engine,
+            scratch,
+            flaws,
+            shares,
+            clock,
+            slots,
+            encodes_everything,
+            queue,
+            derived,
+        })
     }
 
     /// Evicts until `account` and those above it are within their limits, and says whether they are.
@@ -109,17 +119,12 @@ impl Space {
         &self,
         account: &Account,
         reach: Reach,
-        since: Tick,
+        claim: &Claim<'_>,
         client: &dyn Client,
     ) -> bool {
-        let mut passed = Bound::Unbounded;
         while let Some(overdrawn) = account.overdrawn(reach) {
-            let Some((turn, group)) = self.coldest(passed, since) else {
+            let Some((group, resident)) = self.next_to_go(overdrawn, claim) else {
                 return false;
-            };
-            let Some(resident) = group.take_resident(overdrawn) else {
-                passed = Bound::Excluded(turn);
-                continue;
             };
             if let Eviction::Abandoned = resident.evict(self, client) {
                 group.add_resident(Arc::downgrade(&resident));
@@ -127,6 +132,43 @@ impl Space {
             }
         }
         true
+    }
+
+    fn next_to_go(&self, overdrawn: &Account, claim: &Claim<'_>) -> Option<Evictee> {
+        let (own, bytes, since) = match *claim {
+            Claim::Absolute => (None, 0, Tick::NEVER),
+            Claim::Block { share, bytes, since } => (share, bytes, since),
+        };
+        if !overdrawn.is_engine() {
+            return self.take_coldest(overdrawn, since, |_| true);
+        }
+        // With a block to spare, so that two pools do not trade one back and forth.
+        let fuller = self.shares.fuller_than(own.map_or(0, |own| own.load(bytes)));
+        let from = |share: Option<&Arc<Share>>, since| {
+            let is_of_pool =
+                |group: &Group| group.share().map(Arc::as_ptr) == share.map(Arc::as_ptr);
+            self.take_coldest(overdrawn, since, is_of_pool)
+        };
+        fuller.iter().find_map(|share| from(Some(share), Tick::NEVER)).or_else(|| from(own, since))
+    }
+
+    /// Takes a resident that counts against `account`, of the coldest wanted group not used `since` then.
+    fn take_coldest(
+        &self,
+        account: &Account,
+        since: Tick,
+        is_wanted: impl Fn(&Group) -> bool,
+    ) -> Option<Evictee> {
+        let mut passed = Bound::Unbounded;
+        loop {
+            let (turn, group) = self.coldest(passed, since)?;
+            if let Some(resident) =
+                is_wanted(&group).then(|| group.take_resident(account)).flatten()
+            {
+                return Some((group, resident));
+            }
+            passed = Bound::Excluded(turn);
+        }
     }
 
     fn coldest(&self, after: Bound<Turn>, since: Tick) -> Option<(Turn, Arc<Group>)> {
@@ -178,8 +220,36 @@ impl Space {
 impl Group {
     pub(crate) fn new(space: &Arc<Space>, begun: Tick) -> Arc<Self> {
         let (space, last_use) = (Arc::clone(space), Stamp::at(space.clock.get()));
-        let (surcharge, members) = Default::default();
-        Arc::new(Self { space, begun, surcharge, last_use, members })
+        let (surcharge, share, members) = Default::default();
+        Arc::new(Self { space, begun, surcharge, share, last_use, members })
+    }
+
+    pub(crate) fn belongs_to(&self, account: &Account) {
+        if let Some(share) = &account.share {
+            self.share.get_or_init(|| Arc::clone(share));
+        }
+    }
+
+    pub(crate) fn share(&self) -> Option<&Arc<Share>> {
+        self.share.get()
+    }
+
+    /// Finds room for a block, if need be by evicting groups not used `since` then.
+    pub(crate) fn admit(
+        &self,
+        account: &Arc<Account>,
+        bytes: usize,
+        reach: Reach,
+        since: Tick,
+        client: &dyn Client,
+    ) -> Option<Reservation> {
+        let share = self.share();
+        let room = account.could_store(bytes, reach).then(|| account.hold_stored(share, bytes))?;
+        let claim = match reach {
+            Reach::LastResort => Claim::Absolute,
+            _ => Claim::Block { share, bytes, since },
+        };
+        self.space.make_room(account, reach, &claim, client).then_some(room)
     }
 
     pub(crate) fn touch(&self) {

@@ -10,7 +10,7 @@ use tindra_lineage::{Failure, Stored};
 use crate::arenas::Busy;
 use crate::budget::Reach;
 use crate::scratch::Scratch;
-use crate::space::{Group, Space};
+use crate::space::{Claim, Group, Space};
 use crate::usage::Tick;
 use crate::{Account, Client, Destination, Limits, MemoryUse, Purpose, Record, Reservation, Shelf};
 
@@ -71,6 +71,7 @@ impl Store {
     /// Where to write a block that has no name, for the job with this account.
     pub fn unnamed(&self, account: &Arc<Account>) -> Destination {
         let group = Group::new(&self.space, account.opened);
+        group.belongs_to(account);
         Destination { group, account: Arc::clone(account), is_result: false }
     }
 
@@ -85,7 +86,7 @@ impl Store {
     }
 
     /// The account of a pool. It keeps its limit for as long as anything counts against it.
-    pub fn pool_account(&self, pool: &Arc<str>, limit: Option<usize>) -> Arc<Account> {
+    fn pool_account(&self, pool: &Arc<str>, limit: Option<usize>) -> Arc<Account> {
         if limit.is_none() {
             return Arc::clone(&self.space.engine);
         }
@@ -93,17 +94,18 @@ impl Store {
         if let Some(account) = known.upgrade() {
             return account;
         }
-        let account = self.space.engine.child(limit, Tick::default());
+        let account = self.space.engine.child(limit, Tick::default(), None);
         *known = Arc::downgrade(&account);
         drop(known);
         self.pools.retain(|_, account| account.strong_count() > 0);
         account
     }
 
-    /// Opens an account for a job in `pool`.
+    /// Opens an account for a job in `pool`, or for a cache that is kept there.
     pub fn job_account(&self, pool: &Arc<str>, limits: Limits) -> Arc<Account> {
-        let opened = self.space.clock.advance();
-        self.pool_account(pool, limits.pool).child(limits.job, opened)
+        let (opened, share) =
+            (self.space.clock.advance(), self.space.shares.of(pool, limits.weight));
+        self.pool_account(pool, limits.pool).child(limits.job, opened, Some(share))
     }
 
     /// Notes that this thread is running tasks, or is parked in one.
@@ -132,7 +134,7 @@ impl Store {
         if !memory.covers(bytes) {
             return Err(memory.refusal(what, advice));
         }
-        self.space.make_room(memory.account(), Reach::Whole, Tick::NEVER, client);
+        self.space.make_room(memory.account(), Reach::Whole, &Claim::Absolute, client);
         Ok(())
     }
 
@@ -143,7 +145,7 @@ impl Store {
 
     /// Evicts blocks until it is not crowded.
     pub fn relieve(&self, client: &dyn Client) {
-        self.space.make_room(&self.space.engine, Reach::Whole, Tick::NEVER, client);
+        self.space.make_room(&self.space.engine, Reach::Whole, &Claim::Absolute, client);
     }
 
     /// Tries a few of `records` through the codec, and tells the client if their type has a flaw.

@@ -26,6 +26,9 @@ pub trait ResultHandler: Send + Sync {
     /// Starts the call and returns at once. `done` is called when the handler has returned.
     fn call(&self, winners: Vec<Winner>, done: Box<dyn FnOnce(Result<(), Failure>) + Send>);
 
+    /// Hears that the job has been given up, so that a call still under way is left over.
+    fn on_given_up(&self) {}
+
     /// Whether a call makes something final. Once it has begun, it alone decides the outcome.
     fn commits(&self) -> bool {
         false
@@ -104,6 +107,19 @@ where
         }
     }
 
+    /// Fails a job whose waiter was never started, and so has been told nothing.
+    pub fn fail_unstarted(mut self, failure: Failure) {
+        self.tell(JobSettled(self.completion.job()));
+        self.completion.complete(Err(failure));
+    }
+
+    fn on_failed(&mut self, failure: Failure) -> Option<Step> {
+        if let Delivery::AtEnd(handler) | Delivery::Eager(handler) = &self.delivery {
+            handler.on_given_up();
+        }
+        if self.is_committing() { None } else { self.tally.on_failed(failure) }
+    }
+
     fn take(&mut self, step: Option<Step>, context: &mut Context<Self>) {
         match (step, &self.delivery) {
             (Some(Step::Call(winners)), Delivery::AtEnd(handler) | Delivery::Eager(handler)) => {
@@ -149,8 +165,7 @@ where
                 self.tally.on_committed(winners)
             }
             Verdict::Revoke => return self.tally.on_revoked(),
-            Verdict::Fail(_) if self.is_committing() => None,
-            Verdict::Fail(failure) => self.tally.on_failed(failure),
+            Verdict::Fail(failure) => self.on_failed(failure),
         };
         self.take(step, context);
     }

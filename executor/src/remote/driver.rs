@@ -190,8 +190,10 @@ impl Driver {
         let Some(launch) = self.state.lock().runs.get(&run).cloned() else {
             return;
         };
-        if let RunNews::Ended(reports) = &mut news {
+        if matches!(news, RunNews::Ended(_) | RunNews::NoThread) {
             self.state.lock().runs.remove(&run);
+        }
+        if let RunNews::Ended(reports) = &mut news {
             for (task, attachment) in attachments {
                 let position = (task.0 - launch.tasks[0].task.0) as usize;
                 let delivered = catch_panic(FailureKind::Codec, || {
@@ -247,7 +249,7 @@ impl Driver {
         key: (u32, u32),
     ) {
         let this = Arc::clone(self);
-        self.executor.chores().spawn(move || {
+        self.executor.own_chores().spawn(move || {
             let gone = || {
                 Box::new(Failure::new(
                     FailureKind::Cluster,

@@ -38,6 +38,9 @@ pub fn serve(port: Arc<dyn Port>, make_replica: impl FnOnce(&Welcome) -> Arc<dyn
     let uplink =
         Arc::clone(executor.uplink.get_or_init(|| Arc::new(Uplink::new(Arc::clone(&port)))));
     let worker = Worker::new(Arc::clone(&executor), BATCH_TIME, uplink.clone());
+    if let Err(error) = worker.start() {
+        return tracing::error!(%error, "a worker could not start a thread, and leaves the cluster");
+    }
     let mut server = Server { replica, executor, uplink, worker, attempts: HashMap::new() };
     messages.for_each(|message| server.on_message(message));
     server.uplink.close();
@@ -91,7 +94,7 @@ impl Server {
             ToWorker::Forget(endpoint) => {
                 self.uplink.switches.remove(&DatasetId(endpoint.0));
                 let replica = Arc::clone(&self.replica);
-                self.executor.chores().spawn(move || replica.forget(endpoint));
+                self.executor.own_chores().spawn(move || replica.forget(endpoint));
             }
         }
     }

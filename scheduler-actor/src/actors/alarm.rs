@@ -1,6 +1,9 @@
 //! One timer for an actor, however many deadlines its state machine has.
 
+use std::time::Duration;
+
 use actix_rt::task::JoinHandle;
+use tokio::sync::oneshot;
 
 use crate::Time;
 
@@ -30,4 +33,13 @@ impl Alarm {
             replaced.abort();
         }
     }
+}
+
+/// Sends `reminder` after `wait`, unless nobody listens by then.
+pub(super) fn remind(wait: Duration, mut reminder: oneshot::Sender<()>) {
+    actix_rt::spawn(async move {
+        if actix_rt::time::timeout(wait, reminder.closed()).await.is_err() {
+            let _ = reminder.send(());
+        }
+    });
 }

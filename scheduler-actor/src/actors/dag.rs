@@ -8,7 +8,7 @@ use tindra_eventloop::{Fault, Handler, Poster};
 use tindra_lineage::{Failure, FailureKind, JobId};
 use tindra_waiter::{JobWaiter, Verdict};
 
-use super::alarm::Alarm;
+use super::alarm::{Alarm, remind};
 use super::tasks::TaskActor;
 use super::{Event, Submission, Wiring};
 use crate::backend::Inputs;
@@ -29,8 +29,24 @@ pub(super) struct DagActor {
 }
 
 struct Waiter {
-    address: Addr<JobWaiter<Inputs, Event>>,
+    /// Its actor is started by its first news, since an actor is most of what a queued job would cost.
+    unstarted: Option<Box<JobWaiter<Inputs, Event>>>,
+    address: Option<Addr<JobWaiter<Inputs, Event>>>,
     on_progress: Box<dyn Fn(Progress) + Send>,
+}
+
+impl Waiter {
+    fn tell(&mut self, verdict: Verdict<Inputs>) {
+        match (self.unstarted.take(), verdict) {
+            (Some(waiter), Verdict::Fail(failure)) => waiter.fail_unstarted(failure),
+            (Some(waiter), verdict) => self.address.insert(waiter.start()).do_send(verdict),
+            (None, verdict) => {
+                if let Some(address) = &self.address {
+                    address.do_send(verdict);
+                }
+            }
+        }
+    }
 }
 
 impl DagActor {
@@ -59,9 +75,9 @@ impl DagActor {
         if let Some(failure) = &self.broken {
             return completion.complete(Err(failure.clone()));
         }
-        let address =
-            JobWaiter::new(spec.goal.results(), delivery, completion, this.clone()).start();
-        self.waiters.insert(spec.id, Waiter { address, on_progress });
+        let waiter = JobWaiter::new(spec.goal.results(), delivery, completion, this.clone());
+        let unstarted = Some(Box::new(waiter));
+        self.waiters.insert(spec.id, Waiter { unstarted, address: None, on_progress });
         self.step(dag::Event::JobSubmitted(spec), Some(this));
     }
 
@@ -76,8 +92,8 @@ impl DagActor {
                 Command::Backend(command) => self.wiring.backend.send(command),
                 Command::Notify(notice) => self.wiring.observer.notice(now, notice),
                 Command::Waiter(job, verdict) => {
-                    if let Some(waiter) = self.waiters.get(&job) {
-                        waiter.address.do_send(verdict);
+                    if let Some(waiter) = self.waiters.get_mut(&job) {
+                        waiter.tell(verdict);
                     }
                 }
                 Command::Progress(job, progress) => {
@@ -101,8 +117,8 @@ impl DagActor {
             return;
         }
         tracing::error!(message = failure.message, "the engine cannot go on");
-        for waiter in self.waiters.values() {
-            waiter.address.do_send(Verdict::Fail(failure.clone()));
+        for waiter in self.waiters.values_mut() {
+            waiter.tell(Verdict::Fail(failure.clone()));
         }
         self.broken = Some(failure.clone());
         // Stops the tasks. If this panics too, the event loop logs it.
@@ -128,6 +144,7 @@ impl Handler for DagActor {
         match event {
             Event::JobSubmitted(submission) => self.on_job_submitted(*submission, this),
             Event::Machine(event) => self.step(event, Some(this)),
+            Event::Remind(due, reminder) => remind(due - self.wiring.clock.now(), reminder),
             Event::Broken(failure) => self.on_broken(failure),
         }
         Ok(())

@@ -11,17 +11,21 @@ use actix::dev::channel::channel;
 use tindra_eventloop::{EventLoop, Poster, StartError};
 use tindra_lineage::Failure;
 use tindra_waiter::{CancelJob, Completion, Delivery, JobSettled};
+use tokio::sync::oneshot;
 
 use self::dag::DagActor;
 use self::tasks::TaskActor;
 use crate::backend::{Backend, Inputs, Report};
 use crate::dag::{JobSpec, Progress};
-use crate::{Clock, Notice, Settings, Time};
+use crate::{Clock, LeftoverChange, Notice, Settings, Time};
 
 /// Hears what the schedulers do. Called on their thread, so it must not block or run user code.
 pub trait Observer: Send + Sync {
     /// Takes one notice.
     fn notice(&self, at: Time, notice: Notice);
+
+    /// Hears of a change to the set of stuck threads, before any job is refused because of it.
+    fn on_stuck_changed(&self, _change: LeftoverChange) {}
 }
 
 /// A job, with the ends of it that the state machines do not see.
@@ -42,6 +46,8 @@ pub enum Event {
     JobSubmitted(Box<Submission>),
     /// Anything else for the state machine.
     Machine(crate::dag::Event),
+    /// Asks to be told when this time has come. For an action that is between jobs.
+    Remind(Time, oneshot::Sender<()>),
     /// The engine cannot go on.
     Broken(Failure),
 }

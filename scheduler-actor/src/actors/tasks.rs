@@ -51,6 +51,7 @@ impl TaskActor {
             match command {
                 Command::Backend(command) => self.wiring.backend.send(command),
                 Command::Notify(notice) => self.wiring.observer.notice(now, notice),
+                Command::Stuck(change) => self.wiring.observer.on_stuck_changed(change),
                 Command::Dag(news) => drop(self.dag.post(Event::Machine(dag::Event::Tasks(news)))),
             }
         }
@@ -88,6 +89,8 @@ impl Handler<Report> for TaskActor {
                 tasks::Event::WorkerLost(worker, loss, reason)
             }
             Report::Run(run, news) => tasks::Event::Run(run, news),
+            Report::HelperLeftOver(id, thread) => tasks::Event::HelperLeftOver(id, thread),
+            Report::HelperReturned(id) => tasks::Event::HelperReturned(id),
             Report::Broken(failure) => return self.tell_dag(Event::Broken(failure)),
         };
         self.guarded_step(event, context);

@@ -11,10 +11,11 @@ use super::stage::{Results, Role, Stage};
 use super::{Command, DagScheduler, Goal, JobSpec, Progress};
 use crate::backend::Stored;
 use crate::tasks::Order;
-use crate::{ListedStage, Notice, Pool, Time};
+use crate::{JobLabel, ListedStage, Notice, Pool, Time};
 
 #[derive(Debug)]
 pub(super) struct Job {
+    pub(super) label: JobLabel,
     pub(super) pool: Arc<Pool>,
     pub(super) max_attempts: u32,
     pub(super) progress: Progress,
@@ -35,11 +36,12 @@ enum Phase {
 
 impl DagScheduler {
     pub(super) fn on_job_submitted(&mut self, spec: JobSpec) {
-        let JobSpec { id, pool, stages, goal, max_attempts, deadline } = spec;
+        let JobSpec { id, label, pool, stages, goal, max_attempts, deadline } = spec;
         self.queue.push(id, &pool);
         self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
         let (phase, progress, shuffles) = (Phase::Settling, Progress::default(), Vec::new());
-        self.jobs.insert(id, Job { pool, max_attempts, progress, deadline, shuffles, phase });
+        self.jobs
+            .insert(id, Job { label, pool, max_attempts, progress, deadline, shuffles, phase });
         self.hold_lineage(id, &stages);
         self.job_mut(id).phase = Phase::Queued(stages, goal);
     }

@@ -26,13 +26,15 @@ use self::jobs::Job;
 use self::outputs::OutputTracker;
 use self::stage::Stage;
 use crate::backend::{self, Inputs, Stored};
-use crate::{Map, Notice, Pool, Settings, Time, tasks};
+use crate::{JobLabel, Map, Notice, Pool, Settings, Time, tasks};
 
 /// A job, as the scheduler needs to know it.
 #[derive(Debug)]
 pub struct JobSpec {
     /// Its id.
     pub id: JobId,
+    /// What the user knows it by.
+    pub label: JobLabel,
     /// Its pool.
     pub pool: Arc<Pool>,
     /// From [`tindra_lineage::cut_stages`] or [`tindra_lineage::cut_recent_stages`].
@@ -141,7 +143,7 @@ impl DagScheduler {
     /// Makes a scheduler with no jobs.
     pub fn new(settings: Settings) -> Self {
         Self {
-            queue: JobQueue::new(settings.max_running_jobs),
+            queue: JobQueue::new(&settings),
             settings,
             jobs: Map::default(),
             deadlines: BTreeSet::new(),
@@ -200,6 +202,7 @@ impl DagScheduler {
             tasks::News::StageAborted(attempt, failure) => {
                 self.on_stage_aborted(&attempt, &failure)
             }
+            tasks::News::JobRefused(job, failure) => self.fail_job(job, &failure),
             tasks::News::CommitRequested(launch, task) => self.on_commit_requested(&launch, task),
             tasks::News::WorkerAdded(worker, host) => _ = self.hosts.insert(worker, host),
             tasks::News::WorkerLost(worker, loss) => self.on_worker_lost(worker, loss),

@@ -104,8 +104,10 @@ impl DagScheduler {
             self.stop_tasks(id);
             return self.finish_map_stage(id);
         }
-        let (pool, max_attempts) =
-            (Arc::clone(&self.jobs[&job].pool), self.jobs[&job].max_attempts);
+        let owner = &self.jobs[&job];
+        let (label, pool, max_attempts) =
+            (owner.label.clone(), Arc::clone(&owner.pool), owner.max_attempts);
+        let dataset = Arc::clone(&stage.shape.end);
         let (number, writes) = (stage.next_attempt, stage.shape.writes);
         if let Some(shuffle) = writes {
             self.outputs.get_mut(shuffle).basis = self.outputs.basis(&stage.shape.reads);
@@ -128,6 +130,8 @@ impl DagScheduler {
         self.out.push(Command::Notify(Notice::StageSubmitted(Arc::clone(&attempt), tasks.len())));
         self.out.push(Command::Tasks(Order::Submit(TaskSetSpec {
             attempt,
+            dataset,
+            label,
             pool,
             max_attempts,
             tasks,

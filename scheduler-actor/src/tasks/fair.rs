@@ -15,6 +15,11 @@ const MILLISECOND: i64 = 1_000_000;
 const HEAD_START: i64 = 30 * MILLISECOND;
 /// How far behind the queue a member can stay for free. Less than a newcomer's head start.
 const MAX_SAVINGS: i64 = HEAD_START / 2;
+/// A member with a fresh job claims as if it were this much further behind. That is only lent, so it
+/// changes no share, but it puts a small job before newcomers that have turned out to be long.
+const FRESH_ADVANCE: i64 = 30 * MILLISECOND;
+/// How far behind the queue a member can be. One that fresh jobs keep passing must get to pass them.
+const MAX_LAG: i64 = MAX_SAVINGS + HEAD_START + FRESH_ADVANCE;
 /// How much a member can owe for time that nobody else could use.
 const MAX_DEBT: i64 = 1000 * MILLISECOND;
 /// Counted for each slot held, so that slots given at one instant are shared by weight too.
@@ -37,6 +42,7 @@ struct Member {
     virtual_time: i64,
     slots: usize,
     wants_slot: bool,
+    is_fresh: bool,
     /// The most weight that was competing when it took a slot, since it was last charged.
     shared_with: i64,
 }
@@ -51,11 +57,15 @@ impl Member {
         match order {
             JobOrder::Fair => Claim {
                 satisfaction,
-                virtual_time: self.virtual_time + slots as i64 * SLOT_DEPOSIT / self.weight,
+                virtual_time: self.claimed_time() + slots as i64 * SLOT_DEPOSIT / self.weight,
             },
             // All claims tie, so the key decides.
             JobOrder::Fifo => Claim::default(),
         }
+    }
+
+    fn claimed_time(&self) -> i64 {
+        self.virtual_time - if self.is_fresh { FRESH_ADVANCE } else { 0 }
     }
 
     fn competing_weight(&self) -> i64 {
@@ -104,6 +114,7 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
             virtual_time,
             slots: 0,
             wants_slot: false,
+            is_fresh: false,
             shared_with: 0,
         };
         self.members.insert(key, member);
@@ -116,16 +127,22 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
 
     /// Removes a member that may come back, and would otherwise get a head start each time.
     pub(super) fn leave_for_now(&mut self, key: &K) {
-        if let Some(member) = self.members.remove(key).filter(|_| !self.members.is_empty()) {
+        if let Some(member) = self.members.remove(key) {
             self.absent.insert(key.clone(), member.virtual_time);
             self.absent_by_time.insert((member.virtual_time, key.clone()));
         }
-        let floor = if self.members.is_empty() { i64::MAX } else { self.virtual_time - HEAD_START };
+        let floor = self.virtual_time - HEAD_START;
         while self.absent_by_time.first().is_some_and(|(left_at, _)| *left_at <= floor)
             && let Some((_, key)) = self.absent_by_time.pop_first()
         {
             self.absent.remove(&key);
         }
+    }
+
+    /// Makes newcomers of all those that have left.
+    pub(super) fn forget_absent(&mut self) {
+        self.absent.clear();
+        self.absent_by_time.clear();
     }
 
     /// The members that want a slot, best claim first.
@@ -150,6 +167,27 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
         });
     }
 
+    pub(super) fn set_fresh(&mut self, key: &K, is_fresh: bool) {
+        self.update(key, |member| member.is_fresh = is_fresh);
+    }
+
+    /// Whether a member has had no more time than perfect sharing would give it, or lacks its minimum.
+    pub(super) fn is_under_share(&self, key: &K) -> bool {
+        let member = &self.members[key];
+        member.virtual_time <= self.virtual_time || member.slots < member.min_share
+    }
+
+    /// Whether no older member must have all that it wants first.
+    pub(super) fn is_in_turn(&self, key: &K) -> bool {
+        self.order == JobOrder::Fair || self.wanting().next() == Some(key)
+    }
+
+    /// Whether minimum shares forbid `claimant` to take a slot from `holder`.
+    pub(super) fn needs_its_slots_more(&self, holder: &K, claimant: &K) -> bool {
+        let claimant = &self.members[claimant];
+        self.hold(holder).0.satisfaction < claimant.claim(self.order, claimant.slots).satisfaction
+    }
+
     pub(super) fn add_slots(&mut self, key: &K, slots: isize) {
         let competing = self.competing_weight;
         self.update(key, |member| {
@@ -172,13 +210,13 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
             // A surcharge wears a head start off, so that the next newcomer's is worth something.
             // It is small, so that an old member still has most of its share among newcomers.
             let surcharge = (now - MAX_SAVINGS - member.virtual_time - cost).clamp(0, cost / 4);
-            member.virtual_time = (member.virtual_time + cost + surcharge)
-                .clamp(now - MAX_SAVINGS - HEAD_START, now + MAX_DEBT);
+            member.virtual_time =
+                (member.virtual_time + cost + surcharge).clamp(now - MAX_LAG, now + MAX_DEBT);
         });
         // When some members cannot use their share, the rest all run ahead of perfect sharing.
         if let Some((_, best)) = self.wanting.first().filter(|_| self.order == JobOrder::Fair) {
             self.virtual_time =
-                self.virtual_time.max(self.members[best].virtual_time - MAX_SAVINGS);
+                self.virtual_time.max(self.members[best].claimed_time() - MAX_SAVINGS);
         }
     }
 

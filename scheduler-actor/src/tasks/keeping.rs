@@ -25,7 +25,7 @@ impl TaskScheduler {
     /// Keeps the slot of a run that has just ended, if its job is small and has the better claim.
     pub(super) fn keep_slot(&mut self, job: JobId, worker: WorkerId) {
         let is_allowed = self.settings.lending && !self.settings.slot_keeping.is_zero();
-        let Some(rival) = self.pools.claimants().next().filter(|_| is_allowed) else {
+        let Some(rival) = self.pools.claimants(&|_| true).next().filter(|_| is_allowed) else {
             return;
         };
         if self.pools.is_waiting_and_younger(job, SMALL_JOB) && self.pools.outranks(job, rival) {

@@ -9,14 +9,16 @@ use std::time::Duration;
 use tindra_lineage::RunId;
 
 use super::TaskScheduler;
+use super::offers::Use;
 use super::runs::RunState;
+use super::threads::Need;
 use crate::Time;
 use crate::backend::Signal;
 
 /// How often slots change hands between jobs that all want them.
 const TIME_SLICE: Duration = Duration::from_millis(10);
 /// How many runs one rebalancing looks at. On a large cluster it takes them in turn.
-const MAX_HOLDERS: usize = 64;
+pub(super) const MAX_HOLDERS: usize = 64;
 
 impl TaskScheduler {
     pub(super) fn next_rebalance(&self) -> Option<Time> {
@@ -34,21 +36,29 @@ impl TaskScheduler {
         let mut holders: Vec<_> = in_turn.take(MAX_HOLDERS).copied().collect();
         self.rebalance_from = RunId(holders.last().map_or(0, |run| run.0 + 1));
         holders.iter().for_each(|run| self.charge(*run));
-        // Worst claim first; of one job's runs the newest, which has least to keep in memory.
-        holders.sort_by_cached_key(|id| {
-            let run = &self.runs[id];
-            Reverse((run.killed, self.pools.hold(run.launch.attempt.job), *id))
-        });
+        holders.sort_by_cached_key(|id| Reverse(self.hold_of(*id)));
         holders.into_iter().for_each(|run| self.lend_if_outranked(run));
+    }
+
+    /// Orders the runs that hold slots. The greatest has the worst claim; of one job's runs that is
+    /// the newest, which has least to keep in memory.
+    pub(super) fn hold_of(&self, id: RunId) -> impl Ord + use<> {
+        let run = &self.runs[&id];
+        (run.killed, self.pools.hold(run.launch.attempt.job), id)
     }
 
     fn lend_if_outranked(&mut self, id: RunId) {
         let run = &self.runs[&id];
-        let (holder, worker, killed) = (run.launch.attempt.job, run.launch.worker, run.killed);
-        let Some(usage) = self.best_use(worker, (!killed).then_some(holder)) else {
-            return;
-        };
-        if killed {
+        let holder = (!run.killed).then_some(run.launch.attempt.job);
+        if let Some(usage) = self.best_use(run.launch.worker, holder, Need::Usual) {
+            self.lend(id, usage);
+        }
+    }
+
+    pub(super) fn lend(&mut self, id: RunId, usage: Use) {
+        let run = &self.runs[&id];
+        let worker = run.launch.worker;
+        if run.killed {
             self.set_state(id, RunState::Aside);
         } else {
             self.set_state(id, RunState::Paused);

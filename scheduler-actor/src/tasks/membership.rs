@@ -13,6 +13,7 @@ impl TaskScheduler {
         if self.workers.add(&spec) {
             self.out.push(Command::Dag(News::WorkerAdded(spec.id, Arc::clone(&spec.host))));
             self.out.push(Command::Notify(Notice::WorkerAdded(Arc::new(spec))));
+            self.on_slots_changed();
             self.leave_room_for_all();
         }
     }
@@ -24,6 +25,7 @@ impl TaskScheduler {
         let spec = self.workers.remove(id);
         if spec.is_some() {
             self.out.push(Command::Notify(Notice::WorkerLost(id, loss, reason.into())));
+            self.on_slots_changed();
         }
         self.out.push(Command::Dag(News::WorkerLost(id, loss)));
         self.bans.forget_worker(id);
@@ -55,11 +57,14 @@ impl TaskScheduler {
         let message = format!(
             "the cluster has had no worker for {wait:?}; start a node, or raise `worker_wait`"
         );
+        self.abort_open_sets(&Failure::new(FailureKind::Cluster, message));
+    }
+
+    pub(super) fn abort_open_sets(&mut self, failure: &Failure) {
         let open = self.sets.values().filter(|set| set.is_open());
         for attempt in open.map(|set| Arc::clone(&set.attempt)).collect::<Vec<_>>() {
             self.cancel_stage(attempt.stage);
-            let failure = Failure::new(FailureKind::Cluster, &message);
-            self.out.push(Command::Dag(News::StageAborted(attempt, failure)));
+            self.out.push(Command::Dag(News::StageAborted(attempt, failure.clone())));
         }
     }
 

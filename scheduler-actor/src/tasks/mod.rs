@@ -15,12 +15,16 @@ mod pools;
 mod runs;
 mod set;
 mod speculation;
+mod starts;
+mod stuck;
+mod threads;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use tindra_lineage::{Failure, JobId, RunId, StageId, WorkerId};
+use tindra_lineage::{Failure, JobId, Node, RunId, StageId, WorkerId};
 
 use self::alarms::Alarms;
 use self::exclusion::Bans;
@@ -29,18 +33,27 @@ pub use self::locality::Preference;
 use self::pools::Pools;
 use self::runs::Run;
 use self::set::TaskSet;
+use self::stuck::Ledger;
+use self::threads::Shortage;
 use self::workers::Workers;
 use crate::backend::{
     self, Assignment, Launch, RunNews, StageAttempt, TaskReport, WorkerLoss, WorkerSpec,
 };
-use crate::{Map, Notice, Pool, Settings, Time};
+use crate::{JobLabel, Leftover, LeftoverChange, LeftoverId, Map, Notice, Pool, Settings, Time};
+
+/// After an idle spell this long, every pool starts anew.
+const FRESH_START: Duration = Duration::from_millis(100);
 
 /// The tasks of one stage attempt.
 #[derive(Debug)]
 pub struct TaskSetSpec {
     /// What they share.
     pub attempt: Arc<StageAttempt>,
-    /// The pool of the attempt's job.
+    /// What they compute.
+    pub dataset: Arc<Node>,
+    /// What the user knows the attempt's job by.
+    pub label: JobLabel,
+    /// The pool of that job.
     pub pool: Arc<Pool>,
     /// Failures of one task that abort the stage.
     pub max_attempts: u32,
@@ -72,6 +85,8 @@ pub enum News {
     StageCompleted(Arc<StageAttempt>),
     /// A task of the attempt cannot succeed.
     StageAborted(Arc<StageAttempt>, Failure),
+    /// A job cannot be given a thread, and must fail with this.
+    JobRefused(JobId, Failure),
     /// A live task asks for the right to commit.
     CommitRequested(Arc<Launch>, Assignment),
     /// A worker joined, on this host.
@@ -109,6 +124,10 @@ pub enum Event {
     WorkerLost(WorkerId, WorkerLoss, String),
     /// From a run.
     Run(RunId, RunNews),
+    /// A thread outside any run goes on after its job. It is known by this number.
+    HelperLeftOver(u64, Arc<Leftover>),
+    /// That thread has returned.
+    HelperReturned(u64),
     /// The time from [`TaskScheduler::next_wake`] has come.
     Woke,
 }
@@ -122,6 +141,8 @@ pub enum Command {
     Dag(News),
     /// Tell whoever watches.
     Notify(Notice),
+    /// Tell whoever admits jobs, and whoever watches, of the stuck threads.
+    Stuck(LeftoverChange),
 }
 
 /// A stage and the number of one of its attempts.
@@ -143,6 +164,10 @@ pub struct TaskScheduler {
     active: BTreeSet<RunId>,
     /// Oldest first.
     kept: Vec<KeptSlot>,
+    /// When the new jobs that still wait for a slot are given one, whatever their claims.
+    starts_due: Option<Time>,
+    ledger: Ledger,
+    shortages: BTreeMap<WorkerId, Shortage>,
     workers: Workers,
     bans: Bans,
     alarms: Alarms,
@@ -167,6 +192,9 @@ impl TaskScheduler {
             runs: Map::default(),
             active: BTreeSet::new(),
             kept: Vec::new(),
+            starts_due: None,
+            ledger: Ledger::default(),
+            shortages: BTreeMap::new(),
             workers: Workers::default(),
             bans: Bans::default(),
             alarms: Alarms::default(),
@@ -181,6 +209,9 @@ impl TaskScheduler {
 
     /// Takes one event, and returns what to do about it, in order.
     pub fn handle(&mut self, now: Time, event: Event) -> impl Iterator<Item = Command> {
+        if self.runs.is_empty() && now - self.now >= FRESH_START {
+            self.pools.forget_absent();
+        }
         self.now = now;
         // Timers are checked on every event, because a busy mailbox delays them.
         self.ring_alarms();
@@ -194,7 +225,7 @@ impl TaskScheduler {
             Event::Ordered(Order::Submit(spec)) => self.on_submitted(spec),
             Event::Ordered(Order::MarkDone(stage, indexes)) => self.on_marked_done(stage, &indexes),
             Event::Ordered(Order::CancelStage(stage)) => self.cancel_stage(stage),
-            Event::Ordered(Order::ForgetJob(job)) => self.pools.forget_job(job),
+            Event::Ordered(Order::ForgetJob(job)) => self.on_job_forgotten(job),
             Event::WorkerAdded(spec) => self.on_worker_added(spec),
             Event::WorkerLost(worker, loss, reason) => self.on_worker_lost(worker, loss, &reason),
             Event::Run(run, RunNews::Ended(reports)) => {
@@ -202,17 +233,22 @@ impl TaskScheduler {
                 self.on_run_ended(run, reports);
                 held.into_iter().for_each(|held| self.keep_slot(held.attempt.job, held.worker));
             }
+            Event::Run(run, RunNews::NoThread) => self.on_no_thread(run),
             Event::Run(run, RunNews::Blocked) => self.on_run_blocked(run),
             Event::Run(run, RunNews::Unblocked) => self.on_run_unblocked(run),
             Event::Run(run, RunNews::CommitRequested(task)) => self.on_commit_requested(run, task),
+            Event::HelperLeftOver(id, thread) => self.add_leftover(LeftoverId::Helper(id), thread),
+            Event::HelperReturned(id) => self.remove_leftover(LeftoverId::Helper(id)),
             Event::Woke => {}
         }
+        self.review_held_jobs();
         self.await_workers();
         self.fill_free_slots();
         if self.next_rebalance().is_some_and(|due| new_claim || due <= now) {
             self.rebalance();
             self.fill_free_slots();
         }
+        self.start_overdue_jobs();
         self.out.drain(..)
     }
 
@@ -220,8 +256,12 @@ impl TaskScheduler {
     pub fn next_wake(&self) -> Option<Time> {
         let ban = self.bans.next_ending().filter(|_| self.pools.is_wanted());
         let alarm = self.alarms.next().map(|(due, _)| due);
-        [self.next_rebalance(), alarm, ban, self.workers_due, self.kept_until()]
+        let for_slots = [self.next_rebalance(), self.kept_until(), self.starts_due];
+        let for_threads = [self.ledger.next_stuck(), self.next_thread_retry()];
+        [alarm, ban, self.workers_due]
             .into_iter()
+            .chain(for_slots)
+            .chain(for_threads)
             .flatten()
             .min()
     }
@@ -232,6 +272,7 @@ impl TaskScheduler {
             && self.runs.is_empty()
             && self.active.is_empty()
             && self.kept.is_empty()
+            && self.ledger.is_empty()
             && self.pools.is_empty()
             && self.alarms.next().is_none()
     }
@@ -247,13 +288,23 @@ impl TaskScheduler {
             self.bans.end_next();
             self.workers.offer_again();
         }
+        self.mark_stuck_threads();
+        self.end_shortages();
     }
 
     fn on_submitted(&mut self, spec: TaskSetSpec) {
         let id = set_id(&spec.attempt);
-        self.pools.add_set(spec.attempt.job, &spec.pool, id);
+        if self.pools.add_set(spec.attempt.job, &spec.pool, id) {
+            self.hold_if_barred(spec.attempt.job);
+        }
         self.sets.insert(id, TaskSet::new(spec, self.settings.locality_wait, &self.workers));
         self.review_set(id);
+    }
+
+    fn on_job_forgotten(&mut self, job: JobId) {
+        // A stage that it shared with another job goes on in its name.
+        self.release_held_job(job);
+        self.pools.forget_job(job);
     }
 
     fn on_marked_done(&mut self, stage: StageId, indexes: &[u32]) {

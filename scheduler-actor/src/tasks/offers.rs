@@ -1,16 +1,18 @@
 //! Giving a slot to the job with the best claim that can use it.
 
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tindra_lineage::{JobId, RunId, WorkerId};
 
+use super::alarms::Alarms;
 use super::runs::RunState;
-use super::set::Pick;
+use super::set::{Pick, TaskSet};
+use super::threads::{Need, Threads};
+use super::workers::Site;
 use super::{SetId, TaskScheduler};
+use crate::Time;
 use crate::backend::Signal;
 
-/// Until a job has had this much slot time it may be a small one, so the last threads are kept for it.
-const SMALL_JOB: Duration = Duration::from_millis(100);
 /// How many of a job's task sets are asked about one slot.
 const MAX_SETS_ASKED: usize = 8;
 
@@ -29,7 +31,11 @@ impl TaskScheduler {
             && let Some(worker) = self.workers.next_free(last)
         {
             last = Some(worker);
-            match self.best_use(worker, None).or_else(|| self.any_paused_run(worker)) {
+            let usage = self
+                .best_use(worker, None, Need::Usual)
+                .or_else(|| self.any_paused_run(worker))
+                .or_else(|| self.best_use(worker, None, Need::IdleSlot));
+            match usage {
                 Some(usage) => self.give_slot(usage, worker),
                 None => self.workers.decline(worker),
             }
@@ -37,36 +43,45 @@ impl TaskScheduler {
     }
 
     /// What the best claimant that outranks `holder` would do with a slot on a worker.
-    pub(super) fn best_use(&mut self, worker_id: WorkerId, holder: Option<JobId>) -> Option<Use> {
-        let (worker, site) = (self.workers.get(worker_id), self.workers.site(worker_id));
-        let is_banned = self.bans.bars(site);
-        for job in self.pools.claimants() {
-            if holder.is_some_and(|holder| !self.pools.outranks(job, holder)) {
+    pub(super) fn best_use(
+        &mut self,
+        id: WorkerId,
+        holder: Option<JobId>,
+        need: Need,
+    ) -> Option<Use> {
+        let (worker, site) = (self.workers.get(id), self.workers.site(id));
+        let threads = Threads::of(id, &self.workers, &self.shortages);
+        let (pools, is_banned) = (&self.pools, self.bans.bars(site));
+        let paused_here = |job| pools.job(job).paused.intersection(&worker.runs).next().copied();
+        let can_launch = |job| !is_banned && threads.has_one_for(job, need, pools);
+        // Jobs that only lack a thread have the best claims of all, and must not hide the others.
+        let is_able = |job| !pools.job(job).paused.is_empty() || is_banned || can_launch(job);
+        for job in pools.claimants(&is_able) {
+            if holder.is_some_and(|holder| !pools.outranks(job, holder)) {
                 break;
             }
             // Begun work goes first, since it holds memory.
-            let work = self.pools.job(job);
-            if let Some(run) = work.paused.intersection(&worker.runs).next() {
-                return Some(Use::Resume(*run));
+            if let Some(run) = paused_here(job) {
+                return Some(Use::Resume(run));
             }
-            let quarters = match (work.used < SMALL_JOB, work.runs) {
-                (true, 0) => 4,
-                (true, _) => 3,
-                (false, _) => 2,
-            };
-            let spare = worker.spec.spare_threads * quarters / 4;
-            if is_banned || worker.runs.len() >= worker.spec.slots + spare {
-                continue;
-            }
-            for id in work.pending.iter().take(MAX_SETS_ASKED) {
-                let set = self.sets.get_mut(id).expect("only live sets are pending");
-                if let Some(pick) = set.pick(self.now, site) {
-                    return Some(Use::Launch(*id, pick));
-                }
-                self.alarms.follow(self.now, *id, set);
+            let pending = &pools.job(job).pending;
+            if can_launch(job)
+                && let Some(usage) = pick(pending, &mut self.sets, &mut self.alarms, self.now, site)
+            {
+                return Some(usage);
             }
         }
         None
+    }
+
+    /// What a job that has no run would do with a slot on a worker.
+    pub(super) fn first_use(&mut self, job: JobId, worker: WorkerId) -> Option<Use> {
+        let site = self.workers.site(worker);
+        let threads = Threads::of(worker, &self.workers, &self.shortages);
+        if self.bans.bars(site) || !threads.has_one_for(job, Need::Usual, &self.pools) {
+            return None;
+        }
+        pick(&self.pools.job(job).pending, &mut self.sets, &mut self.alarms, self.now, site)
     }
 
     /// Only the best claimants are asked, and a run of a worse one must not leave its slot empty.
@@ -84,4 +99,22 @@ impl TaskScheduler {
             }
         }
     }
+}
+
+/// What the first of the `pending` sets that can use `site` would launch there.
+fn pick(
+    pending: &BTreeSet<SetId>,
+    sets: &mut BTreeMap<SetId, TaskSet>,
+    alarms: &mut Alarms,
+    now: Time,
+    site: Site<'_>,
+) -> Option<Use> {
+    pending.iter().take(MAX_SETS_ASKED).find_map(|id| {
+        let set = sets.get_mut(id).expect("only live sets are pending");
+        let pick = set.pick(now, site);
+        if pick.is_none() {
+            alarms.follow(now, *id, set);
+        }
+        Some(Use::Launch(*id, pick?))
+    })
 }

@@ -1,6 +1,7 @@
 //! Pools and their jobs, in the order of their claims. Each is known only while it has work.
 
 use std::collections::BTreeSet;
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,25 +13,40 @@ use crate::{JobOrder, Map, Pool};
 
 /// How many pools, and how many jobs of each, are asked about one slot.
 const MAX_ASKED: usize = 32;
+/// A job is fresh until it has had this much slot time.
+const FRESH_JOB: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
 pub(super) struct Pools {
     between: FairQueue<Arc<str>>,
-    within: Map<Arc<str>, FairQueue<JobId>>,
+    within: Map<Arc<str>, PoolWork>,
     jobs: Map<JobId, JobWork>,
+    /// The fresh jobs that have a task to launch, and no run.
+    unstarted: BTreeSet<JobId>,
+}
+
+#[derive(Debug)]
+struct PoolWork {
+    jobs: FairQueue<JobId>,
+    /// Those of its jobs together.
+    threads: usize,
+    fresh_jobs: usize,
 }
 
 /// What a job has to do.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct JobWork {
-    pool: Arc<str>,
+    pub(super) pool: Arc<str>,
     sets: BTreeSet<SetId>,
     /// Those of them with a task to launch.
     pub(super) pending: BTreeSet<SetId>,
     /// Its runs that have lent their slots and want them back.
     pub(super) paused: BTreeSet<RunId>,
-    /// How many runs it has, parked or not.
-    pub(super) runs: usize,
+    /// How many runs it has, parked or not, that have not been told to stop.
+    pub(super) threads: usize,
+    /// Whether it may not start yet, because of leftover threads.
+    pub(super) is_held: bool,
+    is_fresh: bool,
     /// The slot time that it has had.
     pub(super) used: Duration,
     /// Until then it is remembered between stages, so that it is a newcomer only once.
@@ -43,6 +59,7 @@ impl Default for Pools {
             between: FairQueue::new(JobOrder::Fair),
             within: Map::default(),
             jobs: Map::default(),
+            unstarted: BTreeSet::new(),
         }
     }
 }
@@ -52,14 +69,51 @@ impl Pools {
         self.jobs.is_empty() && self.within.is_empty() && self.between.is_empty()
     }
 
+    /// Forgets what the pools that have left were owed, or owed.
+    pub(super) fn forget_absent(&mut self) {
+        self.between.forget_absent();
+    }
+
     pub(super) fn job(&self, job: JobId) -> &JobWork {
         &self.jobs[&job]
     }
 
-    /// The first few jobs that want a slot, best claim first.
-    pub(super) fn claimants(&self) -> impl Iterator<Item = JobId> {
-        let jobs = |pool| self.within[pool].wanting().take(MAX_ASKED).copied();
-        self.between.wanting().take(MAX_ASKED).flat_map(jobs)
+    pub(super) fn find(&self, job: JobId) -> Option<&JobWork> {
+        self.jobs.get(&job)
+    }
+
+    pub(super) fn threads_of(&self, pool: &str) -> usize {
+        self.within[pool].threads
+    }
+
+    /// The first few jobs that want a slot and are able to use one, best claim first.
+    pub(super) fn claimants(
+        &self,
+        is_able: &impl Fn(JobId) -> bool,
+    ) -> impl Iterator<Item = JobId> {
+        let able_jobs = move |pool| {
+            let jobs = self.within[pool].jobs.wanting().copied();
+            let mut able = jobs.filter(move |job| is_able(*job)).take(MAX_ASKED).peekable();
+            able.peek().is_some().then_some(able)
+        };
+        self.between.wanting().filter_map(able_jobs).take(MAX_ASKED).flatten()
+    }
+
+    /// The fresh jobs that have a task to launch and no run, oldest first.
+    pub(super) fn unstarted(&self) -> impl DoubleEndedIterator<Item = JobId> {
+        self.unstarted.iter().copied()
+    }
+
+    /// Whether a job's pool has had no more than its share, and would give the job a slot.
+    pub(super) fn is_under_share(&self, job: JobId) -> bool {
+        let pool = &self.jobs[&job].pool;
+        self.between.is_under_share(pool) && self.within[pool].jobs.is_in_turn(&job)
+    }
+
+    /// Whether `holder` must let a job of a pool that is under its share start.
+    pub(super) fn must_yield(&self, holder: JobId, newcomer: JobId) -> bool {
+        let (holding, wanting) = (&self.jobs[&holder].pool, &self.jobs[&newcomer].pool);
+        holding != wanting && !self.between.needs_its_slots_more(holding, wanting)
     }
 
     /// Whether a live job has nothing to run just now, and has had less slot time than `age`.
@@ -82,7 +136,7 @@ impl Pools {
     pub(super) fn outranks(&self, claimant: JobId, holder: JobId) -> bool {
         let (wanting, holding) = (&self.jobs[&claimant].pool, &self.jobs[&holder].pool);
         match wanting == holding {
-            true => claimant != holder && self.within[wanting].outranks(&claimant, &holder),
+            true => claimant != holder && self.within[wanting].jobs.outranks(&claimant, &holder),
             false => self.between.outranks(wanting, holding),
         }
     }
@@ -90,28 +144,25 @@ impl Pools {
     /// Orders the holders of slots: the greatest has the worst claim.
     pub(super) fn hold(&self, job: JobId) -> impl Ord + use<> {
         let pool = &self.jobs[&job].pool;
-        (self.between.hold(pool), self.within[pool].hold(&job))
+        (self.between.hold(pool), self.within[pool].jobs.hold(&job))
     }
 
-    pub(super) fn add_set(&mut self, job: JobId, pool: &Pool, set: SetId) {
-        let work = self.jobs.entry(job).or_insert_with(|| {
-            let jobs = self.within.entry(Arc::clone(&pool.name)).or_insert_with(|| {
-                self.between.join(Arc::clone(&pool.name), pool.weight, pool.min_share);
-                FairQueue::new(pool.order)
-            });
-            jobs.join(job, 1, 0);
-            let (sets, pending, paused, used) = Default::default();
-            JobWork {
-                pool: Arc::clone(&pool.name),
-                sets,
-                pending,
-                paused,
-                runs: 0,
-                used,
-                ended: false,
-            }
+    /// Says whether the job is new.
+    pub(super) fn add_set(&mut self, job: JobId, pool: &Pool, set: SetId) -> bool {
+        if let Some(work) = self.jobs.get_mut(&job) {
+            work.sets.insert(set);
+            return false;
+        }
+        let own = self.within.entry(Arc::clone(&pool.name)).or_insert_with(|| {
+            self.between.join(Arc::clone(&pool.name), pool.weight, pool.min_share);
+            PoolWork { jobs: FairQueue::new(pool.order), threads: 0, fresh_jobs: 0 }
         });
-        work.sets.insert(set);
+        own.jobs.join(job, 1, 0);
+        let work =
+            JobWork { pool: Arc::clone(&pool.name), sets: [set].into(), ..JobWork::default() };
+        self.jobs.insert(job, work);
+        self.update(job, |_| {});
+        true
     }
 
     pub(super) fn remove_set(&mut self, job: JobId, set: SetId) {
@@ -137,32 +188,58 @@ impl Pools {
     }
 
     pub(super) fn add_slots(&mut self, job: JobId, slots: isize) {
-        let pool = &self.jobs[&job].pool;
-        self.between.add_slots(pool, slots);
-        self.within.get_mut(pool).expect("a pool outlives its jobs").add_slots(&job, slots);
+        self.between.add_slots(&self.jobs[&job].pool, slots);
+        self.pool_of(job).jobs.add_slots(&job, slots);
+    }
+
+    pub(super) fn add_threads(&mut self, job: JobId, threads: isize) {
+        let add = |count: &mut usize| {
+            *count = count.checked_add_signed(threads).expect("only a held thread is given up");
+        };
+        add(&mut self.pool_of(job).threads);
+        self.update(job, |work| add(&mut work.threads));
     }
 
     pub(super) fn charge(&mut self, job: JobId, time: Duration) {
         let work = self.jobs.get_mut(&job).expect("a job outlives its runs");
         work.used += time;
+        let has_aged = work.is_fresh && work.used >= FRESH_JOB;
         self.between.charge(&work.pool, time);
-        self.within.get_mut(&work.pool).expect("a pool outlives its jobs").charge(&job, time);
+        self.pool_of(job).jobs.charge(&job, time);
+        if has_aged {
+            self.update(job, |_| {});
+        }
     }
 
     /// Changes a job's work, and with it the job's and the pool's places in their queues.
     pub(super) fn update(&mut self, job: JobId, change: impl FnOnce(&mut JobWork)) {
         let work = self.jobs.get_mut(&job).expect("a job outlives its task sets");
         change(work);
-        let jobs = self.within.get_mut(&work.pool).expect("a pool outlives its jobs");
-        jobs.set_wanting(&job, !work.pending.is_empty() || !work.paused.is_empty());
-        self.between.set_wanting(&work.pool, jobs.is_wanted());
+        let pool = self.within.get_mut(&work.pool).expect("a pool outlives its jobs");
+        let is_fresh = !work.ended && work.used < FRESH_JOB;
+        if mem::replace(&mut work.is_fresh, is_fresh) != is_fresh {
+            pool.fresh_jobs = if is_fresh { pool.fresh_jobs + 1 } else { pool.fresh_jobs - 1 };
+            pool.jobs.set_fresh(&job, is_fresh);
+            self.between.set_fresh(&work.pool, pool.fresh_jobs > 0);
+        }
+        let has_task = !work.pending.is_empty() && !work.is_held;
+        pool.jobs.set_wanting(&job, has_task || !work.paused.is_empty());
+        self.between.set_wanting(&work.pool, pool.jobs.is_wanted());
+        match is_fresh && has_task && work.threads == 0 {
+            true => self.unstarted.insert(job),
+            false => self.unstarted.remove(&job),
+        };
         if work.ended && work.sets.is_empty() {
-            jobs.leave(&job);
-            if jobs.is_empty() {
+            pool.jobs.leave(&job);
+            if pool.jobs.is_empty() {
                 self.between.leave_for_now(&work.pool);
                 self.within.remove(&work.pool);
             }
             self.jobs.remove(&job);
         }
+    }
+
+    fn pool_of(&mut self, job: JobId) -> &mut PoolWork {
+        self.within.get_mut(&self.jobs[&job].pool).expect("a pool outlives its jobs")
     }
 }

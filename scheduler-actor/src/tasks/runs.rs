@@ -9,7 +9,7 @@ use tindra_lineage::{Failure, FailureKind, RunId, TaskId, WorkerId};
 use super::set::Pick;
 use super::{Command, EndedRun, News, SetId, TaskScheduler, set_id};
 use crate::backend::{self, Launch, Signal, TaskOutcome, TaskReport, WorkerLoss};
-use crate::{Notice, Time};
+use crate::{LeftoverId, Notice, Time};
 
 #[derive(Debug)]
 pub(super) struct Run {
@@ -53,7 +53,7 @@ impl TaskScheduler {
         self.next_task += tasks.len() as u64;
         self.workers.get_mut(worker).runs.insert(run);
         let launch = Arc::new(Launch { run, worker, attempt: Arc::clone(&set.attempt), tasks });
-        self.pools.update(launch.attempt.job, |work| work.runs += 1);
+        self.pools.add_threads(launch.attempt.job, 1);
         self.runs.insert(
             run,
             Run {
@@ -125,10 +125,15 @@ impl TaskScheduler {
         if mem::replace(&mut run.killed, true) {
             return;
         }
+        let launch = Arc::clone(&run.launch);
         if run.state == RunState::Paused {
             self.set_state(id, RunState::Aside);
         }
         self.signal(id, Signal::Kill);
+        self.pools.add_threads(launch.attempt.job, -1);
+        self.workers.get_mut(launch.worker).killed += 1;
+        self.workers.offer_again();
+        self.leave_run_over(launch);
     }
 
     pub(super) fn on_run_ended(&mut self, id: RunId, mut reports: Vec<TaskReport>) {
@@ -139,10 +144,13 @@ impl TaskScheduler {
         self.set_state(id, RunState::Aside);
         let Run { launch, killed, launched_at, .. } = self.runs.remove(&id).expect("checked above");
         self.workers.get_mut(launch.worker).runs.remove(&id);
-        self.pools.update(launch.attempt.job, |work| work.runs -= 1);
         reports.truncate(launch.tasks.len());
         if killed {
+            self.workers.get_mut(launch.worker).killed -= 1;
+            self.remove_leftover(LeftoverId::Run(id));
             self.disown(&launch, &mut reports);
+        } else {
+            self.pools.add_threads(launch.attempt.job, -1);
         }
         let (attempt, set_id) = (Arc::clone(&launch.attempt), set_id(&launch.attempt));
         let set = self.sets.get_mut(&set_id).expect("a task set outlives its runs");

@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tindra_lineage::{Failure, RunId, TaskId, WorkerId};
+use tindra_lineage::{Failure, Node, RunId, TaskId, WorkerId};
 
 use super::TaskSetSpec;
 use super::exclusion::Failures;
@@ -13,7 +13,7 @@ use super::locality::{Lane, Lanes};
 use super::speculation::Stragglers;
 use super::workers::{Site, Workers};
 use crate::backend::{Assignment, Launch, StageAttempt, TaskOutcome, TaskReport};
-use crate::{Settings, Time};
+use crate::{JobLabel, Settings, Time};
 
 /// The most tasks in one run, which bounds the size of a report.
 const MAX_BATCH: usize = 8192;
@@ -21,6 +21,8 @@ const MAX_BATCH: usize = 8192;
 #[derive(Debug)]
 pub(super) struct TaskSet {
     pub(super) attempt: Arc<StageAttempt>,
+    pub(super) dataset: Arc<Node>,
+    pub(super) label: JobLabel,
     pub(super) runs: BTreeSet<RunId>,
     pub(super) lanes: Lanes,
     pub(super) failures: Failures,
@@ -106,6 +108,8 @@ impl TaskSet {
         let tasks: Vec<_> = spec.tasks.into_iter().map(task).collect();
         Self {
             attempt: spec.attempt,
+            dataset: spec.dataset,
+            label: spec.label,
             runs: BTreeSet::new(),
             lanes: Lanes::new(tasks.len() as u32, spec.preferences, locality_wait, workers),
             failures: Failures::default(),

@@ -14,6 +14,8 @@ pub(super) struct Worker {
     pub(super) spec: WorkerSpec,
     /// All its runs, parked or not.
     pub(super) runs: BTreeSet<RunId>,
+    /// How many of them have been told to stop. Those count against their pools alone.
+    pub(super) killed: usize,
     /// How many of them hold a slot.
     busy: usize,
 }
@@ -48,7 +50,10 @@ impl Workers {
         }
         self.slots += spec.slots;
         *self.per_host.entry(Arc::clone(&spec.host)).or_default() += 1;
-        self.live.insert(spec.id, Worker { spec: spec.clone(), runs: BTreeSet::new(), busy: 0 });
+        self.live.insert(
+            spec.id,
+            Worker { spec: spec.clone(), runs: BTreeSet::new(), killed: 0, busy: 0 },
+        );
         self.add_busy(spec.id, 0);
         true
     }

@@ -8,8 +8,8 @@ use tindra_lineage::{
     CodeId, DatasetId, Dependency, Determinism, JobId, Mapping, Node, NodeSpec, ShuffleId,
     cut_stages,
 };
-use tindra_scheduler_actor::Pool;
 use tindra_scheduler_actor::dag::{Goal, JobSpec};
+use tindra_scheduler_actor::{JobLabel, Pool};
 
 /// Gives out the ids of datasets and shuffles, from 0.
 #[derive(Default)]
@@ -65,6 +65,7 @@ pub fn job(id: u64, last: &Arc<Node>) -> JobSpec {
     let partitions = (0..last.partitions() as u32).collect();
     JobSpec {
         id: JobId(id),
+        label: JobLabel { action: "collect", location: Location::caller(), name: None },
         pool: Arc::new(Pool::named("default")),
         stages: cut_stages(last),
         goal: Goal::Results { code: CodeId(u64::MAX - id), partitions, irrevocable: false },

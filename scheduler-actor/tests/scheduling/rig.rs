@@ -7,7 +7,7 @@ use tindra_lineage::{Failure, JobId, ShuffleId, StageId, WorkerId};
 use tindra_scheduler_actor::backend::{self, Inputs, StageAttempt, WorkerLoss};
 use tindra_scheduler_actor::dag::{self, DagScheduler, JobSpec, Progress};
 use tindra_scheduler_actor::tasks::{self, EndedRun, News, Order, Preference, TaskScheduler};
-use tindra_scheduler_actor::{Notice, Settings, Time};
+use tindra_scheduler_actor::{LeftoverChange, Notice, Settings, Time};
 use tindra_waiter::{Calls, Step, Tally, Verdict, Winner};
 
 /// What can be seen from outside the machines, in the order in which it happens.
@@ -35,6 +35,7 @@ pub enum Effect {
     Lost(WorkerId, WorkerLoss),
     /// The task scheduler has taken a run's end.
     Ended(Arc<EndedRun>),
+    Stuck(LeftoverChange),
 }
 
 enum ToWaiter {
@@ -158,6 +159,7 @@ impl Rig {
             let effect = match command {
                 tasks::Command::Backend(command) => Some(Effect::Backend(command)),
                 tasks::Command::Notify(notice) => Some(Effect::Notice(notice)),
+                tasks::Command::Stuck(change) => Some(Effect::Stuck(change)),
                 tasks::Command::Dag(news) => {
                     let effect = match &news {
                         News::TasksEnded(run) => Some(Effect::Ended(Arc::clone(run))),

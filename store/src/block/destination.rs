@@ -8,7 +8,7 @@ use super::OftenOne;
 use super::chunk::Outline;
 use super::run::{Piece, Place, Run};
 use crate::budget::Reach;
-use crate::space::{Group, Resident};
+use crate::space::{Claim, Group, Resident};
 use crate::usage::Tick;
 use crate::{Account, BlockError, Client, Purpose, Record, Reservation};
 
@@ -74,8 +74,7 @@ impl Destination {
         if self.is_result {
             return self.room_for_result(bytes, client);
         }
-        let Group { space, begun, .. } = &*self.group;
-        space.admit(&self.account, bytes, Reach::for_block(bytes), *begun, client)
+        self.group.admit(&self.account, bytes, Reach::for_block(bytes), self.group.begun, client)
     }
 
     /// Room for records that encoding would harm, at the cost of any block that can move.
@@ -84,13 +83,13 @@ impl Destination {
             let room = self.account.hold(Purpose::Gathered, bytes);
             return self.account.has_result_room(3).then_some(room);
         }
-        self.group.space.admit(&self.account, bytes, Reach::LastResort, Tick::NEVER, client)
+        self.group.admit(&self.account, bytes, Reach::LastResort, Tick::NEVER, client)
     }
 
     fn room_for_result(&self, bytes: usize, client: &dyn Client) -> Option<Reservation> {
         let mut room = self.account.reserve(Purpose::Gathered);
         room.try_resize(bytes).then(|| {
-            self.group.space.make_room(&self.account, Reach::Whole, Tick::NEVER, client);
+            self.group.space.make_room(&self.account, Reach::Whole, &Claim::Absolute, client);
             room
         })
     }

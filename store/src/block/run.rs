@@ -242,7 +242,7 @@ impl<T: Record> Run<T> {
         // A run that cannot be read stays, for its reader to find that out.
         if self.is_on_disk()
             && let Some(room) =
-                space.admit(&self.account, bytes, Reach::for_block(bytes), previous, client)
+                group.admit(&self.account, bytes, Reach::for_block(bytes), previous, client)
             && let Some(pieces) = codec::unless_it_panics(|| self.decoded(client))
         {
             self.move_to(Place::Memory(pieces, room));

@@ -20,17 +20,19 @@ pub struct Bars(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Bars {
     pub fn show(engine: &Engine) -> Self {
-        Self(io::stderr().is_terminal().then(|| {
+        let paint = || {
             let ((stop, stopped), engine) = (mpsc::channel(), engine.clone());
-            let painter = thread::spawn(move || {
+            let painter = thread::Builder::new().spawn(move || {
                 let (screen, mut bars) = (MultiProgress::new(), BTreeMap::new());
                 while stopped.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
                     redraw(&screen, &mut bars, &running_stages(&engine));
                 }
                 redraw(&screen, &mut bars, &BTreeMap::new());
             });
-            (stop, painter)
-        }))
+            // Without a thread to spare, the job goes on without bars.
+            Some((stop, painter.ok()?))
+        };
+        Self(io::stderr().is_terminal().then(paint).flatten())
     }
 }
 

@@ -87,7 +87,7 @@ impl<R: Send + 'static> JobHandle<R> {
         outcome: Recipient<JobOutcome<R>>,
         meanwhile: impl Future<Output = ()> + Send + 'static,
     ) -> JobId {
-        let (job, core) = (self.id(), Arc::clone(&self.core));
+        let (job, core, control) = (self.id(), Arc::clone(&self.core), Arc::clone(&self.control));
         let delivery = async move {
             // Dropping `meanwhile` also withdraws a progress message that is still in the mailbox.
             let result = match future::select(pin!(meanwhile), self).await {
@@ -96,7 +96,7 @@ impl<R: Send + 'static> JobHandle<R> {
             };
             outcome.do_send(JobOutcome { job, result });
         };
-        drive(&core, delivery).detach();
+        drive(&core, &control, delivery).detach();
         job
     }
 }

@@ -30,16 +30,17 @@ pub struct JobHandle<R> {
     /// `None` once detached.
     task: Option<Task<Result<R, Error>>>,
     pub(super) core: Arc<Core>,
-    control: Arc<Control>,
+    pub(super) control: Arc<Control>,
     pub(super) progress: watch::Receiver<Progress>,
 }
 
 /// Polls `future` here until it first waits, and from then on on the engine's threads.
 pub(super) fn drive<R: Send + 'static>(
     core: &Core,
+    action: &Control,
     future: impl Future<Output = R> + Send + 'static,
 ) -> Task<R> {
-    let chores = core.executor.chores().clone();
+    let chores = core.executor.chores(&action.pool);
     let (runnable, task) = async_task::spawn(future, move |runnable: Runnable| {
         chores.spawn(|| {
             runnable.run();
@@ -63,7 +64,7 @@ impl<R: Send + 'static> JobHandle<R> {
         let action = AssertUnwindSafe(action)
             .catch_unwind()
             .map(move |outcome| outcome.unwrap_or_else(panicked));
-        Self { task: Some(drive(&core, action)), core, control, progress }
+        Self { task: Some(drive(&core, &control, action)), core, control, progress }
     }
 }
 

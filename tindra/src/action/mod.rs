@@ -93,8 +93,8 @@ impl<R: Send + 'static> Action<R> {
     /// Runs it in a pool, such as one for each tenant. The default is the pool `default`. Pools
     /// share slot time by weight, and the jobs in one pool share it equally.
     ///
-    /// Threads are not divided among pools: one with many long or blocked tasks can use them all,
-    /// and the others then wait.
+    /// Whatever other pools do, a job of a pool that is under its share starts within 10 ms. A pool
+    /// that has too many [stuck threads](crate::status::StuckThread) is refused new jobs.
     pub fn pool(mut self, pool: impl AsRef<str>) -> Self {
         self.options.pool = Some(pool.as_ref().into());
         self

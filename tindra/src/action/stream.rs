@@ -67,7 +67,7 @@ impl<T: Data> Reader<T> {
         let is_ready = cursor.is_ready();
         let read = move || (cursor.next(), cursor);
         if let (Some(batch), cursor) =
-            if is_ready { read() } else { self.runner.on_worker(read).await? }
+            if is_ready { read() } else { self.runner.read_results(read).await? }
         {
             self.batch = batch.map_err(lost_result)?.into_iter();
             self.ready.push_front(cursor);

@@ -10,8 +10,14 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use tindra_lineage::{Failure, FailureKind, JobId};
 use tindra_scheduler_actor::dag;
+use tokio::sync::Notify;
 
 use super::{Core, PoolOptions};
+
+/// A full engine still admits up to this part of its limit, for pools that have less than their share.
+const OVERFLOW_PART: usize = 8;
+/// Each job that a pool has takes this many overflow places out of its reach, so that it leaves most.
+const OVERFLOW_PER_JOB: usize = 8;
 
 pub(crate) struct Admission {
     limit: usize,
@@ -30,9 +36,10 @@ struct State {
 pub(crate) struct Control {
     /// The id of its first job.
     pub(crate) id: JobId,
-    pool: Arc<str>,
+    pub(crate) pool: Arc<str>,
     pub(crate) tags: Vec<Arc<str>>,
     state: Mutex<Stand>,
+    on_cancel: Notify,
 }
 
 enum Stand {
@@ -62,6 +69,17 @@ impl Admission {
         first.or_else(|| self.live().into_iter().find(|action| action.has_job(job)))
     }
 
+    /// Whether a pool with so many live actions may have another. A queued job is never turned
+    /// out, so what one pool has taken beyond its share is made up to the others.
+    fn has_place(&self, state: &State, in_pool: usize) -> bool {
+        let Some(overflow) = state.live.len().checked_sub(self.limit) else {
+            return true;
+        };
+        let share = self.limit / (state.by_pool.len() + usize::from(in_pool == 0));
+        in_pool + 1 < share
+            && overflow + in_pool * OVERFLOW_PER_JOB < self.limit.div_ceil(OVERFLOW_PART)
+    }
+
     pub(crate) fn close(&self) {
         self.state.lock().closed = true;
     }
@@ -89,23 +107,25 @@ impl Ticket {
             Err(Box::new(Failure::new(FailureKind::Overloaded, message)))
         };
         let pool_limit = options.max_running_jobs.saturating_add(options.max_queued_jobs);
+        let refusal = core.monitor.refusal(pool);
         let mut state = core.admission.state.lock();
-        if state.closed {
-            return Err(Box::new(Failure::shut_down()));
+        if let Some(failure) = state.closed.then(Failure::shut_down).or(refusal) {
+            return Err(Box::new(failure));
         }
-        if state.live.len() >= core.admission.limit {
+        let in_pool = state.by_pool.get(pool).copied().unwrap_or(0);
+        if !core.admission.has_place(&state, in_pool) {
             return full("the engine", core.admission.limit);
         }
-        let in_pool = state.by_pool.entry(Arc::clone(pool)).or_default();
-        if *in_pool >= pool_limit {
+        if in_pool >= pool_limit {
             return full(&format!("the pool {pool:?}"), pool_limit);
         }
-        *in_pool += 1;
+        state.by_pool.insert(Arc::clone(pool), in_pool + 1);
         let control = Arc::new(Control {
             id: core.next_job(),
             pool: Arc::clone(pool),
             tags,
             state: Mutex::new(Stand::Going(None)),
+            on_cancel: Notify::new(),
         });
         state.live.insert(control.id, Arc::clone(&control));
         Ok(Self { core: Arc::clone(core), control })
@@ -160,6 +180,17 @@ impl Control {
         }
     }
 
+    /// Resolves, to why, once the action is cancelled.
+    pub(crate) async fn cancelled(&self) -> Box<Failure> {
+        loop {
+            let notified = self.on_cancel.notified();
+            match self.check() {
+                Ok(()) => notified.await,
+                Err(failure) => return failure,
+            }
+        }
+    }
+
     /// Fails the action's job, and any that it would go on to.
     pub(crate) fn cancel(&self, core: &Core, failure: Failure) {
         let mut state = self.state.lock();
@@ -167,5 +198,7 @@ impl Control {
             latest.inspect(|job| core.post(dag::Event::JobCancelled(*job, failure.clone())));
             *state = Stand::Cancelled(Box::new(Failure { job: Some(self.id), ..failure }));
         }
+        drop(state);
+        self.on_cancel.notify_waiters();
     }
 }

@@ -22,10 +22,6 @@ pub(crate) trait WorkerProgram: Any + Send + Sync {
     fn serve(&self, port: Arc<dyn Port>);
 }
 
-#[cfg_attr(
-    not(feature = "testing"),
-    expect(dead_code, reason = "only injected faults use the reporter")
-)]
 pub(crate) enum Backend {
     Scheduled {
         scheduler: Poster<Event>,
@@ -56,6 +52,13 @@ impl Backend {
     pub(crate) fn scheduler(&self) -> Option<&Poster<Event>> {
         match self {
             Self::Scheduled { scheduler, .. } => Some(scheduler),
+            Self::Replica => None,
+        }
+    }
+
+    pub(crate) fn inbox(&self) -> Option<&Inbox> {
+        match self {
+            Self::Scheduled { reporter, .. } => Some(&reporter.inbox),
             Self::Replica => None,
         }
     }

@@ -8,7 +8,7 @@ use tindra_scheduler_actor::{JobOrder, Pool};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct PoolOptions {
-    weight: u32,
+    pub(crate) weight: u32,
     min_share: u32,
     order: JobOrder,
     pub(crate) max_running_jobs: usize,
@@ -35,7 +35,8 @@ impl PoolOptions {
         Self::default()
     }
 
-    /// Its share of CPU time, relative to the other busy pools. From 1, the default, to 1,000.
+    /// Its share of CPU time, and of the memory for blocks, relative to the other pools that want
+    /// them. From 1, the default, to 1,000.
     pub fn weight(self, weight: u32) -> Self {
         Self { weight: weight.clamp(1, 1000), ..self }
     }

@@ -103,11 +103,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         compute: impl Fn(TaskContext, Records<T>) -> R + Send + Sync + 'static,
         mut on_result: impl FnMut(usize, R) -> Result<(), BoxError> + Send + 'static,
     ) -> Action<()> {
-        let (job, count, chores) = (
-            self.job_with_context("run_job", compute),
-            self.partitions(),
-            self.meta.core.executor.chores().clone(),
-        );
+        let (job, count) = (self.job_with_context("run_job", compute), self.partitions());
         let chosen: Result<Vec<_>, _> = partitions
             .into_iter()
             .map(|index| if index < count { Ok(index as u32) } else { Err(index) })
@@ -115,14 +111,15 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         let stray = chosen.as_ref().err().map(|index| {
             invalid(format!("there is no partition {index}: the dataset has {count}"))
         });
-        let each = move |index, result| {
-            on_result(index, result).map_err(|error| {
-                let message = format!("the result handler failed: {error}");
-                let failure = Failure::new(FailureKind::HandlerFailed, message);
-                Box::new(Failure { cause: Some(chores.cause(error)), ..failure })
-            })
-        };
         let mut action = Action::new(&self.meta, "run_job", async move |runner: Runner| {
+            let chores = runner.chores();
+            let each = move |index, result| {
+                on_result(index, result).map_err(|error| {
+                    let message = format!("the result handler failed: {error}");
+                    let failure = Failure::new(FailureKind::HandlerFailed, message);
+                    Box::new(Failure { cause: Some(chores.cause(error)), ..failure })
+                })
+            };
             runner.run_each(&job, chosen.unwrap_or_default(), each).await
         });
         action.meta.flaw = action.meta.flaw.or(stray.map(Arc::new));
@@ -149,7 +146,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
                 drop(keep_alive);
                 sizes
             };
-            Ok(runner.on_worker(count).await?.map_err(lost_result)?)
+            Ok(runner.read_results(count).await?.map_err(lost_result)?)
         };
         Action::new(&self.meta, "write_shuffles", body).exported_by(&self.meta)
     }

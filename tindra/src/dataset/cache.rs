@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tindra_executor::{BlockWriter, Task};
-use tindra_store::{Account, Block};
+use tindra_store::{Account, Block, Limits};
 
 use super::Dataset;
 use crate::Data;
@@ -36,8 +36,9 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     /// Jobs that want the same partition at the same time compute it once. It is freed when the
     /// last dataset and job that can read it are gone, and computed again if it is lost.
     ///
-    /// Its memory counts against the engine, whichever job fills it. It moves to disk when hotter
-    /// data needs the room, and back when it is read again and again.
+    /// No job's or pool's memory limit applies to it, but it is part of the share of the pool whose
+    /// job began to fill it. It moves to disk when hotter data of that pool needs the room, or a
+    /// pool that has less, and back when it is read again and again.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -66,11 +67,15 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn cache_in(self, pool: impl AsRef<str>) -> Dataset<T> {
         let (core, pool) = (&self.meta.core, pool.as_ref());
-        let limit = core.pools.as_ref().and_then(|rule| rule(pool).memory_limit);
+        let options = core.pools.as_ref().map(|rule| rule(pool)).unwrap_or_default();
         // Only the driver has the rule.
-        let limit = scope::agreed(|| limit.map_or(u64::MAX, |limit| limit as u64));
-        let limit = (limit < u64::MAX).then_some(limit as usize);
-        let owner = core.executor.store().pool_account(&pool.into(), limit);
+        let limit = scope::agreed(|| options.memory_limit.map_or(u64::MAX, |limit| limit as u64));
+        let limits = Limits {
+            pool: (limit < u64::MAX).then_some(limit as usize),
+            job: None,
+            weight: Some(scope::agreed(|| options.weight.into()) as u32),
+        };
+        let owner = core.executor.store().job_account(&pool.into(), limits);
         self.cache_for(owner)
     }
 

@@ -69,9 +69,12 @@ impl Drop for Owner {
     }
 }
 
+/// If the OS refuses a thread, this one does the work after all.
 fn in_background(work: impl FnOnce() + Send + 'static) {
-    if let Err(error) = thread::Builder::new().name("tindra-shutdown".into()).spawn(work) {
-        tracing::error!(%error, "could not start a thread to shut the engine down");
+    let work = Arc::new(Mutex::new(Some(work)));
+    let run = move || work.lock().take().map_or((), |work| work());
+    if thread::Builder::new().name("tindra-shutdown".into()).spawn(run.clone()).is_err() {
+        run();
     }
 }
 

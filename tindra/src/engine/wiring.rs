@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Once};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fmt, thread};
 
 use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, System};
+use tindra_eventloop::StartError;
 use tindra_executor::remote::{Driver, InProcessCluster, Welcome};
 use tindra_executor::transport::Cluster;
 use tindra_executor::{Executor, Worker};
@@ -42,6 +43,19 @@ fn total_memory() -> Option<u64> {
     Some(limits.map_or(system.total_memory(), |limits| limits.total_memory))
 }
 
+fn sweep_scratch_once(executor: &Arc<Executor>) {
+    static FIRST_ENGINE: Once = Once::new();
+    FIRST_ENGINE.call_once(|| executor.sweep_scratch());
+}
+
+fn no_thread(error: impl fmt::Display) -> Error {
+    let message = format!(
+        "cannot start a thread ({error}), and an engine needs at least four; raise the limit on \
+         processes and threads, which is `ulimit -u`, a container's `pids.max` or systemd's `TasksMax`"
+    );
+    Error::new(FailureKind::Io, message)
+}
+
 /// What a driver and a cluster's worker both have.
 struct Parts {
     executor: Arc<Executor>,
@@ -57,7 +71,6 @@ impl Parts {
         encodes_everything: bool,
         history: usize,
     ) -> Self {
-        static FIRST_ENGINE: Once = Once::new();
         let memory_limit = memory_limit.unwrap_or_else(|| *DEFAULT_MEMORY);
         let executor = Executor::new(StoreConfig {
             slots,
@@ -65,9 +78,12 @@ impl Parts {
             scratch_root: scratch_root.unwrap_or_else(env::temp_dir),
             encodes_everything,
         });
-        FIRST_ENGINE.call_once(|| executor.sweep_scratch());
         let clock = Clock::start();
-        Self { monitor: Monitor::new(clock, history, executor.chores().clone()), executor, clock }
+        Self {
+            monitor: Monitor::new(clock, history, executor.own_chores().clone()),
+            executor,
+            clock,
+        }
     }
 }
 
@@ -83,11 +99,20 @@ impl EngineBuilder {
             self.history,
         );
         let executor = Arc::clone(&parts.executor);
+        // Its threads would otherwise outlive an engine that failed to start.
+        self.start_with(parts).inspect_err(|_| executor.shut_down(Instant::now()))
+    }
+
+    fn start_with(self, parts: Parts) -> Result<Engine, Error> {
+        let (executor, slots) = (Arc::clone(&parts.executor), parts.executor.slots());
+        executor.start().map_err(no_thread)?;
+        sweep_scratch_once(&executor);
         let (scheduler, reporter, (workers, parallelism)) = match &self.cluster {
             None => {
                 let connect =
                     |reporter: Arc<Reporter>| Arc::new(Worker::new(executor, BATCH_TIME, reporter));
                 let (scheduler, reporter, worker) = self.start_scheduler(&parts, connect)?;
+                worker.start().map_err(no_thread)?;
                 let spare_threads = Worker::spare_threads(slots);
                 let spec = WorkerSpec {
                     id: WorkerId(0),
@@ -120,12 +145,15 @@ impl EngineBuilder {
         let connect = |inbox: Inbox| connect(Arc::clone(reporter.insert(Reporter::new(inbox))));
         let slot_keeping = if self.cluster.is_none() { SLOT_KEEPING } else { Duration::ZERO };
         let started = Scheduler::start(
-            Settings { slot_keeping, ..self.settings.clone() },
+            Settings { slot_keeping, has_pools: self.pools.is_some(), ..self.settings.clone() },
             parts.clock,
             parts.monitor.clone(),
             connect,
         );
-        let (scheduler, backend) = started.map_err(Error::io)?;
+        let (scheduler, backend) = started.map_err(|error| match error {
+            StartError::Thread(error) => no_thread(error),
+            error => Error::io(error),
+        })?;
         Ok((scheduler, reporter.expect("the scheduler connects before it starts"), backend))
     }
 
@@ -210,6 +238,7 @@ impl Engine {
             welcome.encodes_everything,
             0,
         );
+        sweep_scratch_once(&parts.executor);
         EngineBuilder::default().assemble(parts, Backend::Replica, welcome.parallelism, None)
     }
 }

@@ -7,6 +7,7 @@ use tindra_executor::{ThreadPool, catch_panic};
 use tindra_lineage::{Failure, FailureKind};
 use tindra_waiter::{ResultHandler, Winner};
 
+use super::errand::Errand;
 use crate::context::Core;
 
 type Call = Mutex<dyn FnMut(Vec<Winner>) -> Result<(), Box<Failure>> + Send>;
@@ -22,11 +23,22 @@ pub(super) enum Role {
     Callback,
 }
 
+impl Role {
+    pub(super) fn describe(self) -> &'static str {
+        match self {
+            Self::Merge => "the merge",
+            Self::Commit => "the commit",
+            Self::Callback => "the result handler",
+        }
+    }
+}
+
 /// The waiter's end of a handler. The action owns the closure, so the scheduler's thread never
 /// drops it.
 pub(super) struct Handler {
     call: Weak<Call>,
     role: Role,
+    errand: Arc<Errand>,
     threads: ThreadPool,
 }
 
@@ -35,27 +47,28 @@ impl Handler {
     pub(super) fn start(
         core: &Core,
         role: Role,
+        errand: Arc<Errand>,
         call: impl FnMut(Vec<Winner>) -> Result<(), Box<Failure>> + Send + 'static,
     ) -> (Arc<Call>, Arc<dyn ResultHandler>) {
         let call: Arc<Call> = Arc::new(Mutex::new(call));
-        let threads = match role {
-            Role::Merge | Role::Commit => core.executor.handlers(),
-            Role::Callback => core.executor.callbacks(),
-        };
-        let handler = Self { call: Arc::downgrade(&call), role, threads: threads.clone() };
+        let threads = core.executor.handlers().clone();
+        let handler = Self { call: Arc::downgrade(&call), role, errand, threads };
         (call, Arc::new(handler))
     }
 }
 
 impl ResultHandler for Handler {
     fn call(&self, winners: Vec<Winner>, done: Box<dyn FnOnce(Result<(), Failure>) + Send>) {
-        let call = Weak::clone(&self.call);
+        let (call, errand) = (Weak::clone(&self.call), Arc::clone(&self.errand));
         self.threads.spawn(move || {
-            let called = catch_panic(FailureKind::HandlerFailed, || {
-                (call.upgrade().ok_or_else(Failure::dropped)?.lock())(winners)
-            });
+            let call = || (call.upgrade().ok_or_else(Failure::dropped)?.lock())(winners);
+            let called = errand.run(|| catch_panic(FailureKind::HandlerFailed, call));
             done(called.flatten().map_err(|failure| *failure));
         });
+    }
+
+    fn on_given_up(&self) {
+        self.errand.give_up();
     }
 
     fn commits(&self) -> bool {

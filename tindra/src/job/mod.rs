@@ -1,12 +1,14 @@
 //! Jobs: the code of a result stage, how it is submitted, and where its results wait.
 
 mod code;
+mod errand;
 mod gathered;
 mod handler;
 mod options;
 mod progress;
 mod results;
 mod runner;
+mod steps;
 
 pub(crate) use self::code::Job;
 pub(crate) use self::gathered::{Gathered, Kept, PAGE_BYTES, lost_result};

@@ -4,7 +4,7 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::slice;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -71,14 +71,18 @@ pub(super) fn deliver<R: JobResult>(task: &Task, result: R) -> Result<(), Box<Fa
 
 /// One job's results.
 pub(super) struct Results<R> {
-    /// By index. A lock each, so that threads do not meet.
-    slots: Vec<Mutex<Option<Entry<R>>>>,
+    tasks: usize,
+    /// Made for the first result, since the job may be queued for long.
+    slots: OnceLock<Vec<Slot<R>>>,
     /// The results of further attempts, which are rare.
     later: Mutex<HashMap<TaskId, Entry<R>>>,
     memory: Mutex<(usize, Reservation)>,
     executor: Arc<Executor>,
     account: Arc<Account>,
 }
+
+/// The result at one index. Each has a lock, so that threads do not meet.
+type Slot<R> = Mutex<Option<Entry<R>>>;
 
 struct Entry<R> {
     task: TaskId,
@@ -89,12 +93,18 @@ struct Entry<R> {
 impl<R: JobResult> Results<R> {
     pub(super) fn new(tasks: usize, executor: &Arc<Executor>, account: &Arc<Account>) -> Arc<Self> {
         Arc::new(Self {
-            slots: (0..tasks).map(|_| Mutex::new(None)).collect(),
+            tasks,
+            slots: OnceLock::new(),
             later: Mutex::default(),
             memory: Mutex::new((0, account.reserve(Purpose::Required))),
             executor: Arc::clone(executor),
             account: Arc::clone(account),
         })
+    }
+
+    fn slot(&self, index: u32) -> &Slot<R> {
+        let empty = || (0..self.tasks).map(|_| Mutex::new(None)).collect();
+        &self.slots.get_or_init(empty)[index as usize]
     }
 
     fn put(
@@ -109,7 +119,7 @@ impl<R: JobResult> Results<R> {
             *held += bytes;
         }
         let entry = Entry { task, bytes, value };
-        match &mut *self.slots[index as usize].lock() {
+        match &mut *self.slot(index).lock() {
             slot @ None => *slot = Some(entry),
             Some(_) => drop(self.later.lock().insert(task, entry)),
         }
@@ -117,7 +127,7 @@ impl<R: JobResult> Results<R> {
     }
 
     pub(super) fn take(&self, Winner { index, task }: Winner) -> R {
-        let first = self.slots[index as usize].lock().take_if(|entry| entry.task == task);
+        let first = self.slot(index).lock().take_if(|entry| entry.task == task);
         let entry = first
             .or_else(|| self.later.lock().remove(&task))
             .expect("a task leaves its result before it reports");

@@ -4,25 +4,28 @@ use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use tindra_executor::{JobScope, ResultSink, ThreadPool, catch_panic};
-use tindra_lineage::{Failure, FailureKind, JobId, Node, ShuffleId, cut_recent_stages};
+use tindra_executor::{JobScope, Lane, ResultSink, ThreadPool};
+use tindra_lineage::{Failure, JobId, Node, ShuffleId, StageShape, cut_recent_stages};
 use tindra_scheduler_actor::backend::Inputs;
 use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
-use tindra_scheduler_actor::{Event, JobInfo, Notice, Observer, Pool, Submission, Time};
+use tindra_scheduler_actor::{Event, JobInfo, JobLabel, Notice, Observer, Pool, Submission, Time};
 use tindra_store::{Account, Limits};
 use tindra_waiter::{Delivery, Finished, JobFuture};
 use tokio::sync::{oneshot, watch};
 use tracing::{Dispatch, Span};
 
+use super::errand::Errand;
 use super::handler::{Handler, Role};
 use super::results::{JobResult, Results};
-use super::{Gathered, Job, Options, Progress};
+use super::{Job, Options, Progress};
+use crate::Error;
 use crate::context::{Control, Core, PoolOptions, Ticket};
 use crate::error::invalid;
-use crate::{Data, Error};
 
-/// Results smaller than this are put together by whoever awaits them.
-const SMALL_RESULT: usize = 1 << 20;
+/// About what a queued job takes: for itself, for each dataset in its lineage, and for each task.
+const QUEUED_JOB_BYTES: usize = 2000;
+const QUEUED_DATASET_BYTES: usize = 300;
+const QUEUED_TASK_BYTES: usize = size_of::<u32>();
 
 static DEFAULT_POOL: LazyLock<Arc<str>> = LazyLock::new(|| "default".into());
 
@@ -77,7 +80,11 @@ impl Runner {
                 (Arc::clone(&DEFAULT_POOL), PoolOptions::new().fifo().max_running_jobs(usize::MAX))
             }
         };
-        let limits = Limits { pool: settings.memory_limit, job: options.memory_limit };
+        let limits = Limits {
+            pool: settings.memory_limit,
+            job: options.memory_limit,
+            weight: Some(settings.weight),
+        };
         let action = Admitted {
             ticket: Ticket::request(core, &name, &settings, mem::take(&mut options.tags))?,
             account: core.executor.store().job_account(&name, limits),
@@ -99,6 +106,11 @@ impl Runner {
 
     pub(crate) fn control(&self) -> &Arc<Control> {
         &self.action.ticket.control
+    }
+
+    /// The lane for its pool's brief work.
+    pub(crate) fn chores(&self) -> Lane {
+        self.core().executor.chores(&self.control().pool)
     }
 
     /// Fails if the action is cancelled or overdue. The scheduler sees to that only during a job.
@@ -172,10 +184,11 @@ impl Runner {
         let results = self.results(&partitions);
         let (sender, output) = oneshot::channel();
         let (source, mut unused) = (Arc::clone(&results), Some((finish, sender)));
-        let (_alive, handler) = Handler::start(self.core(), role, move |winners| {
-            let (finish, sender) = unused.take().expect("the waiter calls once");
-            finish(source.take_all(winners)).map(|output| drop(sender.send(output)))
-        });
+        let (_alive, handler) =
+            Handler::start(self.core(), role, self.errand(role.describe()), move |winners| {
+                let (finish, sender) = unused.take().expect("the waiter calls once");
+                finish(source.take_all(winners)).map(|output| drop(sender.send(output)))
+            });
         let goal = Goal::Results { code: job.id, partitions, irrevocable: false };
         self.submit(&job.node, goal, Some(results), Delivery::AtEnd(handler)).await?;
         Ok(output.await.expect("the job succeeds only after its handler has"))
@@ -190,11 +203,13 @@ impl Runner {
     ) -> Result<(), Error> {
         let results = self.results(&partitions);
         let source = Arc::clone(&results);
-        let (_alive, handler) = Handler::start(self.core(), Role::Callback, move |winners| {
-            winners
-                .into_iter()
-                .try_for_each(|winner| each(winner.index as usize, source.take(winner)))
-        });
+        let errand = self.errand(Role::Callback.describe());
+        let (_alive, handler) =
+            Handler::start(self.core(), Role::Callback, errand, move |winners| {
+                winners
+                    .into_iter()
+                    .try_for_each(|winner| each(winner.index as usize, source.take(winner)))
+            });
         let goal = Goal::Results { code: job.id, partitions, irrevocable: true };
         self.submit(&job.node, goal, Some(results), Delivery::Eager(handler)).await.map(drop)
     }
@@ -208,23 +223,12 @@ impl Runner {
             .unwrap_or_default())
     }
 
-    /// Does blocking or heavy work between jobs, away from whoever polls the action.
-    pub(crate) async fn on_worker<O: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> O + Send + 'static,
-    ) -> Result<O, Error> {
-        run_in(self.core().executor.handlers(), work).await
+    pub(super) fn errand(&self, what: &'static str) -> Arc<Errand> {
+        Errand::new(what, &self.action.ticket, self.label())
     }
 
-    /// Puts the parts of a result together.
-    pub(crate) async fn join<T: Data>(&self, parts: Vec<Gathered<T>>) -> Result<Vec<T>, Error> {
-        let (sizes, executor) = (Gathered::sizes(&parts), &self.core().executor);
-        let threads = match sizes.on_disk {
-            0 if sizes.in_memory < SMALL_RESULT => return Ok(Gathered::join(parts)?),
-            0 => executor.handlers(),
-            _ => executor.mover(),
-        };
-        Ok(run_in(threads, || Gathered::join(parts)).await??)
+    pub(super) fn deadline(&self) -> Option<Time> {
+        self.action.deadline
     }
 
     fn results<R: JobResult>(&self, partitions: &[u32]) -> Arc<Results<R>> {
@@ -247,7 +251,7 @@ impl Runner {
         let (_scope, future) = ticket.with_next_job(|id| {
             core.executor
                 .add_job(id, JobScope::new(Arc::clone(account), *limits, results, self.span(id)));
-            core.notify(Notice::JobSubmitted(Arc::new(self.describe(id))));
+            core.notify(Notice::JobSubmitted(Arc::new(self.describe(id, &stages, &goal))));
             let (monitor, clock) = (Arc::clone(&core.monitor), core.clock);
             let announce = move |failure: Option<&Failure>| {
                 monitor.notice(clock.now(), Notice::JobEnded(id, failure.cloned().map(Arc::new)))
@@ -260,6 +264,7 @@ impl Runner {
                 let max_attempts = options.max_attempts.unwrap_or(core.max_attempts);
                 let spec = JobSpec {
                     id,
+                    label: self.label(),
                     pool: Arc::clone(pool),
                     stages: stages.clone(),
                     goal,
@@ -283,28 +288,32 @@ impl Runner {
         Ok(finished)
     }
 
-    fn label(&self) -> &'static str {
+    fn action_name(&self) -> &'static str {
         self.prepares.as_ref().map_or(self.action.options.action, |(step, _)| step)
     }
 
-    fn describe(&self, id: JobId) -> JobInfo {
-        let Admitted { options, pool, .. } = &*self.action;
-        let prepares = self.prepares.as_ref().and_then(|(_, dataset)| dataset.clone());
-        let (name, tags) = (options.name.clone(), self.control().tags.clone());
+    fn label(&self) -> JobLabel {
+        let Options { location, name, .. } = &self.action.options;
+        JobLabel { action: self.action_name(), location, name: name.clone() }
+    }
+
+    fn describe(&self, id: JobId, stages: &[Arc<StageShape>], goal: &Goal) -> JobInfo {
+        let datasets: usize = stages.iter().map(|stage| stage.members.len()).sum();
         JobInfo {
             id,
-            action: self.label(),
-            location: options.location,
-            name,
-            pool: Arc::clone(pool),
-            tags,
-            prepares,
+            label: self.label(),
+            pool: Arc::clone(&self.action.pool),
+            tags: self.control().tags.clone(),
+            prepares: self.prepares.as_ref().and_then(|(_, dataset)| dataset.clone()),
+            queued_bytes: QUEUED_JOB_BYTES
+                + datasets * QUEUED_DATASET_BYTES
+                + goal.results() * QUEUED_TASK_BYTES,
         }
     }
 
     fn span(&self, id: JobId) -> Span {
         let Admitted { trace: (subscriber, parent), options, pool, .. } = &*self.action;
-        let (action, name, pool) = (self.label(), options.name.as_deref(), &*pool.name);
+        let (action, name, pool) = (self.action_name(), options.name.as_deref(), &*pool.name);
         tracing::dispatcher::with_default(
             subscriber,
             || tracing::info_span!(parent: parent, "job", id = id.0, action, name, pool),
@@ -320,15 +329,6 @@ impl Runner {
             watch.send_replace(Progress { done: before + job.done, total: before + job.total });
         })
     }
-}
-
-async fn run_in<O: Send + 'static>(
-    threads: &ThreadPool,
-    work: impl FnOnce() -> O + Send + 'static,
-) -> Result<O, Error> {
-    let (sender, output) = oneshot::channel();
-    threads.spawn(move || drop(sender.send(catch_panic(FailureKind::HandlerFailed, work))));
-    Ok(output.await.expect("a pool runs all that it is given")?)
 }
 
 fn all_partitions<R>(job: &Job<R>) -> Vec<u32> {

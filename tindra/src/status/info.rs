@@ -158,9 +158,9 @@ impl JobInfo {
     pub(super) fn new(job: &tindra_scheduler_actor::JobInfo) -> Self {
         Self {
             id: job.id.into(),
-            action: job.action,
-            location: job.location,
-            name: job.name.clone(),
+            action: job.label.action,
+            location: job.label.location,
+            name: job.label.name.clone(),
             pool: Arc::clone(&job.pool.name),
             tags: job.tags.iter().map(|tag| tag.to_string()).collect(),
             prepares: job.prepares.as_ref().map(|node| DatasetInfo::new(node, node.is_cached())),

@@ -19,6 +19,7 @@ use crate::Error;
 pub(super) struct Job {
     pub(super) info: JobInfo,
     pub(super) state: JobState,
+    pub(super) queued_bytes: u64,
     error: Option<Error>,
     pub(super) submitted: Time,
     started: Option<Time>,
@@ -92,10 +93,16 @@ impl Stage {
 }
 
 impl Job {
-    pub(super) fn new(info: JobInfo, submitted: Time, contention: Contention) -> Self {
+    pub(super) fn new(
+        info: JobInfo,
+        submitted: Time,
+        contention: Contention,
+        queued_bytes: u64,
+    ) -> Self {
         Self {
             info,
             state: JobState::Queued,
+            queued_bytes,
             error: None,
             submitted,
             started: None,

@@ -2,7 +2,7 @@
 //!
 //! | To | Call |
 //! | --- | --- |
-//! | List jobs, pools, workers, caches and memory | [`Engine::status`](crate::Engine::status) |
+//! | List jobs, pools, workers, caches, memory and stuck threads | [`Engine::status`](crate::Engine::status) |
 //! | See one job's stages and timeline, and why it was slow | [`Engine::job_details`](crate::Engine::job_details) |
 //! | Read events as a stream | [`Engine::events`](crate::Engine::events) |
 //! | Have a closure called with each event | [`Engine::on_event`](crate::Engine::on_event) |
@@ -25,6 +25,7 @@ mod run;
 mod snapshot;
 mod spark;
 mod store;
+mod stuck;
 mod timeline;
 
 pub use self::diagnosis::{Diagnosis, DiagnosisKind};
@@ -40,3 +41,4 @@ pub use self::snapshot::{
     CacheStatus, JobDetails, JobState, JobStatus, Lane, MemoryStatus, PoolStatus, SlowestTask,
     Span, StageState, StageStatus, Status, TaskCounts, Totals, WorkerStatus,
 };
+pub use self::stuck::StuckThread;

@@ -11,10 +11,10 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, mem};
 
-use parking_lot::Mutex;
-use tindra_executor::ThreadPool;
-use tindra_lineage::{DatasetId, Stored};
-use tindra_scheduler_actor::{Clock, Notice, Observer, Time};
+use parking_lot::{Mutex, RwLock};
+use tindra_executor::Lane;
+use tindra_lineage::{DatasetId, Failure, Stored};
+use tindra_scheduler_actor::{Clock, LeftoverChange, Leftovers, Notice, Observer, Time};
 use tindra_store::MemoryUse;
 
 use super::event::Happening;
@@ -22,6 +22,7 @@ use super::info::TaskOutcome;
 use super::queue::{Events, Queue};
 use super::snapshot::{JobDetails, MemoryStatus, Status};
 use super::store::Store;
+use super::stuck::StuckThread;
 use crate::JobId;
 
 /// The inbox is folded in the background once it holds about this many tasks, datasets and notices.
@@ -33,12 +34,14 @@ pub(crate) struct Monitor {
     this: Weak<Self>,
     clock: Clock,
     epoch: Epoch,
-    chores: ThreadPool,
+    chores: Lane,
     /// Whether anything wants the notices about jobs.
     wanted: AtomicBool,
     inbox: Mutex<Inbox>,
     ledger: Mutex<Ledger>,
     consumers: Mutex<Vec<Consumer>>,
+    /// Kept whatever the history is, since admission needs it.
+    stuck: RwLock<Leftovers>,
 }
 
 /// The wall-clock time of the engine's time zero.
@@ -81,7 +84,7 @@ struct Consumer {
 }
 
 impl Monitor {
-    pub(crate) fn new(clock: Clock, history: usize, chores: ThreadPool) -> Arc<Self> {
+    pub(crate) fn new(clock: Clock, history: usize, chores: Lane) -> Arc<Self> {
         let epoch = Epoch(SystemTime::now() - (clock.now() - Time(0)));
         let ledger =
             Ledger { store: Store::new(history, epoch), queues: Vec::new(), closed: false };
@@ -94,6 +97,7 @@ impl Monitor {
             inbox: Mutex::default(),
             ledger: Mutex::new(ledger),
             consumers: Mutex::default(),
+            stuck: RwLock::default(),
         })
     }
 
@@ -123,8 +127,12 @@ impl Monitor {
     pub(crate) fn status(&self, blocks: &tindra_store::Store) -> Status {
         let MemoryUse { limit, stored, working, on_disk } = blocks.memory_use();
         let (limit, stored, working) = (limit as u64, stored as u64, working as u64);
-        let memory = MemoryStatus { limit, stored, working, on_disk };
+        let memory = MemoryStatus { limit, stored, working, on_disk, queued: 0 };
         let mut status = self.read(|store, now| store.status(now, memory));
+        let stuck: Vec<_> = self.stuck.read().threads().cloned().collect();
+        let now = self.clock.now();
+        status.stuck_threads = stuck.iter().map(|thread| StuckThread::new(thread, now)).collect();
+        status.stuck_threads.sort_by_key(|thread| thread.job);
         // Blocks move after tasks have reported them. Of a cluster's, the reports are all that is known.
         for cache in &mut status.caches {
             if let Some(shelf) = blocks.find(Stored::Cache(DatasetId(cache.dataset.id.0))) {
@@ -134,6 +142,11 @@ impl Monitor {
             }
         }
         status
+    }
+
+    /// Why a job of this pool must be refused, if there are too many stuck threads.
+    pub(crate) fn refusal(&self, pool: &str) -> Option<Failure> {
+        self.stuck.read().refusal(pool)
     }
 
     pub(crate) fn job_details(&self, job: JobId) -> Option<JobDetails> {
@@ -244,6 +257,10 @@ impl Observer for Monitor {
             inbox.weight += weight;
             inbox.entries.push(Entry { at, notice, cached });
         });
+    }
+
+    fn on_stuck_changed(&self, change: LeftoverChange) {
+        self.stuck.write().apply(change);
     }
 }
 

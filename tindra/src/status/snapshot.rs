@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::diagnosis::Diagnosis;
 use super::info::{DatasetInfo, JobInfo, Metrics, StageInfo, TaskOutcome};
 use super::record::records;
+use super::stuck::StuckThread;
 use crate::{Error, ErrorKind, StageId, WorkerId};
 
 records! {
@@ -19,6 +20,8 @@ records! {
         workers: Vec<WorkerStatus> => &[WorkerStatus],
         /// The datasets that have cached partitions, oldest first.
         caches: Vec<CacheStatus> => &[CacheStatus],
+        /// The threads that still run two seconds after their jobs ended, by job.
+        stuck_threads: Vec<StuckThread> => &[StuckThread],
         /// This process's use of its memory budget.
         memory: MemoryStatus,
         /// Sums over the engine's whole life.
@@ -198,6 +201,9 @@ records! {
         working: u64,
         /// What is in scratch files.
         on_disk: u64,
+        /// About what queued jobs take, outside the budget. It leaves out what their closures hold,
+        /// and is 0 with a history of 0.
+        queued: u64,
     }
 
     /// Sums over an engine's whole life. They never fall. With a history of 0, jobs and tasks are

@@ -85,7 +85,7 @@ impl Store {
             (EventKind::WorkerLost { worker, reason }, _) => self.on_worker_lost(worker, reason),
             _ if !self.is_on() => {}
             (EventKind::JobSubmitted { job }, Notice::JobSubmitted(spec)) => {
-                self.on_job_submitted(now, job, &spec.pool);
+                self.on_job_submitted(now, job, &spec.pool, spec.queued_bytes);
             }
             (EventKind::JobStarted { job, stages }, _) => self.on_job_started(now, job, stages),
             (EventKind::JobEnded { job, error }, _) => self.on_job_ended(now, job, error),
@@ -113,7 +113,10 @@ impl Store {
         let mut pools: Vec<_> = self.pools.values().map(pool).collect();
         pools.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         let (workers, caches) = (self.workers().cloned().collect(), self.caches.status());
-        Status { jobs, pools, workers, caches, memory, totals: self.totals.clone() }
+        let queued = self.jobs.values().filter(|job| job.state == JobState::Queued);
+        let memory = MemoryStatus { queued: queued.map(|job| job.queued_bytes).sum(), ..memory };
+        let (stuck_threads, totals) = (Vec::new(), self.totals.clone());
+        Status { jobs, pools, workers, caches, stuck_threads, memory, totals }
     }
 
     pub(super) fn workers(&self) -> impl Iterator<Item = &WorkerStatus> {
@@ -173,7 +176,7 @@ impl Store {
             .cloned()
     }
 
-    fn on_job_submitted(&mut self, now: Time, info: JobInfo, spec: &Pool) {
+    fn on_job_submitted(&mut self, now: Time, info: JobInfo, spec: &Pool, queued_bytes: usize) {
         let (pool, meter) = self.pools.entry(Arc::clone(&spec.name)).or_insert_with(|| {
             let pool = PoolStatus {
                 name: Arc::clone(&spec.name),
@@ -189,7 +192,7 @@ impl Store {
         pool.queued_jobs += 1;
         let mut contention = Contention::open(self.meter.read(now), meter.read(now));
         contention.rival = self.rival_of(&info.pool);
-        self.jobs.insert(info.id, Box::new(Job::new(info, now, contention)));
+        self.jobs.insert(info.id, Box::new(Job::new(info, now, contention, queued_bytes as u64)));
     }
 
     fn on_job_started(&mut self, now: Time, id: JobId, stages: Arc<[StageInfo]>) {

@@ -135,10 +135,6 @@ impl PlacementChecks {
 
     fn check_load(&self, worker: WorkerId) {
         let (spec, _) = self.workers.get(&worker).expect("only live workers are used");
-        assert!(
-            self.runs_on(worker).count() <= spec.slots + spec.spare_threads,
-            "too many threads"
-        );
         let active = self.runs_on(worker).filter(|signal| *signal == Signal::Resume).count();
         assert!(active <= spec.slots, "worker {worker} has too many slots in use");
     }

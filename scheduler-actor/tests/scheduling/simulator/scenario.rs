@@ -75,6 +75,7 @@ impl Scenario {
     /// Also puts the user's actions and the faults on the agenda.
     pub fn generate(agenda: &mut Agenda) -> Self {
         let settings = Settings {
+            has_pools: true,
             worker_wait: Settings::default().worker_wait,
             max_running_jobs: agenda.pick(&[1, 2, 256, 256, 256]),
             max_stage_attempts: agenda.pick(&[2, 4, 100, 100]),

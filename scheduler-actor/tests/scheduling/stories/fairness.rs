@@ -210,10 +210,11 @@ fn a_stream_of_small_jobs_does_not_starve_a_big_one() {
 
 #[test]
 fn threads_stay_bounded_however_many_jobs_there_are() {
-    let (pool, mut machine) = (Pool::named("p"), Machine::new(true));
+    let pool = Pool { max_running_jobs: 20, ..Pool::named("p") };
+    let mut machine = Machine::new(true);
     (0..100).for_each(|_| _ = machine.submit(&pool, &source(2), 30));
     (0..6100).for_each(|_| machine.tick());
-    assert!((SLOTS + 1..=SLOTS + SPARE_THREADS).contains(&machine.most_threads));
+    assert!((20..=20 + SLOTS + SPARE_THREADS).contains(&machine.most_threads));
     assert!((0..100).all(|id| machine.story.has_succeeded(id)));
 }
 

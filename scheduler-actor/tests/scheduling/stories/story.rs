@@ -51,9 +51,9 @@ fn join(words: impl Iterator<Item = String>) -> String {
 }
 
 impl Story {
-    /// With a worker for each host and number of slots.
+    /// With a worker for each host and number of slots, and no lending.
     pub fn on(workers: &[(&str, usize)]) -> Self {
-        Self::with(Settings::default(), workers)
+        Self::with(Settings { lending: false, ..Settings::default() }, workers)
     }
 
     pub fn with(settings: Settings, workers: &[(&str, usize)]) -> Self {
@@ -116,7 +116,7 @@ impl Story {
         self.deliver();
     }
 
-    /// A worker that runs one task at a time in each slot, and has no thread to lend a slot to.
+    /// A worker that runs one task at a time in each slot, and has no spare thread.
     pub fn add_worker(&mut self, host: &str, slots: usize) {
         self.add_worker_with(host, slots, 0, Duration::ZERO);
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use serde::Serialize;
-use tindra_executor::{Task, ThreadPool};
+use tindra_executor::{Lane, Task};
 use tindra_lineage::{Failure, FailureKind};
 
 use super::csv::CsvEncoder;
@@ -121,11 +121,11 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
             }
         });
         Action::new(meta, action, move |runner| async move {
-            let chores = runner.core().executor.chores().clone();
+            let chores = runner.chores();
             let begin = move || {
                 Staging::begin(&output).map(|staging| Lease(Some(Arc::new(staging)), chores))
             };
-            let mut lease = runner.on_worker(begin).await??;
+            let mut lease = runner.change_files(begin).await??;
             let staging = lease.0.as_ref().expect("a new lease holds its staging folder");
             attempts.set(staging.attempts());
             let staging = Arc::downgrade(staging);
@@ -146,7 +146,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
             let outcome = runner.run_and_commit(&job, commit).await;
             // The caller may exit as soon as it has the outcome, so tidy up first.
             let staging = lease.0.take();
-            runner.on_worker(move || drop(staging)).await?;
+            // If that is not waited for to its end, the outcome still stands.
+            let _ = runner.change_files(move || drop(staging)).await;
             outcome
         })
     }
@@ -154,7 +155,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
 
 /// Keeps a staging folder. If the action is dropped, which may be on an async worker that must not
 /// wait for the disk, the folder is removed in the background.
-struct Lease(Option<Arc<Staging>>, ThreadPool);
+struct Lease(Option<Arc<Staging>>, Lane);
 
 impl Drop for Lease {
     fn drop(&mut self) {

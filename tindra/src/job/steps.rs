@@ -1,0 +1,121 @@
+//! What an action does between its jobs: heavy or blocking work, away from whoever polls it.
+//!
+//! The scheduler sees to timeouts and cancelling only during a job, so a step heeds them itself.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{self, Either};
+use tindra_executor::{Lane, catch_panic};
+use tindra_lineage::{Failure, FailureKind};
+use tindra_scheduler_actor::{Event, STUCK_AFTER, Time};
+use tokio::sync::oneshot;
+
+use super::errand::Errand;
+use super::{Gathered, Runner};
+use crate::{Data, Error};
+
+/// Results smaller than this are put together by whoever awaits them.
+const SMALL_RESULT: usize = 1 << 20;
+
+struct Step {
+    what: &'static str,
+    lane: Lane,
+    /// How long it is still waited for once the action is cancelled or overdue.
+    patience: Duration,
+}
+
+/// Gives up its errand when the action stops waiting.
+struct Awaited(Arc<Errand>);
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        self.0.give_up();
+    }
+}
+
+impl Runner {
+    /// Reads what a job has left in the store.
+    pub(crate) async fn read_results<O: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> O + Send + 'static,
+    ) -> Result<O, Error> {
+        let lane = self.core().executor.steps(&self.control().pool);
+        self.step(Step { what: "reading the results", lane, patience: Duration::ZERO }, work).await
+    }
+
+    /// Makes or removes files. A cancelled action waits a while for that, so as to leave none behind.
+    pub(crate) async fn change_files<O: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> O + Send + 'static,
+    ) -> Result<O, Error> {
+        let lane = self.core().executor.steps(&self.control().pool);
+        self.step(Step { what: "the output folder", lane, patience: STUCK_AFTER }, work).await
+    }
+
+    /// Puts the parts of a result together.
+    pub(crate) async fn join<T: Data>(&self, parts: Vec<Gathered<T>>) -> Result<Vec<T>, Error> {
+        let sizes = Gathered::sizes(&parts);
+        let joined = match sizes.on_disk {
+            0 if sizes.in_memory < SMALL_RESULT => Gathered::join(parts),
+            0 => self.read_results(|| Gathered::join(parts)).await?,
+            _ => {
+                let executor = Arc::clone(&self.core().executor);
+                let lane = executor.assembly(&self.control().pool);
+                let step = Step { what: "reading the results", lane, patience: Duration::ZERO };
+                self.step(step, move || executor.in_assembly_turn(|| Gathered::join(parts))).await?
+            }
+        };
+        Ok(joined?)
+    }
+
+    /// Boxed, since every queued action would otherwise have room for it.
+    fn step<O: Send + 'static>(
+        &self,
+        Step { what, lane, patience }: Step,
+        work: impl FnOnce() -> O + Send + 'static,
+    ) -> future::BoxFuture<'_, Result<O, Error>> {
+        let (awaited, (sender, output)) = (Awaited(self.errand(what)), oneshot::channel());
+        let errand = Arc::clone(&awaited.0);
+        lane.spawn(move || {
+            if !sender.is_closed() {
+                drop(sender.send(errand.run(|| catch_panic(FailureKind::HandlerFailed, work))));
+            }
+        });
+        Box::pin(async move {
+            let _awaited = awaited;
+            match future::select(output, pin!(self.interruption(patience))).await {
+                Either::Left((output, _)) => Ok(output.expect("a lane runs all that it is given")?),
+                Either::Right((failure, _)) => Err(failure.into()),
+            }
+        })
+    }
+
+    /// Resolves, to why, `patience` after the action is cancelled or overdue.
+    async fn interruption(&self, patience: Duration) -> Box<Failure> {
+        let timeout = async {
+            match self.deadline() {
+                Some(deadline) => self.sleep_until(deadline).await,
+                None => future::pending().await,
+            }
+            self.control().cancel(self.core(), Failure::timed_out());
+        };
+        future::select(pin!(timeout), pin!(self.control().cancelled())).await;
+        if !patience.is_zero() {
+            self.sleep_until(self.core().clock.now() + patience).await;
+        }
+        self.control().cancelled().await
+    }
+
+    /// The clock is the scheduler's. Once that has stopped, the step itself is waited for.
+    async fn sleep_until(&self, time: Time) {
+        let (reminder, reminded) = oneshot::channel();
+        if let Some(scheduler) = self.core().backend.scheduler() {
+            let _ = scheduler.post(Event::Remind(time, reminder));
+        }
+        if reminded.await.is_err() {
+            future::pending().await
+        }
+    }
+}
