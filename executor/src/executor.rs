@@ -18,6 +18,7 @@ use tindra_store::{Account, Background, BlockError, Limits, Reservation, Store, 
 use tracing::Span;
 
 use crate::cache::Computing;
+use crate::cores::Cores;
 use crate::lanes::Lanes;
 use crate::remote::Uplink;
 use crate::shuffle::output_key;
@@ -88,6 +89,7 @@ pub struct Executor {
     slots: usize,
     store: Store,
     pub(crate) computing: Computing,
+    pub(crate) cores: Cores,
     codes: DashMap<CodeId, Weak<dyn TaskCode>, RandomState>,
     jobs: DashMap<JobId, Arc<JobScope>, RandomState>,
     handlers: ThreadPool,
@@ -114,6 +116,7 @@ impl Executor {
             slots,
             store: Store::new(config),
             computing: Computing::default(),
+            cores: Cores::new(slots),
             codes: DashMap::default(),
             jobs: DashMap::default(),
             handlers: ThreadPool::new("tindra-handler", 1, usize::MAX),
@@ -170,6 +173,11 @@ impl Executor {
     pub fn in_assembly_turn<R>(&self, assemble: impl FnOnce() -> R) -> R {
         let _turn = self.assembly_turn.try_lock_for(STUCK_AFTER);
         assemble()
+    }
+
+    /// Has running tasks give up their cores for a moment, since the scheduler has something to do.
+    pub fn make_way(&self) {
+        self.cores.make_way();
     }
 
     /// Its blocks and its budget.

@@ -7,8 +7,10 @@
 
 mod blame;
 mod cache;
+mod cores;
 mod executor;
 mod lanes;
+mod os_thread;
 pub mod remote;
 mod shuffle;
 mod signal;

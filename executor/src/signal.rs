@@ -1,22 +1,34 @@
 //! What a run is told while it runs. Tasks look at it once a record, so that is one relaxed load.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use parking_lot::{Condvar, Mutex};
 use tindra_scheduler_actor::backend::Signal;
 
+use crate::os_thread::{self, Core, OsThread};
+
 const KILLED: u8 = 1;
 const PAUSED: u8 = 2;
 /// Set by the task itself, so that the same load ends its iterators.
 const FAILED: u8 = 4;
+/// Another thread may be waiting for its core.
+const MAKE_WAY: u8 = 8;
 
 /// On a cache line of its own, since one thread reads it all the time.
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct RunSignal {
     flags: AtomicU8,
-    commit_answer: Mutex<Option<bool>>,
+    waiting: Mutex<Waiting>,
     changed: Condvar,
+}
+
+#[derive(Default)]
+struct Waiting {
+    /// The run's thread, while it is parked.
+    thread: Option<Arc<OsThread>>,
+    commit_answer: Option<bool>,
 }
 
 impl RunSignal {
@@ -26,11 +38,37 @@ impl RunSignal {
             Signal::Resume => self.flags.fetch_and(!PAUSED, Ordering::Relaxed),
             Signal::Kill => self.flags.fetch_or(KILLED, Ordering::Relaxed),
         };
-        self.wake();
+        if signal != Signal::Pause {
+            self.wake();
+        }
+    }
+
+    /// If the run is parked, has it wake on the core that `choose` gives.
+    pub(crate) fn steer(&self, choose: impl FnOnce() -> Option<Core>) {
+        if let Some(thread) = &self.waiting.lock().thread
+            && let Some(core) = choose()
+        {
+            thread.pin(core);
+        }
+    }
+
+    /// Whether it has neither lent its slot nor been told to stop.
+    pub(crate) fn has_slot(&self) -> bool {
+        self.flags.load(Ordering::Relaxed) & (KILLED | PAUSED) == 0
     }
 
     pub(crate) fn set_failed(&self) {
         self.flags.fetch_or(FAILED, Ordering::Relaxed);
+    }
+
+    pub(crate) fn ask_to_make_way(&self) {
+        self.flags.fetch_or(MAKE_WAY, Ordering::Relaxed);
+    }
+
+    /// Says whether it has been asked to make way since this was last called.
+    pub(crate) fn take_request_to_make_way(&self) -> bool {
+        self.flags.load(Ordering::Relaxed) & MAKE_WAY != 0
+            && self.flags.fetch_and(!MAKE_WAY, Ordering::Relaxed) & MAKE_WAY != 0
     }
 
     #[inline]
@@ -47,28 +85,35 @@ impl RunSignal {
     }
 
     pub(crate) fn is_paused(&self) -> bool {
-        self.flags.load(Ordering::Relaxed) == PAUSED
+        self.flags.load(Ordering::Relaxed) & !MAKE_WAY == PAUSED
     }
 
     /// Makes [`wait_until`](Self::wait_until) look at its condition again.
     pub(crate) fn wake(&self) {
-        let _held = self.commit_answer.lock();
+        drop(self.waiting.lock());
         self.changed.notify_all();
     }
 
     /// Blocks until `ready` holds or the run is killed.
     pub(crate) fn wait_until(&self, ready: impl Fn() -> bool) {
-        self.changed.wait_while(&mut self.commit_answer.lock(), |_| !ready() && !self.is_killed());
+        let (thread, mut waiting) = (os_thread::current(), self.waiting.lock());
+        waiting.thread = Some(Arc::clone(&thread));
+        self.changed.wait_while(&mut waiting, |_| !ready() && !self.is_killed());
+        waiting.thread = None;
+        drop(waiting);
+        thread.unpin();
     }
 
     pub(crate) fn answer_commit(&self, granted: bool) {
-        *self.commit_answer.lock() = Some(granted);
+        self.waiting.lock().commit_answer = Some(granted);
         self.changed.notify_all();
     }
 
     pub(crate) fn await_commit_answer(&self) -> bool {
-        let mut answer = self.commit_answer.lock();
-        self.changed.wait_while(&mut answer, |answer| answer.is_none() && !self.is_killed());
-        answer.take().unwrap_or(false)
+        let mut waiting = self.waiting.lock();
+        let is_unanswered = |waiting: &mut Waiting| waiting.commit_answer.is_none();
+        self.changed
+            .wait_while(&mut waiting, |waiting| is_unanswered(waiting) && !self.is_killed());
+        waiting.commit_answer.take().unwrap_or(false)
     }
 }

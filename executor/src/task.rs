@@ -7,6 +7,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::thread;
 use std::time::Instant;
 
 use tindra_lineage::{Failure, FailureKind, ShuffleId, TaskId, UserError};
@@ -111,6 +112,9 @@ impl Task {
     #[cold]
     fn park_or_stop(&self) -> bool {
         let signal = &self.0.signal;
+        if signal.take_request_to_make_way() {
+            thread::yield_now();
+        }
         if signal.is_paused() && self.0.began.elapsed() >= FIRST_TURN {
             self.park(|| !signal.is_paused());
         }
@@ -312,7 +316,14 @@ impl Task {
 
     fn park(&self, ready: impl Fn() -> bool) {
         let since = Instant::now();
-        self.0.signal.wait_until(ready);
+        let (signal, cores) = (&self.0.signal, &self.0.executor.cores);
+        cores.leave(signal);
+        signal.wait_until(ready);
+        cores.sit(signal);
+        // It may have pushed aside the scheduler, or the caller of the job whose slot it has.
+        if !signal.is_killed() {
+            thread::yield_now();
+        }
         self.count(|metrics| metrics.parked_nanos += since.elapsed().as_nanos() as u64);
     }
 

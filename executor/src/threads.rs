@@ -11,6 +11,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tindra_lineage::FailureKind;
 
 use crate::catch_panic;
+use crate::os_thread::{self, Core, OsThread};
 
 /// How long an extra thread waits for work before it ends.
 const LINGER: Duration = Duration::from_millis(500);
@@ -36,11 +37,20 @@ struct Shared {
     thread_ended: Condvar,
 }
 
+/// One of a pool's threads.
+struct Member {
+    thread: Thread,
+    os: Arc<OsThread>,
+    /// What it was woken for. Locked after the pool's state.
+    given: Mutex<Option<Work>>,
+}
+
 #[derive(Default)]
 struct State {
+    /// Work for which no thread was idle.
     queue: VecDeque<Work>,
     /// The last to go idle is the first to be woken: its caches and allocator arena are warm.
-    idle: Vec<Thread>,
+    idle: Vec<Arc<Member>>,
     live: usize,
     /// How many of them have yet to look at the queue.
     starting: usize,
@@ -76,15 +86,15 @@ impl ThreadPool {
     /// It runs even after [`shut_down`](Self::shut_down), on a thread that then ends, or else on this
     /// one, because a job's handle may depend on it.
     pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
-        let mut state = self.0.state.lock();
-        state.queue.push_back(Box::new(|| {
+        let work = Box::new(|| {
             work();
             None
-        }));
-        if let Some(thread) = state.idle.pop() {
-            drop(state);
-            return thread.unpark();
+        });
+        let mut state = self.0.state.lock();
+        if let Some(member) = state.idle.pop() {
+            return member.wake_for(work, state);
         }
+        state.queue.push_back(work);
         self.0.grow(&mut state);
         if state.live == 0
             && let Some(work) = state.queue.pop_back()
@@ -94,20 +104,28 @@ impl ThreadPool {
         }
     }
 
-    /// Runs `work` now, and then the brief step that it returns. The thread counts as idle during
-    /// that step, so that more work that the step brings about does not start another thread.
+    /// Runs `work` now, starting on `core` if one is given, and then the brief step that it returns.
+    /// The thread counts as idle during that step, so that more work that the step brings about does
+    /// not start another thread.
     pub(crate) fn try_spawn_then<F: FnOnce() + 'static>(
         &self,
+        core: Option<Core>,
         work: impl FnOnce() -> F + Send + 'static,
     ) -> io::Result<()> {
         let mut state = self.0.state.lock();
-        let idle = state.idle.pop();
-        if idle.is_none() && state.starting <= state.queue.len() {
+        if let Some(member) = state.idle.pop() {
+            core.inspect(|core| member.os.pin(*core));
+            member.wake_for(Box::new(|| Some(Box::new(work()))), state);
+            return Ok(());
+        }
+        if state.starting <= state.queue.len() {
             self.0.start_thread(&mut state)?;
         }
-        state.queue.push_back(Box::new(|| Some(Box::new(work()))));
-        drop(state);
-        idle.inspect(Thread::unpark);
+        state.queue.push_back(Box::new(move || {
+            core.inspect(|core| os_thread::current().pin(*core));
+            os_thread::current().unpin();
+            Some(Box::new(work()))
+        }));
         Ok(())
     }
 
@@ -116,7 +134,7 @@ impl ThreadPool {
     pub fn shut_down(&self, deadline: Instant) {
         let mut state = self.0.state.lock();
         state.closed = true;
-        state.idle.drain(..).for_each(|thread| thread.unpark());
+        state.idle.drain(..).for_each(|idle| idle.thread.unpark());
         if !self
             .0
             .thread_ended
@@ -127,6 +145,14 @@ impl ThreadPool {
             drop(state);
             handles.into_iter().for_each(|handle| drop(handle.join()));
         }
+    }
+}
+
+impl Member {
+    fn wake_for(&self, work: Work, state: MutexGuard<'_, State>) {
+        *self.given.lock() = Some(work);
+        drop(state);
+        self.thread.unpark();
     }
 }
 
@@ -155,7 +181,8 @@ impl Shared {
 
     fn serve(self: &Arc<Self>) {
         IN_POOL.set(true);
-        let me = thread::current();
+        let (thread, os) = (thread::current(), os_thread::current());
+        let me = Arc::new(Member { thread, os, given: Mutex::default() });
         let mut state = self.state.lock();
         state.starting -= 1;
         if state.queue.len() > 1 {
@@ -171,7 +198,7 @@ impl Shared {
                 continue;
             }
             let (closed, extra) = (state.closed, state.live > self.kept);
-            state.idle.push(me.clone());
+            state.idle.push(Arc::clone(&me));
             let since = Instant::now();
             MutexGuard::unlocked(&mut state, || {
                 last_step.take().map(guarded);
@@ -181,7 +208,15 @@ impl Shared {
                     (false, false) => thread::park(),
                 }
             });
-            state.idle.retain(|thread| thread.id() != me.id());
+            let given = me.given.lock().take();
+            if let Some(work) = given {
+                last_step = MutexGuard::unlocked(&mut state, || {
+                    me.os.unpin();
+                    guarded(work).flatten()
+                });
+                continue;
+            }
+            state.idle.retain(|idle| !Arc::ptr_eq(idle, &me));
             let retires = state.closed || (state.live > self.kept && since.elapsed() >= LINGER);
             if retires && state.queue.is_empty() {
                 state.live -= 1;

@@ -1,8 +1,8 @@
 //! Runs the scheduler's batches of tasks on this process's threads.
 
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
@@ -15,7 +15,7 @@ use tracing::Span;
 
 use crate::remote::Attachment;
 use crate::signal::RunSignal;
-use crate::{Executor, JobScope, Task, TaskCode, ThreadPool, catch_panic};
+use crate::{Executor, JobScope, Task, TaskCode, ThreadPool, catch_panic, os_thread};
 
 /// Where a worker's news goes.
 pub trait ReportSink: Send + Sync {
@@ -63,8 +63,16 @@ impl Worker {
     ) {
         let signal = Arc::new(RunSignal::default());
         self.0.runs.insert(launch.run, Arc::clone(&signal));
-        let (shared, unstarted) = (Arc::clone(&self.0), Arc::clone(&launch));
-        let started = self.0.threads.try_spawn_then(move || {
+        let is_lent = self.0.runs.len() > self.0.executor.slots();
+        let core = is_lent.then(|| self.0.executor.cores.choose_for(&signal)).flatten();
+        let shares_core = core.is_some() && core == os_thread::current_core();
+        let (shared, run, unstarted) = (Arc::clone(&self.0), launch.run, Arc::clone(&launch));
+        let started = self.0.threads.try_spawn_then(core, move || {
+            if shares_core {
+                // It may have pushed aside the scheduler, which has other runs to see to.
+                thread::yield_now();
+            }
+            shared.executor.cores.sit(&signal);
             // Whatever goes wrong, the run is reported. That includes a panic in a closure's destructor.
             let ran = catch_panic(FailureKind::TaskFailed, || {
                 prepare().map(|()| shared.run(&launch, signal))
@@ -72,14 +80,14 @@ impl Worker {
             let (reports, attachments) = ran
                 .flatten()
                 .unwrap_or_else(|failure| (ended(TaskOutcome::Failed(failure)), Vec::new()));
-            shared.runs.remove(&launch.run);
+            shared.forget(run);
             let mut news = RunNews::Ended(reports);
             shared.sink.review(&launch, &mut news);
             move || shared.sink.report(&launch, news, attachments)
         });
         if let Err(error) = started {
             tracing::warn!(%error, "could not start another thread; going on with fewer");
-            self.0.runs.remove(&unstarted.run);
+            self.0.forget(run);
             self.0.sink.report(&unstarted, RunNews::NoThread, Vec::new());
         }
     }
@@ -102,7 +110,7 @@ impl Backend for Worker {
         match command {
             Command::Launch(launch) => self.launch(launch, || Ok(())),
             Command::Signal(_, run, signal) => {
-                signal_of(run).into_iter().for_each(|run| run.apply(signal))
+                signal_of(run).into_iter().for_each(|run| self.0.signal(&run, signal))
             }
             Command::AnswerCommit(_, run, granted) => {
                 signal_of(run).into_iter().for_each(|run| run.answer_commit(granted))
@@ -116,6 +124,17 @@ impl Backend for Worker {
 }
 
 impl Shared {
+    fn signal(&self, run: &Arc<RunSignal>, signal: Signal) {
+        if signal == Signal::Resume {
+            run.steer(|| self.executor.cores.choose_for(run));
+        }
+        run.apply(signal);
+    }
+
+    fn forget(&self, run: RunId) {
+        self.runs.remove(&run).inspect(|(_, signal)| self.executor.cores.leave(signal));
+    }
+
     fn run(
         &self,
         launch: &Arc<Launch>,

@@ -26,7 +26,7 @@ type Announce = Box<dyn FnOnce(Option<&Failure>) + Send>;
 /// Resolves a [`JobFuture`] exactly once; as shut down, if it is dropped unused.
 pub struct Completion<I> {
     job: JobId,
-    unused: Option<(Announce, oneshot::Sender<Outcome<I>>)>,
+    unused: Option<(Announce, oneshot::Sender<Box<Outcome<I>>>)>,
 }
 
 impl<I> Completion<I> {
@@ -41,7 +41,7 @@ impl<I> Completion<I> {
             let outcome = outcome.map_err(|failure| Failure { job: Some(self.job), ..failure });
             announce(outcome.as_ref().err());
             // The caller may have stopped listening.
-            let _ = future.send(outcome);
+            let _ = future.send(Box::new(outcome));
         }
     }
 }
@@ -57,7 +57,8 @@ impl<I> Drop for Completion<I> {
 /// A job's outcome. Dropping it early cancels the job.
 pub struct JobFuture<I, E: From<CancelJob> + Send + 'static> {
     job: JobId,
-    outcome: oneshot::Receiver<Outcome<I>>,
+    /// Boxed, so that a queued job has no room kept for it.
+    outcome: oneshot::Receiver<Box<Outcome<I>>>,
     /// `None` once there is nothing left to cancel.
     scheduler: Option<Poster<E>>,
 }
@@ -84,7 +85,8 @@ impl<I, E: From<CancelJob> + Send + 'static> Future for JobFuture<I, E> {
         // A completion sends even when it is dropped, unless announcing the outcome panics.
         let unannounced = "the job's end could not be announced; this is a bug in Tindra";
         Poll::Ready(
-            outcome.unwrap_or_else(|_| Err(Failure::new(FailureKind::Internal, unannounced))),
+            outcome
+                .map_or_else(|_| Err(Failure::new(FailureKind::Internal, unannounced)), |it| *it),
         )
     }
 }

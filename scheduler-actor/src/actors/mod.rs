@@ -3,6 +3,7 @@
 mod alarm;
 mod dag;
 mod tasks;
+mod vigil;
 
 use std::sync::Arc;
 

@@ -7,6 +7,7 @@ use tindra_eventloop::Poster;
 
 use super::alarm::Alarm;
 use super::dag::internal_error;
+use super::vigil::Vigil;
 use super::{Event, Wiring};
 use crate::backend::Report;
 use crate::tasks::{self, Command, Order, TaskScheduler};
@@ -17,6 +18,7 @@ pub(super) struct TaskActor {
     wiring: Wiring,
     dag: Poster<Event>,
     alarm: Alarm,
+    vigil: Vigil,
 }
 
 struct Woke;
@@ -35,7 +37,8 @@ impl Message for Report {
 
 impl TaskActor {
     pub(super) fn new(settings: Settings, wiring: Wiring, dag: Poster<Event>) -> Self {
-        Self { machine: TaskScheduler::new(settings), wiring, dag, alarm: Alarm::default() }
+        let vigil = Vigil::new(wiring.clock);
+        Self { machine: TaskScheduler::new(settings), wiring, dag, alarm: Alarm::default(), vigil }
     }
 
     /// A panic would kill this actor and leave every job waiting, so it breaks the engine instead.
@@ -55,6 +58,7 @@ impl TaskActor {
                 Command::Dag(news) => drop(self.dag.post(Event::Machine(dag::Event::Tasks(news)))),
             }
         }
+        self.vigil.on_event(now, self.machine.has_free_slot());
         self.alarm.set(now, self.machine.next_wake(), || {
             let this = context.address();
             move || this.do_send(Woke)

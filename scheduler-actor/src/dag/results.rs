@@ -94,15 +94,17 @@ impl DagScheduler {
             return;
         };
         let job = stage.oldest_job();
-        if results.missing == 0 {
-            self.stop_tasks(id);
-            self.end_attempt(id, None);
-            self.release_finished_job(job);
-        }
+        let is_last = results.missing == 0;
+        // First, so that the caller is woken before the tasks that get the job's slots.
         self.out.push(Command::Waiter(
             job,
             Verdict::Commit(winners, Arc::clone(&launch.attempt.inputs)),
         ));
+        if is_last {
+            self.stop_tasks(id);
+            self.end_attempt(id, None);
+            self.release_finished_job(job);
+        }
     }
 
     fn count_progress(&mut self, id: StageId, tasks: u64) {

@@ -17,7 +17,10 @@ const HEAD_START: i64 = 30 * MILLISECOND;
 const MAX_SAVINGS: i64 = HEAD_START / 2;
 /// A member with a fresh job claims as if it were this much further behind. That is only lent, so it
 /// changes no share, but it puts a small job before newcomers that have turned out to be long.
-const FRESH_ADVANCE: i64 = 30 * MILLISECOND;
+const FRESH_ADVANCE: i64 = 45 * MILLISECOND;
+/// Members with fresh jobs together count for at least one in this many of those that want a slot.
+/// Beside a crowd of long jobs, an equal share is too little even for a trickle of small ones.
+const FRESH_PART: usize = 10;
 /// How far behind the queue a member can be. One that fresh jobs keep passing must get to pass them.
 const MAX_LAG: i64 = MAX_SAVINGS + HEAD_START + FRESH_ADVANCE;
 /// How much a member can owe for time that nobody else could use.
@@ -83,6 +86,7 @@ pub(super) struct FairQueue<K> {
     absent_by_time: BTreeSet<(i64, K)>,
     virtual_time: i64,
     competing_weight: i64,
+    fresh_members: usize,
 }
 
 impl<K: Clone + Hash + Ord> FairQueue<K> {
@@ -95,6 +99,7 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
             absent_by_time: BTreeSet::new(),
             virtual_time: 0,
             competing_weight: 0,
+            fresh_members: 0,
         }
     }
 
@@ -168,6 +173,8 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
     }
 
     pub(super) fn set_fresh(&mut self, key: &K, is_fresh: bool) {
+        self.fresh_members += usize::from(is_fresh);
+        self.fresh_members -= usize::from(self.members[key].is_fresh);
         self.update(key, |member| member.is_fresh = is_fresh);
     }
 
@@ -204,9 +211,10 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
         let competing = self.competing_weight;
         self.virtual_time += nanos / competing.max(self.members[key].shared_with).max(1);
         let now = self.virtual_time;
+        let discount = (self.wanting.len() / (FRESH_PART * self.fresh_members.max(1))).max(1);
         self.update(key, |member| {
             member.shared_with = competing;
-            let cost = nanos / member.weight;
+            let cost = nanos / member.weight / if member.is_fresh { discount as i64 } else { 1 };
             // A surcharge wears a head start off, so that the next newcomer's is worth something.
             // It is small, so that an old member still has most of its share among newcomers.
             let surcharge = (now - MAX_SAVINGS - member.virtual_time - cost).clamp(0, cost / 4);

@@ -4,15 +4,11 @@
 //! while the small job's next task waits for the core. The job pays for the time that it keeps.
 
 use std::mem;
-use std::time::Duration;
 
 use tindra_lineage::{JobId, WorkerId};
 
 use super::TaskScheduler;
 use crate::Time;
-
-/// A job that has had more slot time than this is no longer in a hurry.
-const SMALL_JOB: Duration = Duration::from_millis(10);
 
 #[derive(Debug)]
 pub(super) struct KeptSlot {
@@ -28,7 +24,7 @@ impl TaskScheduler {
         let Some(rival) = self.pools.claimants(&|_| true).next().filter(|_| is_allowed) else {
             return;
         };
-        if self.pools.is_waiting_and_younger(job, SMALL_JOB) && self.pools.outranks(job, rival) {
+        if self.pools.is_waiting_and_small(job) && self.pools.outranks(job, rival) {
             self.workers.add_busy(worker, 1);
             self.kept.push(KeptSlot { job, worker, since: self.now });
         }

@@ -266,6 +266,11 @@ impl TaskScheduler {
             .min()
     }
 
+    /// Whether a slot has no task running.
+    pub fn has_free_slot(&self) -> bool {
+        self.active.len() < self.workers.slots()
+    }
+
     /// Whether it holds no record of any job, task set or run.
     pub fn is_empty(&self) -> bool {
         self.sets.is_empty()
@@ -288,13 +293,14 @@ impl TaskScheduler {
             self.bans.end_next();
             self.workers.offer_again();
         }
+        self.pools.age_jobs(self.now);
         self.mark_stuck_threads();
         self.end_shortages();
     }
 
     fn on_submitted(&mut self, spec: TaskSetSpec) {
         let id = set_id(&spec.attempt);
-        if self.pools.add_set(spec.attempt.job, &spec.pool, id) {
+        if self.pools.add_set(self.now, spec.attempt.job, &spec.pool, id) {
             self.hold_if_barred(spec.attempt.job);
         }
         self.sets.insert(id, TaskSet::new(spec, self.settings.locality_wait, &self.workers));

@@ -1,6 +1,6 @@
 //! Pools and their jobs, in the order of their claims. Each is known only while it has work.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,20 +9,25 @@ use tindra_lineage::{JobId, RunId};
 
 use super::SetId;
 use super::fair::FairQueue;
-use crate::{JobOrder, Map, Pool};
+use crate::{JobOrder, Map, Pool, Time};
 
 /// How many pools, and how many jobs of each, are asked about one slot.
 const MAX_ASKED: usize = 32;
-/// A job is fresh until it has had this much slot time.
-const FRESH_JOB: Duration = Duration::from_millis(5);
+/// A job is small until it has had this much slot time.
+const SMALL_JOB: Duration = Duration::from_millis(10);
+/// A small job is *fresh* for this long. A crowd that came together soon ceases to be, so that one
+/// that comes later need not wait for each of them to have a turn.
+const FRESH_FOR: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
 pub(super) struct Pools {
     between: FairQueue<Arc<str>>,
     within: Map<Arc<str>, PoolWork>,
     jobs: Map<JobId, JobWork>,
-    /// The fresh jobs that have a task to launch, and no run.
+    /// The small jobs that have a task to launch, and no run.
     unstarted: BTreeSet<JobId>,
+    /// When the latest jobs came, oldest first. Some have gone.
+    arrivals: VecDeque<(Time, JobId)>,
 }
 
 #[derive(Debug)]
@@ -46,6 +51,8 @@ pub(super) struct JobWork {
     pub(super) threads: usize,
     /// Whether it may not start yet, because of leftover threads.
     pub(super) is_held: bool,
+    is_stale: bool,
+    /// Whether the queues know it as fresh.
     is_fresh: bool,
     /// The slot time that it has had.
     pub(super) used: Duration,
@@ -60,6 +67,7 @@ impl Default for Pools {
             within: Map::default(),
             jobs: Map::default(),
             unstarted: BTreeSet::new(),
+            arrivals: VecDeque::new(),
         }
     }
 }
@@ -99,7 +107,7 @@ impl Pools {
         self.between.wanting().filter_map(able_jobs).take(MAX_ASKED).flatten()
     }
 
-    /// The fresh jobs that have a task to launch and no run, oldest first.
+    /// The small jobs that have a task to launch and no run, oldest first.
     pub(super) fn unstarted(&self) -> impl DoubleEndedIterator<Item = JobId> {
         self.unstarted.iter().copied()
     }
@@ -116,11 +124,11 @@ impl Pools {
         holding != wanting && !self.between.needs_its_slots_more(holding, wanting)
     }
 
-    /// Whether a live job has nothing to run just now, and has had less slot time than `age`.
-    pub(super) fn is_waiting_and_younger(&self, job: JobId, age: Duration) -> bool {
+    /// Whether a live job has nothing to run just now, and is small.
+    pub(super) fn is_waiting_and_small(&self, job: JobId) -> bool {
         let is_waiting =
             |work: &JobWork| !work.ended && work.pending.is_empty() && work.paused.is_empty();
-        self.jobs.get(&job).is_some_and(|work| is_waiting(work) && work.used < age)
+        self.jobs.get(&job).is_some_and(|work| is_waiting(work) && work.used < SMALL_JOB)
     }
 
     pub(super) fn is_wanted(&self) -> bool {
@@ -148,7 +156,7 @@ impl Pools {
     }
 
     /// Says whether the job is new.
-    pub(super) fn add_set(&mut self, job: JobId, pool: &Pool, set: SetId) -> bool {
+    pub(super) fn add_set(&mut self, now: Time, job: JobId, pool: &Pool, set: SetId) -> bool {
         if let Some(work) = self.jobs.get_mut(&job) {
             work.sets.insert(set);
             return false;
@@ -161,8 +169,19 @@ impl Pools {
         let work =
             JobWork { pool: Arc::clone(&pool.name), sets: [set].into(), ..JobWork::default() };
         self.jobs.insert(job, work);
+        self.arrivals.push_back((now, job));
         self.update(job, |_| {});
         true
+    }
+
+    /// Takes their freshness from the jobs that came too long ago.
+    pub(super) fn age_jobs(&mut self, now: Time) {
+        while let Some((_, job)) = self.arrivals.pop_front_if(|(came, _)| now - *came >= FRESH_FOR)
+        {
+            if self.jobs.contains_key(&job) {
+                self.update(job, |work| work.is_stale = true);
+            }
+        }
     }
 
     pub(super) fn remove_set(&mut self, job: JobId, set: SetId) {
@@ -202,11 +221,11 @@ impl Pools {
 
     pub(super) fn charge(&mut self, job: JobId, time: Duration) {
         let work = self.jobs.get_mut(&job).expect("a job outlives its runs");
+        let has_grown = work.used < SMALL_JOB && work.used + time >= SMALL_JOB;
         work.used += time;
-        let has_aged = work.is_fresh && work.used >= FRESH_JOB;
         self.between.charge(&work.pool, time);
         self.pool_of(job).jobs.charge(&job, time);
-        if has_aged {
+        if has_grown {
             self.update(job, |_| {});
         }
     }
@@ -216,7 +235,8 @@ impl Pools {
         let work = self.jobs.get_mut(&job).expect("a job outlives its task sets");
         change(work);
         let pool = self.within.get_mut(&work.pool).expect("a pool outlives its jobs");
-        let is_fresh = !work.ended && work.used < FRESH_JOB;
+        let is_small = !work.ended && work.used < SMALL_JOB;
+        let is_fresh = is_small && !work.is_stale;
         if mem::replace(&mut work.is_fresh, is_fresh) != is_fresh {
             pool.fresh_jobs = if is_fresh { pool.fresh_jobs + 1 } else { pool.fresh_jobs - 1 };
             pool.jobs.set_fresh(&job, is_fresh);
@@ -225,7 +245,7 @@ impl Pools {
         let has_task = !work.pending.is_empty() && !work.is_held;
         pool.jobs.set_wanting(&job, has_task || !work.paused.is_empty());
         self.between.set_wanting(&work.pool, pool.jobs.is_wanted());
-        match is_fresh && has_task && work.threads == 0 {
+        match is_small && has_task && work.threads == 0 {
             true => self.unstarted.insert(job),
             false => self.unstarted.remove(&job),
         };

@@ -14,9 +14,9 @@ use super::workers::{Worker, Workers};
 use crate::backend::{TaskOutcome, TaskReport};
 use crate::{LeftoverId, Time};
 
-/// Until a job has had this much slot time it may be a small one, so half of the spare threads are
+/// Until a job has had this much slot time it may be a short one, so half of the spare threads are
 /// kept for it.
-const SMALL_JOB: Duration = Duration::from_millis(100);
+const YOUNG_JOB: Duration = Duration::from_millis(100);
 /// How long after the OS has refused a thread it is asked again.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -60,7 +60,7 @@ impl<'a> Threads<'a> {
         }
         let work = pools.job(job);
         let sure_of = if need == Need::IdleSlot { slots } else { 1 };
-        let spare = worker.spec.spare_threads / if work.used < SMALL_JOB { 1 } else { 2 };
+        let spare = worker.spec.spare_threads / if work.used < YOUNG_JOB { 1 } else { 2 };
         work.threads < sure_of
             || worker.runs.len() - worker.killed < worker.spec.slots + spare
             || pools.threads_of(&work.pool) < slots

@@ -71,14 +71,9 @@ impl<R: Send + 'static> JobHandle<R> {
         outcome: Recipient<JobOutcome<R>>,
         progress: Recipient<JobProgress>,
     ) -> JobId {
-        let (job, mut watch) = (self.id(), self.progress.clone());
+        let (job, latest) = (self.id(), Arc::clone(&self.progress));
         self.deliver(outcome, async move {
-            while watch.changed().await.is_ok() {
-                let message = JobProgress { job, progress: *watch.borrow_and_update() };
-                if progress.send(message).await.is_err() {
-                    break;
-                }
-            }
+            while progress.send(JobProgress { job, progress: latest.next().await }).await.is_ok() {}
         })
     }
 

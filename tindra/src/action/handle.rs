@@ -9,9 +9,9 @@ use std::task::{Context, Poll};
 use async_task::{Runnable, Task};
 use futures_util::FutureExt;
 use tindra_lineage::{Failure, FailureKind};
-use tokio::sync::watch;
 
 use crate::context::{Control, Core};
+use crate::job::ProgressCell;
 use crate::{Error, JobId, Progress};
 
 /// A running action. Await it, or [`wait`](Self::wait) for it. It always resolves.
@@ -31,7 +31,7 @@ pub struct JobHandle<R> {
     task: Option<Task<Result<R, Error>>>,
     pub(super) core: Arc<Core>,
     pub(super) control: Arc<Control>,
-    pub(super) progress: watch::Receiver<Progress>,
+    pub(super) progress: Arc<ProgressCell>,
 }
 
 /// Polls `future` here until it first waits, and from then on on the engine's threads.
@@ -54,7 +54,7 @@ impl<R: Send + 'static> JobHandle<R> {
     pub(super) fn spawn(
         core: Arc<Core>,
         control: Arc<Control>,
-        progress: watch::Receiver<Progress>,
+        progress: Arc<ProgressCell>,
         action: impl Future<Output = Result<R, Error>> + Send + 'static,
     ) -> Self {
         // The user's destructors run within the action, and the handle must resolve even if one panics.
@@ -82,7 +82,7 @@ impl<R> JobHandle<R> {
 
     /// How far it has come.
     pub fn progress(&self) -> Progress {
-        *self.progress.borrow()
+        self.progress.get()
     }
 
     /// Cancels it, unless it has ended or begun to commit its output, and returns at once. Running

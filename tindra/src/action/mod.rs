@@ -15,7 +15,6 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tindra_lineage::Failure;
-use tokio::sync::watch;
 
 pub use self::actor::{JobOutcome, JobProgress};
 pub use self::handle::JobHandle;
@@ -24,7 +23,7 @@ use crate::Error;
 use crate::context::scope;
 use crate::error::invalid;
 use crate::graph::{Explanation, Meta};
-use crate::job::{Options, Progress, Runner};
+use crate::job::{Options, ProgressCell, Runner};
 
 type Body<R> = Box<dyn FnOnce(Runner) -> BoxFuture<'static, Result<R, Error>> + Send>;
 
@@ -142,17 +141,17 @@ impl<R: Send + 'static> Action<R> {
     /// Fails if it is refused: the engine is [`Overloaded`](crate::ErrorKind::Overloaded) or
     /// [`ShutDown`](crate::ErrorKind::ShutDown), or the job is [`Invalid`](crate::ErrorKind::Invalid).
     pub fn submit(self) -> Result<JobHandle<R>, Error> {
-        let (progress, watcher) = watch::channel(Progress::default());
-        let runner = admit(&self.meta, self.options, Some(progress))?;
+        let progress = Arc::<ProgressCell>::default();
+        let runner = admit(&self.meta, self.options, Some(Arc::clone(&progress)))?;
         let (core, control) = (Arc::clone(&self.meta.core), Arc::clone(runner.control()));
-        Ok(JobHandle::spawn(core, control, watcher, run(self.meta, runner, self.body)))
+        Ok(JobHandle::spawn(core, control, progress, run(self.meta, runner, self.body)))
     }
 }
 
 fn admit(
     meta: &Meta,
     options: Options,
-    progress: Option<watch::Sender<Progress>>,
+    progress: Option<Arc<ProgressCell>>,
 ) -> Result<Runner, Error> {
     meta.flaw.clone().map_or(Ok(()), Err)?;
     let Options { action, location, .. } = options;
@@ -176,13 +175,18 @@ fn check_runnable(meta: &Meta, action: impl FnOnce() -> String) -> Result<(), Bo
     Ok(())
 }
 
-async fn run<R>(meta: Meta, runner: Runner, body: Body<R>) -> Result<R, Error> {
-    let name = runner.name();
-    let outcome = async {
-        meta.preludes.resolve(&runner).await?;
-        body(runner).await
-    };
-    outcome.await.map_err(|error| error.in_job_named(name))
+#[expect(clippy::manual_async_fn, reason = "an `async fn` has room for its arguments twice")]
+fn run<R>(meta: Meta, runner: Runner, body: Body<R>) -> impl Future<Output = Result<R, Error>> {
+    async move {
+        let name = runner.name();
+        let named = |error: Error| error.in_job_named(name.clone());
+        // Boxed, since every queued action would otherwise have room for it.
+        Box::pin(meta.preludes.resolve(&runner)).await.map_err(named)?;
+        let outcome = body(runner).await.map_err(named);
+        // The whole of it lives until now, and not only the part that was used.
+        drop(meta);
+        outcome
+    }
 }
 
 /// Blocks this thread, also one of tokio's, whose budget for a task would otherwise never be renewed.

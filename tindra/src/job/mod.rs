@@ -14,5 +14,6 @@ pub(crate) use self::code::Job;
 pub(crate) use self::gathered::{Gathered, Kept, PAGE_BYTES, lost_result};
 pub(crate) use self::options::Options;
 pub use self::progress::Progress;
+pub(crate) use self::progress::ProgressCell;
 pub(crate) use self::results::{JobResult, TOO_LARGE};
 pub(crate) use self::runner::{Generations, Runner};

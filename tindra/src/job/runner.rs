@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
+use futures_util::FutureExt;
 use tindra_executor::{JobScope, Lane, ResultSink, ThreadPool};
 use tindra_lineage::{Failure, JobId, Node, ShuffleId, StageShape, cut_recent_stages};
 use tindra_scheduler_actor::backend::Inputs;
@@ -11,13 +12,13 @@ use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
 use tindra_scheduler_actor::{Event, JobInfo, JobLabel, Notice, Observer, Pool, Submission, Time};
 use tindra_store::{Account, Limits};
 use tindra_waiter::{Delivery, Finished, JobFuture};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use tracing::{Dispatch, Span};
 
 use super::errand::Errand;
 use super::handler::{Handler, Role};
 use super::results::{JobResult, Results};
-use super::{Job, Options, Progress};
+use super::{Job, Options, Progress, ProgressCell};
 use crate::Error;
 use crate::context::{Control, Core, PoolOptions, Ticket};
 use crate::error::invalid;
@@ -46,7 +47,7 @@ struct Admitted {
     deadline: Option<Time>,
     /// Where it was submitted from, so that a request's trace shows its jobs.
     trace: (Dispatch, Span),
-    progress: Option<watch::Sender<Progress>>,
+    progress: Option<Arc<ProgressCell>>,
     /// The tasks of its earlier jobs.
     tasks_done: AtomicU64,
     /// Keeps a plan's call known to the workers.
@@ -63,7 +64,7 @@ impl Runner {
         core: &Arc<Core>,
         origin: Option<Box<dyn Send + Sync>>,
         mut options: Options,
-        progress: Option<watch::Sender<Progress>>,
+        progress: Option<Arc<ProgressCell>>,
     ) -> Result<Self, Error> {
         if ThreadPool::owns_this_thread() {
             let message = "a job cannot be started from inside a task or a result handler, where waiting for it could \
@@ -143,8 +144,8 @@ impl Runner {
     ) -> Result<(Vec<R>, Generations), Error> {
         let results = self.results(&partitions);
         let goal = Goal::Results { code: job.id, partitions, irrevocable: false };
-        let finished =
-            self.submit(&job.node, goal, Some(results.clone()), Delivery::ToCaller).await?;
+        let submitted = self.submit(&job.node, goal, Some(results.clone()), Delivery::ToCaller)?;
+        let finished = submitted.await?;
         let generations = finished
             .inputs
             .iter()
@@ -190,7 +191,7 @@ impl Runner {
                 finish(source.take_all(winners)).map(|output| drop(sender.send(output)))
             });
         let goal = Goal::Results { code: job.id, partitions, irrevocable: false };
-        self.submit(&job.node, goal, Some(results), Delivery::AtEnd(handler)).await?;
+        self.submit(&job.node, goal, Some(results), Delivery::AtEnd(handler))?.await?;
         Ok(output.await.expect("the job succeeds only after its handler has"))
     }
 
@@ -211,16 +212,13 @@ impl Runner {
                     .try_for_each(|winner| each(winner.index as usize, source.take(winner)))
             });
         let goal = Goal::Results { code: job.id, partitions, irrevocable: true };
-        self.submit(&job.node, goal, Some(results), Delivery::Eager(handler)).await.map(drop)
+        self.submit(&job.node, goal, Some(results), Delivery::Eager(handler))?.await.map(drop)
     }
 
     /// Writes the shuffles that the last stage of `node` reads, and returns where their output is.
     pub(crate) async fn write_shuffles(&self, node: &Arc<Node>) -> Result<Inputs, Error> {
-        Ok(self
-            .submit(node, Goal::Shuffles, None, Delivery::ToCaller)
-            .await?
-            .inputs
-            .unwrap_or_default())
+        let finished = self.submit(node, Goal::Shuffles, None, Delivery::ToCaller)?.await?;
+        Ok(finished.inputs.unwrap_or_default())
     }
 
     pub(super) fn errand(&self, what: &'static str) -> Arc<Errand> {
@@ -235,20 +233,21 @@ impl Runner {
         Results::new(partitions.len(), &self.core().executor, &self.action.account)
     }
 
-    async fn submit(
+    /// Not an `async fn`, whose future would keep room for the arguments while the job is queued.
+    fn submit(
         &self,
         node: &Arc<Node>,
         goal: Goal,
         results: Option<Arc<dyn ResultSink>>,
         delivery: Delivery,
-    ) -> Result<Finished<Inputs>, Error> {
+    ) -> Result<impl Future<Output = Result<Finished<Inputs>, Error>>, Error> {
         let Admitted { ticket, options, pool, account, limits, deadline, .. } = &*self.action;
         let core = &ticket.core;
         let scheduler = core.backend.scheduler().expect("a worker's plans run no actions");
         let stages = cut_recent_stages(node);
         let has_no_tasks =
             matches!(&goal, Goal::Results { partitions, .. } if partitions.is_empty());
-        let (_scope, future) = ticket.with_next_job(|id| {
+        let (scope, future) = ticket.with_next_job(|id| {
             core.executor
                 .add_job(id, JobScope::new(Arc::clone(account), *limits, results, self.span(id)));
             core.notify(Notice::JobSubmitted(Arc::new(self.describe(id, &stages, &goal))));
@@ -275,17 +274,21 @@ impl Runner {
                     Submission { spec, delivery, completion, on_progress: self.progress_sink() };
                 // If the scheduler has stopped, dropping the completion fails the job.
                 let _ = scheduler.post(Event::JobSubmitted(Box::new(submission)));
+                core.executor.make_way();
             }
             (ScopeGuard(core, id), future)
         })?;
-        let finished = future.await?;
-        if !has_no_tasks {
-            stages.iter().flat_map(|stage| &stage.members).for_each(|node| node.set_computed());
-        }
-        self.action.progress.as_ref().inspect(|progress| {
-            self.action.tasks_done.store(progress.borrow().done, Ordering::Relaxed)
-        });
-        Ok(finished)
+        Ok(future.map(move |outcome| {
+            drop(scope);
+            let finished = outcome?;
+            if !has_no_tasks {
+                stages.iter().flat_map(|stage| &stage.members).for_each(|node| node.set_computed());
+            }
+            if let Some(progress) = &self.action.progress {
+                self.action.tasks_done.store(progress.get().done, Ordering::Relaxed);
+            }
+            Ok(finished)
+        }))
     }
 
     fn action_name(&self) -> &'static str {
@@ -321,12 +324,12 @@ impl Runner {
     }
 
     fn progress_sink(&self) -> Box<dyn Fn(dag::Progress) + Send> {
-        let Some(watch) = self.action.progress.clone() else {
+        let Some(latest) = self.action.progress.clone() else {
             return Box::new(|_| {});
         };
         let before = self.action.tasks_done.load(Ordering::Relaxed);
         Box::new(move |job| {
-            watch.send_replace(Progress { done: before + job.done, total: before + job.total });
+            latest.set(Progress { done: before + job.done, total: before + job.total });
         })
     }
 }
