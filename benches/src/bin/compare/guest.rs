@@ -48,7 +48,7 @@ fn big_job(engine: &Engine, task_records: u64) -> Action<u64> {
     engine.range(0..20_000 * task_records, 20_000).map(tallied_big_record).sum()
 }
 
-/// Six big jobs on one side or the other, until this is dropped.
+/// Big jobs on one side or the other, until this is dropped.
 enum Load {
     Ours(#[expect(dead_code, reason = "dropping them cancels the jobs")] Vec<JobHandle<u64>>),
     Theirs(Arc<AtomicBool>),
@@ -57,11 +57,17 @@ enum Load {
 impl Load {
     fn ours(engine: &Engine, task_records: u64, one_pool: bool) -> Result<Self> {
         let pool = |job| if one_pool { "default".into() } else { format!("big-{job}") };
-        Ok(Self::Ours(
-            (0..BIG_JOBS)
-                .map(|job| big_job(engine, task_records).pool(pool(job)).submit())
-                .collect::<Result<_, _>>()?,
-        ))
+        Self::in_pools(engine, task_records, (0..BIG_JOBS).map(pool))
+    }
+
+    /// A job for each of `pools`.
+    fn in_pools(
+        engine: &Engine,
+        task_records: u64,
+        pools: impl Iterator<Item = String>,
+    ) -> Result<Self> {
+        let submit = |pool| big_job(engine, task_records).pool(pool).submit();
+        Ok(Self::Ours(pools.map(submit).collect::<Result<_, _>>()?))
     }
 
     fn theirs() -> Self {
@@ -102,18 +108,16 @@ struct UnderLoad {
 }
 
 impl UnderLoad {
-    /// `sample` is told whether the load is ours.
+    /// `load` and `sample` are told whether it is our turn.
     async fn observe(
         pause: Duration,
-        our_load: impl Fn() -> Result<Load>,
+        load: impl Fn(bool) -> Result<Load>,
         mut sample: impl AsyncFnMut(bool) -> Result<Duration>,
     ) -> Result<Self> {
         let (mut ours, mut theirs) = <(Observed, Observed)>::default();
         for is_ours in [true, false].repeat(4) {
-            let (_load, observed) = match is_ours {
-                true => (our_load()?, &mut ours),
-                false => (Load::theirs(), &mut theirs),
-            };
+            let _load = load(is_ours)?;
+            let observed = if is_ours { &mut ours } else { &mut theirs };
             sleep(Duration::from_millis(200)).await;
             let (start, records_before) = (Instant::now(), BIG_RECORDS.load(Relaxed));
             for _ in 0..75 {
@@ -140,45 +144,77 @@ impl UnderLoad {
     }
 }
 
+/// A two-stage reduce.
+struct SmallJob {
+    records: u64,
+    expected: Vec<(u64, u64)>,
+}
+
+impl SmallJob {
+    fn new(records: u64) -> Self {
+        let mut expected = Self::in_one_thread(records);
+        expected.sort_unstable();
+        Self { records, expected }
+    }
+
+    fn pair(n: u64) -> (u64, u64) {
+        (mix(n) % 1000, n)
+    }
+
+    fn in_one_thread(records: u64) -> Vec<(u64, u64)> {
+        let mut sums = Table::<u64, u64>::default();
+        (0..records).map(Self::pair).for_each(|(key, n)| *sums.entry(key).or_default() += n);
+        sums.into_iter().collect()
+    }
+
+    /// Times it on `engine`, or else in `web::block`.
+    async fn time(&self, engine: Option<&Engine>) -> Result<Duration> {
+        let (start, records) = (Instant::now(), self.records);
+        let mut sums = match engine {
+            Some(engine) => {
+                let pairs = engine.range(0..records, engine.parallelism()).map(Self::pair);
+                pairs.reduce_by_key(|a, b| a + b).collect().await?
+            }
+            None => web::block(move || Self::in_one_thread(records)).await?,
+        };
+        let time = start.elapsed();
+        sums.sort_unstable();
+        ensure!(sums == self.expected, "the small job's results differ");
+        Ok(time)
+    }
+}
+
 fn small_beside(
     records: u64,
     pause: Duration,
     task_records: u64,
     one_pool: bool,
 ) -> Result<Vec<Row>> {
-    let (engine, pair) = (Engine::new()?, |n| (mix(n) % 1000, n));
-    let in_one_thread = move || {
-        let mut sums = Table::<u64, u64>::default();
-        (0..records).map(pair).for_each(|(key, n)| *sums.entry(key).or_default() += n);
-        sums.into_iter().collect::<Vec<_>>()
+    let (engine, job) = (Engine::new()?, SmallJob::new(records));
+    let sample = async |is_ours: bool| job.time(is_ours.then_some(&engine)).await;
+    let load = |is_ours| match is_ours {
+        true => Load::ours(&engine, task_records, one_pool),
+        false => Ok(Load::theirs()),
     };
-    let mut expected = in_one_thread();
-    expected.sort_unstable();
-    let sample = async |is_ours| {
-        let start = Instant::now();
-        let mut sums = match is_ours {
-            true => {
-                engine
-                    .range(0..records, engine.parallelism())
-                    .map(pair)
-                    .reduce_by_key(|a, b| a + b)
-                    .collect()
-                    .await?
-            }
-            false => web::block(in_one_thread).await?,
-        };
-        let time = start.elapsed();
-        sums.sort_unstable();
-        ensure!(sums == expected, "the small job's results differ");
-        Ok(time)
-    };
-    let load = || Load::ours(&engine, task_records, one_pool);
     let seen = System::new().block_on(UnderLoad::observe(pause, load, sample))?;
     Ok(vec![
         seen.latency(0.5),
         seen.latency(0.99).suffixed("_p99"),
         seen.throughput().suffixed("_throughput"),
     ])
+}
+
+/// Beside 100 long jobs in 50 pools, against a limit of twice its time beside six.
+pub fn small_beside_crowd() -> Result<Vec<Row>> {
+    let (engine, job) = (Engine::new()?, SmallJob::new(SMALL_JOB));
+    let load = |is_crowd| match is_crowd {
+        true => Load::in_pools(&engine, LONG_TASK, (0..100).map(|job| format!("big-{}", job % 50))),
+        false => Load::ours(&engine, LONG_TASK, false),
+    };
+    let sample = async |_| job.time(Some(&engine)).await;
+    let seen = System::new().block_on(UnderLoad::observe(PAUSE, load, sample))?;
+    let against_limit = |share| Row { peer: "limit".into(), ..seen.latency(share).allowing(2.0) };
+    Ok(vec![against_limit(0.5), against_limit(0.99).suffixed("_p99")])
 }
 
 pub fn small_beside_big() -> Result<Vec<Row>> {
@@ -218,7 +254,10 @@ pub fn endpoint_p99() -> Result<Vec<Row>> {
         let (address, server) = (server.addrs()[0], server.run());
         let control = server.handle();
         actix_web::rt::spawn(server);
-        let load = || Load::ours(&engine, SHORT_TASK, false);
+        let load = |is_ours| match is_ours {
+            true => Load::ours(&engine, SHORT_TASK, false),
+            false => Ok(Load::theirs()),
+        };
         let seen = UnderLoad::observe(SHORT_PAUSE, load, async |_| ping(address)).await?;
         control.stop(false).await;
         Ok(vec![seen.latency(0.99), seen.throughput().suffixed("_throughput")])

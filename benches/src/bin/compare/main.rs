@@ -72,6 +72,7 @@ const WORKLOADS: &[Workload] = &[
     erratic("small_beside_big", guest::small_beside_big),
     erratic("small_beside_long_tasks", guest::small_beside_long_tasks),
     erratic("small_in_one_pool", guest::small_in_one_pool),
+    erratic("small_beside_crowd", guest::small_beside_crowd),
     erratic("tiny_beside_big", guest::tiny_beside_big),
     erratic("stream_beside_big", guest::stream_beside_big),
     steady("lone_big_job", sharing::lone_big_job),
