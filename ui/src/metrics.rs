@@ -1,5 +1,7 @@
 //! A snapshot in Prometheus's text format. Only pools that have work are labelled, so series are few.
 
+use std::collections::BTreeMap;
+
 use tindra::status::{PoolStatus, Status};
 
 #[derive(Default)]
@@ -87,10 +89,14 @@ pub(crate) fn render(status: &Status) -> String {
         "pool",
         by_pool(PoolStatus::running_tasks),
     );
+    let mut stuck = BTreeMap::<_, usize>::new();
+    status.stuck_threads().iter().for_each(|thread| *stuck.entry(thread.pool()).or_default() += 1);
+    out.labelled("pool_stuck_threads", "A pool's threads that outlive their jobs.", "pool", stuck);
 
     out.single("memory_limit_bytes", "The memory budget.", memory.limit());
     let used = [("stored", memory.stored()), ("working", memory.working())];
     out.labelled("memory_bytes", "Use of the memory budget.", "use", used);
+    out.single("queued_bytes", "Memory that queued jobs take, beside the budget.", memory.queued());
     out.single("disk_bytes", "Bytes in scratch files.", memory.on_disk());
     out.single("workers", "Live workers.", workers().count());
     out.single(

@@ -1,19 +1,24 @@
-//! The engine's resources: memory, pools, workers and cached datasets.
+//! The engine's resources: memory, pools, stuck threads, workers and cached datasets.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use maud::{Markup, html};
-use tindra::status::{JobState, MemoryStatus, PoolStatus, Status};
+use tindra::status::{JobState, MemoryStatus, PoolStatus, Status, StuckThread};
 
 use super::parts::{self, bytes, count, duration, table, tile};
 use super::{Frame, Site, graph};
+
+const STUCK_THREADS_LISTED: usize = 200;
 
 pub(crate) fn engine(site: &Site<'_>, status: &Status) -> Markup {
     let content = html! {
         h1 { "Engine" }
         section #memory { h2 { "Memory" } (memory(status.memory())) }
         section #pools { h2 { "Pools" } (pools(status)) }
+        @if !status.stuck_threads().is_empty() {
+            section #stuck { h2 { "Stuck threads" } (stuck_threads(status.stuck_threads())) }
+        }
         section #workers { h2 { "Workers" } (workers(status)) }
         section #caches { h2 { "Cached datasets" } (caches(status)) }
     };
@@ -30,6 +35,7 @@ fn memory(memory: MemoryStatus) -> Markup {
             (tile("Stored", &bytes(memory.stored()), "shuffle output and caches"))
             (tile("Working", &bytes(memory.working()), "held by running tasks"))
             (tile("On disk", &bytes(memory.on_disk()), "in scratch files"))
+            (tile("Queued jobs", &bytes(memory.queued()), "beside the limit"))
         }
         svg.gauge aria-label="Use of the memory limit" {
             rect.hue-0 width=(percent(memory.stored())) height="100%" { title { "Stored" } }
@@ -96,6 +102,26 @@ fn pools(status: &Status) -> Markup {
         ],
         rows,
     )
+}
+
+fn stuck_threads(threads: &[StuckThread]) -> Markup {
+    let rows = html! {
+        @for thread in threads.iter().take(STUCK_THREADS_LISTED) {
+            tr {
+                td.number.muted { (thread.job().get()) }
+                td { (parts::clip(thread.name().unwrap_or(thread.action()), 120)) " " (parts::source(thread.location())) }
+                td { (parts::clip(thread.pool(), 120)) }
+                td.wide { (parts::clip(thread.place(), 300)) }
+                td.number { (duration(thread.elapsed())) }
+            }
+        }
+    };
+    html! {
+        (table(&[">Job", "Name", "Pool", "Stuck in", ">Since the job ended"], rows))
+        @if threads.len() > STUCK_THREADS_LISTED {
+            p.muted { "The JSON lists all " (count(threads.len() as u64)) "." }
+        }
+    }
 }
 
 fn workers(status: &Status) -> Markup {

@@ -173,6 +173,29 @@ fn metrics_count_jobs_and_escape_pool_names() {
 }
 
 #[test]
+fn a_stuck_thread_is_shown_with_its_pool_and_place() {
+    let (engine, gate) = (engine(), Gate::default());
+    let site = Site::of(Ui::new(&engine));
+    let (held, (enter, entered)) = (gate.clone(), std::sync::mpsc::channel());
+    let blocking = engine.range(0..1, 1).tap(move |_| {
+        enter.send(()).unwrap();
+        held.pass();
+    });
+    let job = blocking.count().name(MARKUP).pool("acme").submit().unwrap();
+    entered.recv().unwrap();
+    let id = job.id().get();
+    drop(job);
+    let thread = crate::support::eventually("the thread is stuck", || {
+        site.get("/api/engine").json()["stuck_threads"].get(0).cloned()
+    });
+    assert_eq!((&thread["pool"], &thread["job"]), (&json!("acme"), &json!(id)));
+    assert!(site.get("/metrics").body.contains("\ntindra_pool_stuck_threads{pool=\"acme\"} 1\n"));
+    let page = site.get("/engine").body;
+    assert!(page.contains("partition 0 of ") && !page.contains("<script>"), "{page}");
+    gate.open();
+}
+
+#[test]
 fn pages_of_huge_jobs_stay_small() {
     let engine = engine();
     let site = Site::of(Ui::new(&engine));
