@@ -86,6 +86,31 @@ fn scanning_a_cache_larger_than_memory_moves_nothing() {
     assert!(cache(&engine, "large").memory_bytes() > LARGE * 8);
 }
 
+fn filled_by(engine: &Engine, pool: &str, name: &str, numbers: u64) -> Dataset<u64> {
+    let cached = engine.range(0..numbers, 16).cache().name(name);
+    assert_eq!(cached.count().pool(pool).wait().unwrap(), numbers);
+    cached
+}
+
+#[test]
+fn a_pool_s_blocks_do_not_push_another_pool_under_its_share() {
+    let engine = engine_within(BUDGET);
+    let _modest = filled_by(&engine, "modest", "modest", LARGE / 2);
+    let _greedy = ["a", "b", "c"].map(|name| filled_by(&engine, "greedy", name, LARGE));
+    engine.range(0..4 * LARGE, 4).repartition(4).count().pool("greedy").wait().unwrap();
+    assert_eq!(cache(&engine, "modest").disk_bytes(), 0);
+}
+
+#[test]
+fn a_pool_takes_its_weighted_share_of_memory_from_one_that_has_it_all() {
+    let weights = |pool: &str| PoolOptions::new().weight(if pool == "heavy" { 3 } else { 1 });
+    let engine = Engine::builder().threads(2).memory_limit(BUDGET).pools(weights).build().unwrap();
+    let _light = filled_by(&engine, "light", "light", 2 * LARGE);
+    let _heavy = filled_by(&engine, "heavy", "heavy", 2 * LARGE);
+    let [light, heavy] = ["light", "heavy"].map(|name| cache(&engine, name).memory_bytes());
+    assert!(light > 0 && (2 * light..=6 * light).contains(&heavy), "{light} and {heavy}");
+}
+
 fn with_small_pool() -> tindra::EngineBuilder {
     let limits = |name: &str| match name {
         "small" => PoolOptions::new().memory_limit(1 << 20),

@@ -15,3 +15,6 @@ mod plans;
 mod recovery;
 mod sharing;
 mod support;
+mod tenants;
+#[cfg(target_os = "linux")]
+mod thread_limits;

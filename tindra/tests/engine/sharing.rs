@@ -1,11 +1,11 @@
 //! Lending and admission.
 
-use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tindra::{Engine, ErrorKind, PoolOptions};
 
-use crate::support::{Gate, endless, engine, eventually, kind};
+use crate::support::{Gate, endless, engine, kind};
 
 #[test]
 fn a_small_job_runs_while_endless_ones_hold_every_slot() {
@@ -30,21 +30,17 @@ fn a_small_job_runs_while_endless_ones_hold_every_slot() {
 }
 
 #[test]
-fn threads_stay_bounded_however_many_jobs_there_are() {
-    let (engine, threads) = (engine(2), Arc::new(Mutex::new(HashSet::new())));
-    let (started, seen) = (Gate::default(), Arc::clone(&threads));
-    let job = endless(&engine, 4, &started, &Gate::default()).map_partitions(move |_, part| {
-        seen.lock().unwrap().insert(std::thread::current().id());
-        part
-    });
-    let handles: Vec<_> =
+fn threads_stay_bounded_however_many_jobs_and_tasks_there_are() {
+    const RUNNING: usize = 40;
+    let engine = Engine::builder().threads(2).max_running_jobs(RUNNING).build().unwrap();
+    let started = Gate::default();
+    let job = endless(&engine, 50, &started, &Gate::default());
+    let _handles: Vec<_> =
         (0..200).map(|tenant| job.count().pool(tenant.to_string()).submit().unwrap()).collect();
-    eventually("every spare thread is in use", || threads.lock().unwrap().len() >= 28);
-    assert_eq!(
-        kind(job.count().timeout(std::time::Duration::from_millis(50)).wait()),
-        ErrorKind::TimedOut
-    );
-    assert_eq!((started.count(), handles.len()), (2 + 3 * 2 + 20, 200));
+    started.wait_for(RUNNING);
+    let late = job.count().pool("late").timeout(Duration::from_millis(300));
+    assert_eq!(kind(late.wait()), ErrorKind::TimedOut);
+    assert!(started.count() <= (RUNNING + 4) * 2 + 10, "{} tasks began", started.count());
 }
 
 #[test]

@@ -38,15 +38,15 @@ pub enum Report {
     Run(RunId, RunNews),
 }
 
-pub struct Agenda {
+pub struct Agenda<H = Happening> {
     pub rng: Rng,
     pub now: Time,
     /// Numbered, so that those at one instant keep their order.
-    items: BTreeMap<(Time, u64), Happening>,
+    items: BTreeMap<(Time, u64), H>,
     added: u64,
 }
 
-impl Agenda {
+impl<H> Agenda<H> {
     pub fn new(seed: u64) -> Self {
         Self { rng: Rng::with_seed(seed), now: Time(0), items: BTreeMap::new(), added: 0 }
     }
@@ -63,13 +63,13 @@ impl Agenda {
         Duration::from_micros(self.rng.u64(..=millis * 1000))
     }
 
-    pub fn at(&mut self, time: Time, happening: Happening) {
+    pub fn at(&mut self, time: Time, happening: H) {
         self.added += 1;
         self.items.insert((time, self.added), happening);
     }
 
     /// Plans something for a random time in the next `millis`, and returns that time.
-    pub fn within(&mut self, millis: u64, happening: Happening) -> Time {
+    pub fn within(&mut self, millis: u64, happening: H) -> Time {
         let time = self.now + self.up_to(millis);
         self.at(time, happening);
         time
@@ -79,7 +79,7 @@ impl Agenda {
         self.items.first_key_value().map(|((time, _), _)| *time)
     }
 
-    pub fn pop_due(&mut self) -> Option<Happening> {
+    pub fn pop_due(&mut self) -> Option<H> {
         Some(self.items.first_entry().filter(|item| item.key().0 <= self.now)?.remove())
     }
 }
