@@ -86,6 +86,9 @@ pub(super) struct FairQueue<K> {
     absent_by_time: BTreeSet<(i64, K)>,
     virtual_time: i64,
     competing_weight: i64,
+    /// Since it last knew no member. Time is counted for this much weight, so that a head start lasts
+    /// as long among weights of 100 as among weights of 1.
+    least_weight: i64,
     fresh_members: usize,
 }
 
@@ -99,6 +102,7 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
             absent_by_time: BTreeSet::new(),
             virtual_time: 0,
             competing_weight: 0,
+            least_weight: 1,
             fresh_members: 0,
         }
     }
@@ -122,6 +126,9 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
             is_fresh: false,
             shared_with: 0,
         };
+        if member.weight < self.least_weight || (self.is_empty() && self.absent.is_empty()) {
+            self.least_weight = member.weight;
+        }
         self.members.insert(key, member);
     }
 
@@ -206,7 +213,7 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
 
     /// Counts time for which a member has held a slot.
     pub(super) fn charge(&mut self, key: &K, time: Duration) {
-        let nanos = time.as_nanos() as i64;
+        let nanos = (time.as_nanos() as i64).saturating_mul(self.least_weight);
         // A rival that has only just left shared this time too.
         let competing = self.competing_weight;
         self.virtual_time += nanos / competing.max(self.members[key].shared_with).max(1);
@@ -214,10 +221,14 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
         let discount = (self.wanting.len() / (FRESH_PART * self.fresh_members.max(1))).max(1);
         self.update(key, |member| {
             member.shared_with = competing;
-            let cost = nanos / member.weight / if member.is_fresh { discount as i64 } else { 1 };
+            let discount = if member.is_fresh { discount as i64 } else { 1 };
+            let cost = nanos / member.weight / discount;
             // A surcharge wears a head start off, so that the next newcomer's is worth something.
             // It is small, so that an old member still has most of its share among newcomers.
-            let surcharge = (now - MAX_SAVINGS - member.virtual_time - cost).clamp(0, cost / 4);
+            let lag = now - member.virtual_time - cost;
+            let surcharge = (lag - MAX_SAVINGS).clamp(0, cost / 4);
+            // Any greater lag goes whatever the weight, or a heavy member could live on it for seconds.
+            let surcharge = surcharge.max((lag - HEAD_START).min(time.as_nanos() as i64 / 4));
             member.virtual_time =
                 (member.virtual_time + cost + surcharge).clamp(now - MAX_LAG, now + MAX_DEBT);
         });

@@ -40,6 +40,14 @@ impl TaskScheduler {
         holders.into_iter().for_each(|run| self.lend_if_outranked(run));
     }
 
+    /// Charges the time that had no rival, before one comes and it would count as shared.
+    pub(super) fn charge_time_alone(&mut self) {
+        if self.next_rebalance().is_none() {
+            let holders: Vec<_> = self.active.iter().take(MAX_HOLDERS).copied().collect();
+            holders.into_iter().for_each(|run| self.charge(run));
+        }
+    }
+
     /// Orders the runs that hold slots. The greatest has the worst claim; of one job's runs that is
     /// the newest, which has least to keep in memory.
     pub(super) fn hold_of(&self, id: RunId) -> impl Ord + use<> {

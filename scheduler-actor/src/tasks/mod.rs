@@ -300,6 +300,7 @@ impl TaskScheduler {
 
     fn on_submitted(&mut self, spec: TaskSetSpec) {
         let id = set_id(&spec.attempt);
+        self.charge_time_alone();
         if self.pools.add_set(self.now, spec.attempt.job, &spec.pool, id) {
             self.hold_if_barred(spec.attempt.job);
         }

@@ -21,9 +21,9 @@ const MAX_STARTS: usize = 256;
 impl TaskScheduler {
     pub(super) fn start_overdue_jobs(&mut self) {
         if self.starts_due.take_if(|due| *due <= self.now).is_some() {
-            // Newest first, since the older have had this chance before.
+            // The newest, since any older have had this chance before. A pool's jobs start in order.
             let jobs: Vec<_> = self.pools.unstarted().rev().take(MAX_STARTS).collect();
-            jobs.into_iter().for_each(|job| self.force_start(job));
+            jobs.into_iter().rev().for_each(|job| self.force_start(job));
         }
         let is_needed = self.settings.lending && self.pools.unstarted().next().is_some();
         self.starts_due = is_needed.then(|| self.starts_due.unwrap_or(self.now + LONGEST_WAIT));

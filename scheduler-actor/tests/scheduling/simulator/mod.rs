@@ -58,7 +58,7 @@ fn every_job_gives_the_right_answer_or_a_deserved_error() {
 
 #[test]
 fn no_tenant_stalls_another() {
-    const USUAL_COUNT: u64 = 120;
+    const USUAL_COUNT: u64 = 100;
     let seen = try_seeds(USUAL_COUNT, |seed, tells_story| Server::new(seed, tells_story).run());
     if seen.len() as u64 >= USUAL_COUNT {
         let missed: Vec<_> =

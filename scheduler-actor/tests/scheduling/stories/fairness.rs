@@ -179,6 +179,29 @@ fn weights_hold_when_each_pool_runs_short_jobs_back_to_back() {
 }
 
 #[test]
+fn a_newcomer_s_head_start_is_brief_however_large_all_weights_are() {
+    let mut machine = Machine::new(true);
+    machine.submit(&weighted("old", 500), &source(100), 60_000);
+    (0..400).for_each(|_| machine.tick());
+    machine.pool_time.clear();
+    machine.serve(1, &[(&weighted("new", 500), 100, 60_000)]);
+    machine.assert_ratio(["new", "old"], 1.0, ());
+}
+
+#[test]
+fn a_heavy_pool_cannot_save_up_to_starve_its_equal() {
+    let (saver, mut machine) = (weighted("saver", 1000), Machine::new(true));
+    machine.submit(&weighted("light", 1), &source(100), 60_000);
+    machine.submit(&saver, &source(1), 60_000);
+    (0..1000).for_each(|_| machine.tick());
+    machine.submit(&saver, &source(100), 60_000);
+    (0..200).for_each(|_| machine.tick());
+    let small = machine.submit(&weighted("equal", 1000), &source(2), 200);
+    (0..1400).for_each(|_| machine.tick());
+    assert!(machine.story.has_succeeded(small));
+}
+
+#[test]
 fn a_small_job_never_waits_for_six_big_ones_with_long_tasks() {
     for shares_their_pool in [true, false] {
         let (big, other, mut machine) =

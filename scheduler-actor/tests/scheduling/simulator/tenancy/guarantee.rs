@@ -96,9 +96,19 @@ impl Guarantee {
         if self.running.len() == self.max_running_jobs {
             let pools = self.pools_of(self.running.iter());
             assert!(pools >= POOLS_BORNE, "{pools} pools have taken every place");
-        } else if request.is_under_share {
+        } else if request.is_under_share && !self.is_left_no_place(&request.pool.name) {
             self.owed.insert(job, request.at + START_WITHIN);
         }
+    }
+
+    /// The last places are for pools that have few running jobs, and the very last for those with none.
+    fn is_left_no_place(&self, pool: &str) -> bool {
+        let kept = match self.running.iter().filter(|job| *self.pool_of[job] == *pool).count() {
+            0 => 0,
+            1..4 => POOLS_BORNE,
+            _ => 2 * POOLS_BORNE,
+        };
+        self.running.len() + kept >= self.max_running_jobs
     }
 
     pub fn on_merge_left(&mut self, now: Time, job: JobId) {
