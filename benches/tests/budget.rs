@@ -33,6 +33,7 @@ jobs! {
     keyed_lists_that_grow_fast_keep_the_bound: "growing-lists",
     an_aggregate_that_outgrows_the_budget_fails_within_the_bound: "growing-set",
     many_sorts_at_once_keep_the_bound: "many-sorts",
+    many_tenants_at_once_keep_the_bound: "many-tenants",
     a_wide_reduce_keeps_the_bound: "wide-reduce",
     a_sort_of_long_keys_keeps_the_bound: "long-keys",
     many_collects_at_once_keep_the_bound: "many-collects",

@@ -9,8 +9,10 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// A thread may always hold this share of the budget.
+/// A thread may always hold this share of the budget, or less in a crowd.
 const LEAST_SHARE: usize = 128;
+/// What all the busy threads may always hold is at most this share.
+const CROWD_SHARE: usize = 4;
 
 thread_local! {
     static OWN: RefCell<Option<Tenancy>> = const { RefCell::new(None) };
@@ -66,6 +68,12 @@ impl Arenas {
         Busy(self)
     }
 
+    /// What a thread may hold of `limit`, whatever the others do.
+    pub(crate) fn least_share(&self, limit: usize) -> usize {
+        let parked = self.busy.load(Relaxed).saturating_sub(self.slots);
+        limit / LEAST_SHARE.max(CROWD_SHARE * parked)
+    }
+
     /// Even a job that runs alone meets some spare threads, and should not spill for that.
     fn are_few(&self, threads: usize) -> bool {
         threads <= 2 * self.slots + 2
@@ -77,7 +85,7 @@ impl Arena {
         let Arenas { limit, slots, marks, marked, busy, .. } = &*self.all;
         let (wanted, mark) = (self.held.load(Relaxed) + more, self.mark.load(Relaxed));
         let marked = marked.load(Relaxed) + usize::from(mark == 0);
-        wanted <= mark.max(limit / LEAST_SHARE)
+        wanted <= mark.max(self.all.least_share(*limit))
             || marked <= *slots
             || (busy.load(Relaxed) <= *slots && self.all.are_few(marked))
             || marks.load(Relaxed) + (wanted - mark) <= limit / 2
@@ -90,7 +98,7 @@ impl Arena {
     /// Notes that what it holds now has really been allocated.
     pub(crate) fn raise_mark(&self) {
         let (held, mark) = (self.held.load(Relaxed), self.mark.load(Relaxed));
-        if held > mark.max(self.all.limit / LEAST_SHARE) {
+        if held > mark.max(self.all.least_share(self.all.limit)) {
             self.mark.store(held, Relaxed);
             self.all.marks.fetch_add(held - mark, Relaxed);
             self.all.marked.fetch_add(usize::from(mark == 0), Relaxed);

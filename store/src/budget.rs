@@ -75,7 +75,7 @@ pub struct Account {
     /// That of the pool whose job or cache it is for.
     pub(crate) share: Option<Arc<Share>>,
     held: [AtomicUsize; 6],
-    /// How many buffers have grown past the least that each gets.
+    /// How many buffers are large.
     large_buffers: AtomicUsize,
     arenas: Arc<Arenas>,
     pub(crate) surcharge: Surcharge,
@@ -236,6 +236,11 @@ impl Account {
 
     /// What a buffer gets however busy the engine is, so that no task spills record by record.
     fn least_buffer(&self) -> usize {
+        self.arenas.least_share(self.limit).clamp(64 << 10, 4 << 20)
+    }
+
+    /// A buffer past this is large. Unlike the least, it does not change while a buffer is held.
+    fn small_buffer(&self) -> usize {
         (self.limit / 128).clamp(64 << 10, 4 << 20)
     }
 
@@ -328,7 +333,7 @@ impl Reservation {
         self.arena.as_ref().inspect(|arena| arena.resize(self.bytes, bytes));
         self.share.as_ref().inspect(|share| share.resize(self.bytes, bytes));
         let is_large =
-            |bytes| self.purpose == Purpose::Working && bytes > self.account.least_buffer();
+            |bytes| self.purpose == Purpose::Working && bytes > self.account.small_buffer();
         let buffers = usize::from(is_large(bytes)).wrapping_sub(is_large(self.bytes).into());
         for account in self.account.chain() {
             account.held[self.purpose as usize].fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);

@@ -47,6 +47,8 @@ enum Job {
     GrowingSet,
     /// 24 sorts of 2M pairs, begun 60 ms apart
     ManySorts,
+    /// 250 pools, each with a sort of 400,000 pairs, all at once
+    ManyTenants,
     /// A reduce of 8M pairs, 2,000 partitions a side
     WideReduce,
     /// A loop of 4,000 small reduces
@@ -56,6 +58,8 @@ enum Job {
     /// 20 collects at once, each of three eighths of the budget
     ManyCollects,
 }
+
+const TENANTS: u64 = 250;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Big([u64; 32]);
@@ -72,9 +76,14 @@ fn main() -> Result<()> {
     let engine = Engine::builder().threads(2).memory_limit(budget as usize).build()?;
     run(job, &engine, shrink)?;
     let peak = process::peak_memory().context("this system does not tell its peak memory")?;
-    // Results are outside the bound once they are handed over, and two overlap.
-    let results = if let Job::ManyCollects = job { 2 * (budget / 8 * 3) } else { 0 };
-    let bound = budget / 2 * 3 + (32 << 20) + results;
+    let outside = match job {
+        // Results are outside the bound once they are handed over, and two overlap.
+        Job::ManyCollects => 2 * (budget / 8 * 3),
+        // So is a little for each of a crowd of jobs that run at once.
+        Job::ManyTenants => TENANTS * (256 << 10),
+        _ => 0,
+    };
+    let bound = budget / 2 * 3 + (32 << 20) + outside;
     println!("{job:?} peaked at {} MiB; the bound is {} MiB", peak >> 20, bound >> 20);
     ensure!(peak <= bound, "the budget did not hold");
     Ok(())
@@ -104,6 +113,7 @@ fn run(job: Job, engine: &Engine, shrink: u64) -> Result<()> {
         Job::GrowingLists => growing_lists(engine, 160_000 / shrink, 1000 / shrink),
         Job::GrowingSet => growing_set(engine, 30_000_000 / shrink),
         Job::ManySorts => many_sorts(engine, 2_000_000 / shrink),
+        Job::ManyTenants => many_tenants(engine, 400_000 / shrink),
         Job::WideReduce => wide_reduce(engine, 8_000_000 / shrink),
         Job::LongLoop => long_loop(engine, 4000 / shrink),
         Job::LongKeys => sort(engine, 10_000 / shrink, 1000, |n| {
@@ -190,6 +200,17 @@ fn many_sorts(engine: &Engine, pairs: u64) -> Result<()> {
     let handles = (0..24).map(begin).collect::<Result<Vec<_>, _>>()?;
     let total = handles.into_iter().map(JobHandle::wait).sum::<Result<u64, _>>()?;
     ensure!(total == 24 * pairs, "the sorts gave {total} pairs");
+    Ok(())
+}
+
+fn many_tenants(engine: &Engine, pairs: u64) -> Result<()> {
+    let begin = |tenant: u64| {
+        let sorted = engine.range(0..pairs, 4).map(distinct_pair).sort_by_key();
+        sorted.count().pool(tenant.to_string()).submit()
+    };
+    let handles = (0..TENANTS).map(begin).collect::<Result<Vec<_>, _>>()?;
+    let total = handles.into_iter().map(JobHandle::wait).sum::<Result<u64, _>>()?;
+    ensure!(total == TENANTS * pairs, "the sorts gave {total} pairs");
     Ok(())
 }
 

@@ -24,8 +24,8 @@ use crate::context::{Control, Core, PoolOptions, Ticket};
 use crate::error::invalid;
 
 /// About what a queued job takes: for itself, for each dataset in its lineage, and for each task.
-const QUEUED_JOB_BYTES: usize = 2000;
-const QUEUED_DATASET_BYTES: usize = 300;
+const QUEUED_JOB_BYTES: usize = 2900;
+const QUEUED_DATASET_BYTES: usize = 750;
 const QUEUED_TASK_BYTES: usize = size_of::<u32>();
 
 static DEFAULT_POOL: LazyLock<Arc<str>> = LazyLock::new(|| "default".into());

@@ -227,7 +227,7 @@ fn the_status_counts_the_memory_of_queued_jobs_until_they_leave() {
 
     let queued: Vec<_> = (0..100).map(|_| long.count().submit().unwrap()).collect();
     let bytes = engine.status().memory().queued();
-    assert!((100 << 10..400 << 10).contains(&bytes), "{bytes}");
+    assert!((200 << 10..600 << 10).contains(&bytes), "{bytes}");
     drop(queued);
     eventually("they have left", || {
         engine.status().jobs().iter().all(|job| job.state() != JobState::Queued)
