@@ -23,8 +23,10 @@ pub(crate) fn current() -> Arc<OsThread> {
 mod linux {
     use std::env;
     use std::sync::LazyLock;
+    use std::sync::atomic::{AtomicBool, Ordering};
 
     use parking_lot::Mutex;
+    use rustix::process::setpriority_process;
     use rustix::thread::{
         self, CpuSet, Pid, SecureComputingMode, sched_getaffinity, sched_setaffinity,
     };
@@ -37,10 +39,14 @@ mod linux {
             || matches!(thread::secure_computing_mode(), Ok(SecureComputingMode::Disabled))
     });
 
+    const NICEST: i32 = 19;
+
+    #[derive(Debug)]
     pub(crate) struct OsThread {
         id: Pid,
         /// While it is pinned, the cores that it had before.
         unpinned: Mutex<Option<CpuSet>>,
+        is_demoted: AtomicBool,
     }
 
     /// The cores that this thread may use.
@@ -57,7 +63,18 @@ mod linux {
 
     impl OsThread {
         pub(super) fn of_caller() -> Self {
-            Self { id: thread::gettid(), unpinned: Mutex::default() }
+            Self { id: thread::gettid(), unpinned: Mutex::default(), is_demoted: false.into() }
+        }
+
+        /// Gives it the lowest priority, for good. The threads that it starts inherit that.
+        pub(crate) fn demote(&self) {
+            if *IS_ALLOWED && setpriority_process(Some(self.id), NICEST).is_ok() {
+                self.is_demoted.store(true, Ordering::Relaxed);
+            }
+        }
+
+        pub(crate) fn is_demoted(&self) -> bool {
+            self.is_demoted.load(Ordering::Relaxed)
         }
 
         /// Keeps it on `core` until it [unpins](Self::unpin) itself.
@@ -83,6 +100,7 @@ mod linux {
 mod other {
     use super::Core;
 
+    #[derive(Debug)]
     pub(crate) struct OsThread;
 
     pub(crate) fn cores() -> Vec<Core> {
@@ -96,6 +114,12 @@ mod other {
     impl OsThread {
         pub(super) fn of_caller() -> Self {
             Self
+        }
+
+        pub(crate) fn demote(&self) {}
+
+        pub(crate) fn is_demoted(&self) -> bool {
+            false
         }
 
         pub(crate) fn pin(&self, Core(_core): Core) {}

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use parking_lot::{Condvar, Mutex};
+use tindra_scheduler_actor::Demote;
 use tindra_scheduler_actor::backend::Signal;
 
+use crate::Occupant;
 use crate::os_thread::{self, Core, OsThread};
 
 const KILLED: u8 = 1;
@@ -22,6 +24,7 @@ pub(crate) struct RunSignal {
     flags: AtomicU8,
     waiting: Mutex<Waiting>,
     changed: Condvar,
+    pub(crate) occupant: Occupant,
 }
 
 #[derive(Default)]
@@ -37,6 +40,7 @@ impl RunSignal {
             Signal::Pause => self.flags.fetch_or(PAUSED, Ordering::Relaxed),
             Signal::Resume => self.flags.fetch_and(!PAUSED, Ordering::Relaxed),
             Signal::Kill => self.flags.fetch_or(KILLED, Ordering::Relaxed),
+            Signal::Demote => return self.occupant.demote(),
         };
         if signal != Signal::Pause {
             self.wake();

@@ -171,7 +171,13 @@ impl Shared {
     fn start_thread(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
         let this = Arc::clone(self);
         let builder = thread::Builder::new().name(self.name.into()).stack_size(STACK_BYTES);
-        let handle = builder.spawn(move || this.serve())?;
+        let inherits_demotion = os_thread::current().is_demoted();
+        let handle = builder.spawn(move || {
+            if inherits_demotion {
+                os_thread::current().demote();
+            }
+            this.serve();
+        })?;
         state.live += 1;
         state.starting += 1;
         state.handles.retain(|handle| !handle.is_finished());
@@ -197,6 +203,13 @@ impl Shared {
                 });
                 continue;
             }
+            if me.os.is_demoted() {
+                MutexGuard::unlocked(&mut state, || last_step.take().map(guarded));
+                match state.queue.is_empty() {
+                    true => break,
+                    false => continue,
+                }
+            }
             let (closed, extra) = (state.closed, state.live > self.kept);
             state.idle.push(Arc::clone(&me));
             let since = Instant::now();
@@ -219,11 +232,11 @@ impl Shared {
             state.idle.retain(|idle| !Arc::ptr_eq(idle, &me));
             let retires = state.closed || (state.live > self.kept && since.elapsed() >= LINGER);
             if retires && state.queue.is_empty() {
-                state.live -= 1;
-                self.thread_ended.notify_all();
-                return;
+                break;
             }
         }
+        state.live -= 1;
+        self.thread_ended.notify_all();
     }
 }
 

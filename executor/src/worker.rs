@@ -74,9 +74,8 @@ impl Worker {
             }
             shared.executor.cores.sit(&signal);
             // Whatever goes wrong, the run is reported. That includes a panic in a closure's destructor.
-            let ran = catch_panic(FailureKind::TaskFailed, || {
-                prepare().map(|()| shared.run(&launch, signal))
-            });
+            let work = || prepare().map(|()| shared.run(&launch, Arc::clone(&signal)));
+            let ran = signal.occupant.run(|| catch_panic(FailureKind::TaskFailed, work));
             let (reports, attachments) = ran
                 .flatten()
                 .unwrap_or_else(|failure| (ended(TaskOutcome::Failed(failure)), Vec::new()));

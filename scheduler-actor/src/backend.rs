@@ -44,6 +44,8 @@ pub enum Signal {
     Resume,
     /// Stop as soon as possible.
     Kill,
+    /// It has long ignored [`Kill`](Self::Kill), so let every other thread go first.
+    Demote,
 }
 
 /// A run: a batch of tasks for one slot.

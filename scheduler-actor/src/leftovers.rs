@@ -3,6 +3,7 @@
 //! Nothing can take a thread from the user's code, so the only bound is to start no more jobs.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,7 +49,13 @@ pub enum Activity {
     /// One of a run's tasks, which computes this dataset.
     Task(Arc<Launch>, Arc<Node>),
     /// Work outside a task, such as `the merge`.
-    Helper(&'static str),
+    Helper(&'static str, Arc<dyn Demote>),
+}
+
+/// A thread outside any run, which can be told what [`Signal::Demote`](crate::backend::Signal) tells a run.
+pub trait Demote: Debug + Send + Sync {
+    /// Lets every other thread go first. Never blocks.
+    fn demote(&self);
 }
 
 /// A set of leftover threads, counted by pool.

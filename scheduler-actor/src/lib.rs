@@ -17,7 +17,9 @@ pub mod tasks;
 mod time;
 
 pub use actors::{Event, Inbox, Observer, Scheduler, Submission};
-pub use leftovers::{Activity, Leftover, LeftoverChange, LeftoverId, Leftovers, STUCK_AFTER};
+pub use leftovers::{
+    Activity, Demote, Leftover, LeftoverChange, LeftoverId, Leftovers, STUCK_AFTER,
+};
 pub use notice::{JobInfo, JobLabel, ListedStage, Notice};
 pub use settings::{JobOrder, Pool, Settings};
 pub use time::{Clock, Time};

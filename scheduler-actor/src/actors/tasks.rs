@@ -11,7 +11,7 @@ use super::vigil::Vigil;
 use super::{Event, Wiring};
 use crate::backend::Report;
 use crate::tasks::{self, Command, Order, TaskScheduler};
-use crate::{Settings, dag};
+use crate::{Activity, LeftoverChange, Settings, dag};
 
 pub(super) struct TaskActor {
     machine: TaskScheduler,
@@ -54,7 +54,7 @@ impl TaskActor {
             match command {
                 Command::Backend(command) => self.wiring.backend.send(command),
                 Command::Notify(notice) => self.wiring.observer.notice(now, notice),
-                Command::Stuck(change) => self.wiring.observer.on_stuck_changed(change),
+                Command::Stuck(change) => on_stuck_changed(&self.wiring, change),
                 Command::Dag(news) => drop(self.dag.post(Event::Machine(dag::Event::Tasks(news)))),
             }
         }
@@ -69,6 +69,15 @@ impl TaskActor {
         // If the loop has stopped, its jobs have failed already.
         let _ = self.dag.post(event);
     }
+}
+
+fn on_stuck_changed(wiring: &Wiring, change: LeftoverChange) {
+    if let LeftoverChange::Added(_, thread) = &change
+        && let Activity::Helper(_, helper) = &thread.activity
+    {
+        helper.demote();
+    }
+    wiring.observer.on_stuck_changed(change);
 }
 
 impl Actor for TaskActor {

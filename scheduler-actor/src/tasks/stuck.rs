@@ -11,7 +11,7 @@ use tindra_lineage::JobId;
 
 use super::runs::RunState;
 use super::{Command, News, TaskScheduler, set_id};
-use crate::backend::Launch;
+use crate::backend::{Launch, Signal};
 use crate::{Activity, Leftover, LeftoverChange, LeftoverId, Leftovers, STUCK_AFTER, Time};
 
 #[derive(Debug, Default)]
@@ -81,9 +81,10 @@ impl TaskScheduler {
         {
             let thread = self.ledger.all.get(id).expect("a thread that returns is not pending");
             self.change_stuck(LeftoverChange::Added(id, Arc::clone(thread)));
-            // Without lending, nothing else would free its slot.
             if let LeftoverId::Run(run) = id {
+                // Without lending, nothing else would free its slot.
                 self.set_state(run, RunState::Aside);
+                self.signal(run, Signal::Demote);
             }
         }
     }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tindra_executor::Occupant;
 use tindra_lineage::JobId;
 use tindra_scheduler_actor::backend::Report;
 use tindra_scheduler_actor::{Activity, Clock, Inbox, JobLabel, Leftover};
@@ -21,6 +22,7 @@ pub(super) struct Errand {
     clock: Clock,
     scheduler: Inbox,
     state: Mutex<State>,
+    occupant: Arc<Occupant>,
 }
 
 #[derive(Default)]
@@ -41,13 +43,14 @@ impl Errand {
             clock: core.clock,
             scheduler: core.backend.inbox().expect("a worker's plans run no actions").clone(),
             state: Mutex::default(),
+            occupant: Arc::default(),
         })
     }
 
     /// Does the work, which must not panic, on this thread. Calls do not overlap.
     pub(super) fn run<R>(&self, work: impl FnOnce() -> R) -> R {
         self.update(|state| state.is_running = true);
-        let output = work();
+        let output = self.occupant.run(work);
         self.update(|state| state.is_running = false);
         output
     }
@@ -75,7 +78,7 @@ impl Errand {
             job: self.job,
             label: self.label.clone(),
             pool: Arc::clone(&self.pool),
-            activity: Activity::Helper(self.what),
+            activity: Activity::Helper(self.what, self.occupant.clone()),
             since: self.clock.now(),
         })
     }

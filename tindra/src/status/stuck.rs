@@ -41,7 +41,7 @@ records! {
 impl StuckThread {
     pub(super) fn new(thread: &Leftover, now: Time) -> Self {
         let (place, launch) = match &thread.activity {
-            Activity::Helper(what) => ((*what).into(), None),
+            Activity::Helper(what, _) => ((*what).into(), None),
             Activity::Task(launch, dataset) => {
                 let first = launch.tasks[0].partition;
                 // Of a batch, nobody knows which task it has come to.

@@ -164,6 +164,39 @@ fn a_pool_with_its_fill_of_stuck_threads_is_refused_until_they_return() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_stuck_thread_gets_the_lowest_priority_and_no_more_work() {
+    use rustix::process::getpriority_process;
+
+    let priority = || getpriority_process(None).unwrap();
+    let (engine, trap, usual) = (engine(2), Trap::default(), priority());
+    let (block, (sender, priorities)) = (trap.blocker(), std::sync::mpsc::channel());
+    let report = move || {
+        block();
+        sender.send(priority()).unwrap();
+    };
+    let (numbers, in_task) = (engine.range(0..2, 2), report.clone());
+    let merge = move |_, _| {
+        report();
+        Ok(())
+    };
+    let jobs = [numbers.for_each(move |_| in_task()), numbers.run_job([0], |_, _| (), merge)];
+    let jobs = jobs.map(|job| job.submit().unwrap());
+    trap.entered.wait_for(3);
+    drop(jobs);
+    await_stuck(&engine, 3);
+    // By its end, the scheduler has finished with those three.
+    assert_is_served(&engine, "other");
+    drop(trap);
+    assert_eq!(Vec::from_iter(priorities.iter().take(3)), [19; 3]);
+
+    await_stuck(&engine, 0);
+    let later = engine.range(0..20, 20).map(move |_| priority());
+    let worst = later.aggregate(usual, i32::max, move |a, b| a.max(b).max(priority()));
+    assert_eq!(worst.wait().unwrap(), usual);
+}
+
+#[test]
 fn without_lending_a_stuck_task_gives_up_its_slot() {
     let engine = Engine::builder().threads(2).lending(false).build().unwrap();
     let trap = Trap::default();

@@ -113,6 +113,9 @@ impl PlacementChecks {
             }
             Effect::Closed(stage) => _ = self.open.remove(stage),
             Effect::Backend(Command::Launch(launch)) => self.on_launch(now, launch),
+            Effect::Backend(Command::Signal(_, run, Signal::Demote)) => {
+                assert_eq!(self.runs[run].1, Signal::Kill, "a run that is needed is demoted");
+            }
             Effect::Backend(Command::Signal(worker, run, signal)) => {
                 let before = std::mem::replace(&mut self.runs.get_mut(run).unwrap().1, *signal);
                 assert!(

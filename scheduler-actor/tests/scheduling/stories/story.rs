@@ -76,6 +76,7 @@ impl Story {
                         Run { launch, signal: Signal::Resume, began: self.rig.now },
                     );
                 }
+                Effect::Backend(Command::Signal(_, _, Signal::Demote)) => {}
                 Effect::Backend(Command::Signal(_, run, signal)) => {
                     self.runs.entry(run).and_modify(|run| run.signal = signal);
                 }

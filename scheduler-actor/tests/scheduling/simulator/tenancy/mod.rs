@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use tindra_lineage::{JobId, RunId, ShuffleId, Stored, WorkerId};
 use tindra_scheduler_actor::backend::WorkerSpec;
-use tindra_scheduler_actor::{Activity, Leftover, Notice, Settings, Time, dag, tasks};
+use tindra_scheduler_actor::{Activity, Demote, Leftover, Notice, Settings, Time, dag, tasks};
 use tindra_waiter::Calls;
 
 use self::guarantee::Guarantee;
@@ -33,6 +33,13 @@ enum Happening {
     RunIsDue(RunId),
     /// Whatever was stuck returns, so that nothing need be left.
     Thaw,
+}
+
+#[derive(Debug)]
+struct Merge;
+
+impl Demote for Merge {
+    fn demote(&self) {}
 }
 
 pub struct Server {
@@ -145,7 +152,8 @@ impl Server {
 
     fn leave_merge(&mut self, job: JobId) {
         let (request, since) = (&self.requests[job.0 as usize], self.rig.now);
-        let (pool, activity) = (Arc::clone(&request.pool.name), Activity::Helper("the merge"));
+        let (pool, activity) =
+            (Arc::clone(&request.pool.name), Activity::Helper("the merge", Arc::new(Merge)));
         let merge = Leftover { job, label: request.spec(job).label, pool, activity, since };
         self.guarantee.on_merge_left(since, job);
         self.merges.push(job);
