@@ -18,6 +18,7 @@ mod signal;
 mod task;
 mod threads;
 pub mod transport;
+mod vigil;
 mod worker;
 
 pub use blame::{catch_panic, with_blame};

@@ -12,6 +12,7 @@ use tindra_lineage::FailureKind;
 
 use crate::catch_panic;
 use crate::os_thread::{self, Core, OsThread};
+use crate::vigil::Vigil;
 
 /// How long an extra thread waits for work before it ends.
 const LINGER: Duration = Duration::from_millis(500);
@@ -22,7 +23,15 @@ thread_local! {
     static IN_POOL: Cell<bool> = const { Cell::new(false) };
 }
 
-type LastStep = Box<dyn FnOnce()>;
+/// What a thread does once it is out of work.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Rest {
+    Sleep,
+    /// Its core is free, and more work is likely soon.
+    StayAwake,
+}
+
+type LastStep = Box<dyn FnOnce() -> Rest>;
 type Work = Box<dyn FnOnce() -> Option<LastStep> + Send>;
 
 /// Runs closures. Cheap to clone. A panic in one is logged, and the thread goes on.
@@ -35,6 +44,7 @@ struct Shared {
     limit: usize,
     state: Mutex<State>,
     thread_ended: Condvar,
+    vigil: Vigil,
 }
 
 /// One of a pool's threads.
@@ -68,6 +78,7 @@ impl ThreadPool {
             limit,
             state: Mutex::default(),
             thread_ended: Condvar::new(),
+            vigil: Vigil::default(),
         }))
     }
 
@@ -107,7 +118,7 @@ impl ThreadPool {
     /// Runs `work` now, starting on `core` if one is given, and then the brief step that it returns.
     /// The thread counts as idle during that step, so that more work that the step brings about does
     /// not start another thread.
-    pub(crate) fn try_spawn_then<F: FnOnce() + 'static>(
+    pub(crate) fn try_spawn_then<F: FnOnce() -> Rest + 'static>(
         &self,
         core: Option<Core>,
         work: impl FnOnce() -> F + Send + 'static,
@@ -214,7 +225,9 @@ impl Shared {
             state.idle.push(Arc::clone(&me));
             let since = Instant::now();
             MutexGuard::unlocked(&mut state, || {
-                last_step.take().map(guarded);
+                if last_step.take().and_then(guarded) == Some(Rest::StayAwake) {
+                    self.vigil.keep_until(|| me.given.lock().is_some());
+                }
                 match (closed, extra) {
                     (true, _) => {}
                     (false, true) => thread::park_timeout(LINGER),

@@ -15,6 +15,7 @@ use tracing::Span;
 
 use crate::remote::Attachment;
 use crate::signal::RunSignal;
+use crate::threads::Rest;
 use crate::{Executor, JobScope, Task, TaskCode, ThreadPool, catch_panic, os_thread};
 
 /// Where a worker's news goes.
@@ -82,7 +83,11 @@ impl Worker {
             shared.forget(run);
             let mut news = RunNews::Ended(reports);
             shared.sink.review(&launch, &mut news);
-            move || shared.sink.report(&launch, news, attachments)
+            move || {
+                shared.sink.report(&launch, news, attachments);
+                let has_free_core = shared.runs.len() < shared.executor.slots();
+                if has_free_core { Rest::StayAwake } else { Rest::Sleep }
+            }
         });
         if let Err(error) = started {
             tracing::warn!(%error, "could not start another thread; going on with fewer");
@@ -109,7 +114,11 @@ impl Backend for Worker {
         match command {
             Command::Launch(launch) => self.launch(launch, || Ok(())),
             Command::Signal(_, run, signal) => {
-                signal_of(run).into_iter().for_each(|run| self.0.signal(&run, signal))
+                signal_of(run).into_iter().for_each(|run| self.0.signal(&run, signal));
+                if signal == Signal::Demote {
+                    // It no longer counts as holding a core.
+                    self.0.forget(run);
+                }
             }
             Command::AnswerCommit(_, run, granted) => {
                 signal_of(run).into_iter().for_each(|run| run.answer_commit(granted))

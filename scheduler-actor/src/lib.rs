@@ -16,7 +16,7 @@ mod settings;
 pub mod tasks;
 mod time;
 
-pub use actors::{Event, Inbox, Observer, Scheduler, Submission};
+pub use actors::{CROWDED_OUT, Event, Inbox, Observer, Scheduler, Submission, VIGIL_REST};
 pub use leftovers::{
     Activity, Demote, Leftover, LeftoverChange, LeftoverId, Leftovers, STUCK_AFTER,
 };

@@ -16,6 +16,7 @@ use tokio::sync::oneshot;
 
 use self::dag::DagActor;
 use self::tasks::TaskActor;
+pub use self::vigil::{CROWDED_OUT, VIGIL_REST};
 use crate::backend::{Backend, Inputs, Report};
 use crate::dag::{JobSpec, Progress};
 use crate::{Clock, LeftoverChange, Notice, Settings, Time};

@@ -12,9 +12,9 @@ use crate::{Clock, Time};
 /// Longer than a tiny task and the wake-ups round it.
 const VIGIL: Duration = Duration::from_micros(150);
 /// A yield that lasts this long shows that the core was not free after all.
-const CROWDED_OUT: Duration = Duration::from_millis(1);
+pub const CROWDED_OUT: Duration = Duration::from_millis(1);
 /// On a crowded machine a sleeping thread is served sooner, so vigils then stop for this long.
-const REST: Duration = Duration::from_millis(100);
+pub const VIGIL_REST: Duration = Duration::from_millis(100);
 
 pub(super) struct Vigil {
     clock: Clock,
@@ -54,7 +54,7 @@ async fn stay_awake(clock: Clock, state: Rc<Cell<State>>) {
         thread::yield_now();
         let after = clock.now();
         if after - before >= CROWDED_OUT {
-            return state.set(State::Resting { until: after + REST });
+            return state.set(State::Resting { until: after + VIGIL_REST });
         }
         actix_rt::task::yield_now().await;
     }

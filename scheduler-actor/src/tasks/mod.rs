@@ -266,9 +266,9 @@ impl TaskScheduler {
             .min()
     }
 
-    /// Whether a slot has no task running.
+    /// Whether a slot has no task running, and no stuck thread that might be.
     pub fn has_free_slot(&self) -> bool {
-        self.active.len() < self.workers.slots()
+        self.active.len() < self.workers.slots() && !self.ledger.has_stuck_threads()
     }
 
     /// Whether it holds no record of any job, task set or run.

@@ -35,6 +35,10 @@ impl Ledger {
         self.pending.first().map(|(due, _)| *due)
     }
 
+    pub(super) fn has_stuck_threads(&self) -> bool {
+        self.stuck.threads().next().is_some()
+    }
+
     pub(super) fn is_stuck(&self, id: LeftoverId) -> bool {
         self.stuck.get(id).is_some()
     }
