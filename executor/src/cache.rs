@@ -30,9 +30,23 @@ impl CacheKey {
     }
 }
 
-/// The partitions that are being computed, each with the tasks that wait for it.
+/// The partitions that are being computed.
 #[derive(Default)]
-pub(crate) struct Computing(Mutex<HashMap<(DatasetId, u32), Vec<Waiter>>>);
+pub(crate) struct Computing(Mutex<HashMap<(DatasetId, u32), Computation>>);
+
+struct Computation {
+    owner: Arc<RunSignal>,
+    waiters: Vec<Waiter>,
+}
+
+impl Computing {
+    /// Lets others compute what a killed run was computing, since it may never return.
+    pub(crate) fn revoke_claims(&self, run: &Arc<RunSignal>) {
+        let is_of_run = |_: &_, it: &mut Computation| Arc::ptr_eq(&it.owner, run);
+        let revoked: Vec<_> = self.0.lock().extract_if(is_of_run).collect();
+        drop(revoked);
+    }
+}
 
 /// A task that waits for a partition. Dropping this wakes it.
 struct Waiter {
@@ -51,18 +65,34 @@ impl Drop for Waiter {
 struct Claim<'a> {
     computing: &'a Computing,
     key: CacheKey,
+    owner: &'a Arc<RunSignal>,
+}
+
+impl Claim<'_> {
+    /// Calls `last_act` and gives the claim up, unless it has been revoked or given up already.
+    fn end_with(&self, last_act: impl FnOnce()) -> Option<()> {
+        let mut all = self.computing.0.lock();
+        let ended = match all.entry((self.key.dataset, self.key.partition)) {
+            Entry::Occupied(own) if Arc::ptr_eq(&own.get().owner, self.owner) => own.remove(),
+            _ => return None,
+        };
+        last_act();
+        drop(all);
+        drop(ended);
+        Some(())
+    }
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        let waiters = self.computing.0.lock().remove(&(self.key.dataset, self.key.partition));
-        drop(waiters);
+        self.end_with(|| ());
     }
 }
 
 impl Task {
     /// Returns a cached partition, and has `compute` write it if nobody has or is. Its memory counts
-    /// against `owner`, and for the share of that pool or else this task's. `None` if the task is stopped first, in which case nothing is kept.
+    /// against `owner`, and for the share of that pool or else this task's. `None` if the task is
+    /// stopped first, in which case nothing is kept.
     pub fn cached<T: Record>(
         &self,
         key: CacheKey,
@@ -79,7 +109,7 @@ impl Task {
             match (shelf.get(key.block()), &claim) {
                 (Some(block), _) => break block,
                 (None, None) => claim = self.claim_or_wait(key),
-                (None, Some(_)) => {
+                (None, Some(claim)) => {
                     if key.generation > 0 {
                         shelf.remove(|outdated| outdated.partition == key.partition);
                     }
@@ -88,7 +118,7 @@ impl Task {
                     let mut writer = self.writer_to(shelf.destination(owner), 1);
                     compute(&mut writer);
                     let block = Some(writer.finish()).filter(|_| !self.is_stopped())?;
-                    shelf.put(key.block(), Arc::clone(&block));
+                    claim.end_with(|| shelf.put(key.block(), Arc::clone(&block)))?;
                     break block;
                 }
             }
@@ -105,12 +135,13 @@ impl Task {
         let released = Arc::new(AtomicBool::new(false));
         match computing.0.lock().entry((key.dataset, key.partition)) {
             Entry::Vacant(free) => {
-                free.insert(Vec::new());
-                return Some(Claim { computing, key });
+                let owner = self.signal();
+                free.insert(Computation { owner: Arc::clone(owner), waiters: Vec::new() });
+                return Some(Claim { computing, key, owner });
             }
             Entry::Occupied(taken) => {
                 let (released, signal) = (Arc::clone(&released), Arc::clone(self.signal()));
-                taken.into_mut().push(Waiter { released, signal });
+                taken.into_mut().waiters.push(Waiter { released, signal });
             }
         }
         self.wait_without_slot(|| released.load(Ordering::Acquire));

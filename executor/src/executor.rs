@@ -12,7 +12,6 @@ use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 use tindra_lineage::{CodeId, Failure, JobId, ShuffleId, TaskId};
-use tindra_scheduler_actor::STUCK_AFTER;
 use tindra_scheduler_actor::backend::{Assignment, StageAttempt, Stored};
 use tindra_store::{Account, Background, BlockError, Limits, Reservation, Store, StoreConfig};
 use tracing::Span;
@@ -22,6 +21,7 @@ use crate::cores::Cores;
 use crate::lanes::Lanes;
 use crate::remote::Uplink;
 use crate::shuffle::output_key;
+use crate::turns::{Turn, Turns};
 use crate::{Lane, Task, ThreadPool};
 
 /// How many threads one pool's chores may have.
@@ -99,9 +99,8 @@ pub struct Executor {
     mover: Lane,
     chores: Arc<Lanes>,
     steps: Arc<Lanes>,
-    assembly: Arc<Lanes>,
     /// Held while a spilled result is put together.
-    assembly_turn: Mutex<()>,
+    assembly: Turns,
     pub(crate) uplink: OnceLock<Arc<Uplink>>,
 }
 
@@ -110,7 +109,7 @@ impl Executor {
     pub fn new(config: StoreConfig) -> Arc<Self> {
         let slots = config.slots;
         let steps = 2 * slots + 4;
-        let helpers = ThreadPool::new("tindra-helper", 1, FULL_LANES * (CHORES + steps + 1));
+        let helpers = ThreadPool::new("tindra-helper", 1, FULL_LANES * (CHORES + steps));
         let own_lane = |width| Lanes::new(&helpers, width).of(&Arc::default());
         Arc::new(Self {
             slots,
@@ -124,8 +123,7 @@ impl Executor {
             mover: own_lane(1),
             chores: Lanes::new(&helpers, CHORES),
             steps: Lanes::new(&helpers, steps),
-            assembly: Lanes::new(&helpers, 1),
-            assembly_turn: Mutex::default(),
+            assembly: Turns::default(),
             helpers,
             uplink: OnceLock::new(),
         })
@@ -163,16 +161,9 @@ impl Executor {
         self.steps.of(pool)
     }
 
-    /// The lane for putting together a pool's spilled results, one at a time.
-    pub fn assembly(&self, pool: &Arc<str>) -> Lane {
-        self.assembly.of(pool)
-    }
-
-    /// Calls `assemble` once no other pool is doing so, since the results did not fit in memory
-    /// together. A pool that takes long is not waited for.
-    pub fn in_assembly_turn<R>(&self, assemble: impl FnOnce() -> R) -> R {
-        let _turn = self.assembly_turn.try_lock_for(STUCK_AFTER);
-        assemble()
+    /// Waits for the turn to put a spilled result together. Such results did not fit in memory at once.
+    pub fn assembly_turn(&self) -> Turn<'_> {
+        self.assembly.take()
     }
 
     /// Has running tasks give up their cores for a moment, since the scheduler has something to do.

@@ -18,6 +18,7 @@ mod signal;
 mod task;
 mod threads;
 pub mod transport;
+mod turns;
 mod vigil;
 mod worker;
 
@@ -29,4 +30,5 @@ pub use occupant::Occupant;
 pub use shuffle::ShuffleReader;
 pub use task::{BlockWriter, Task};
 pub use threads::ThreadPool;
+pub use turns::Turn;
 pub use worker::{ReportSink, Worker};

@@ -61,6 +61,8 @@ struct State {
     queue: VecDeque<Work>,
     /// The last to go idle is the first to be woken: its caches and allocator arena are warm.
     idle: Vec<Arc<Member>>,
+    /// Demoted threads that are the pool's last. They get work only if the OS refuses another thread.
+    reserves: Vec<Arc<Member>>,
     live: usize,
     /// How many of them have yet to look at the queue.
     starting: usize,
@@ -107,6 +109,7 @@ impl ThreadPool {
         }
         state.queue.push_back(work);
         self.0.grow(&mut state);
+        state.wake_reserves();
         if state.live == 0
             && let Some(work) = state.queue.pop_back()
         {
@@ -129,9 +132,13 @@ impl ThreadPool {
             member.wake_for(Box::new(|| Some(Box::new(work()))), state);
             return Ok(());
         }
-        if state.starting <= state.queue.len() {
-            self.0.start_thread(&mut state)?;
+        if state.starting <= state.queue.len()
+            && let Err(error) = self.0.start_thread(&mut state)
+            && state.reserves.is_empty()
+        {
+            return Err(error);
         }
+        state.wake_reserves();
         state.queue.push_back(Box::new(move || {
             core.inspect(|core| os_thread::current().pin(*core));
             os_thread::current().unpin();
@@ -146,6 +153,7 @@ impl ThreadPool {
         let mut state = self.0.state.lock();
         state.closed = true;
         state.idle.drain(..).for_each(|idle| idle.thread.unpark());
+        state.wake_reserves();
         if !self
             .0
             .thread_ended
@@ -156,6 +164,12 @@ impl ThreadPool {
             drop(state);
             handles.into_iter().for_each(|handle| drop(handle.join()));
         }
+    }
+}
+
+impl State {
+    fn wake_reserves(&mut self) {
+        self.reserves.drain(..).for_each(|reserve| reserve.thread.unpark());
     }
 }
 
@@ -207,7 +221,8 @@ impl Shared {
         }
         let mut last_step = None;
         loop {
-            if let Some(work) = state.queue.pop_front() {
+            let leaves_it_to_others = me.os.is_demoted() && state.starting >= state.queue.len();
+            if let Some(work) = state.queue.pop_front_if(|_| !leaves_it_to_others) {
                 last_step = MutexGuard::unlocked(&mut state, || {
                     last_step.take().map(guarded);
                     guarded(work).flatten()
@@ -215,11 +230,16 @@ impl Shared {
                 continue;
             }
             if me.os.is_demoted() {
-                MutexGuard::unlocked(&mut state, || last_step.take().map(guarded));
-                match state.queue.is_empty() {
-                    true => break,
-                    false => continue,
+                if let Some(step) = last_step.take() {
+                    MutexGuard::unlocked(&mut state, || guarded(step));
+                } else if state.closed || state.live > self.kept {
+                    break;
+                } else {
+                    state.reserves.push(Arc::clone(&me));
+                    MutexGuard::unlocked(&mut state, thread::park);
+                    state.reserves.retain(|reserve| !Arc::ptr_eq(reserve, &me));
                 }
+                continue;
             }
             let (closed, extra) = (state.closed, state.live > self.kept);
             state.idle.push(Arc::clone(&me));

@@ -137,6 +137,9 @@ impl Shared {
             run.steer(|| self.executor.cores.choose_for(run));
         }
         run.apply(signal);
+        if matches!(signal, Signal::Kill | Signal::Demote) {
+            self.executor.computing.revoke_claims(run);
+        }
     }
 
     fn forget(&self, run: RunId) {

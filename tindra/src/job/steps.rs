@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{self, Either};
-use tindra_executor::{Lane, catch_panic};
+use tindra_executor::catch_panic;
 use tindra_lineage::{Failure, FailureKind};
 use tindra_scheduler_actor::{Event, STUCK_AFTER, Time};
 use tokio::sync::oneshot;
@@ -21,10 +21,14 @@ const SMALL_RESULT: usize = 1 << 20;
 
 struct Step {
     what: &'static str,
-    lane: Lane,
+    /// Whether it waits for the [assembly turn](tindra_executor::Executor::assembly_turn).
+    takes_turn: bool,
     /// How long it is still waited for once the action is cancelled or overdue.
     patience: Duration,
 }
+
+const READING: Step =
+    Step { what: "reading the results", takes_turn: false, patience: Duration::ZERO };
 
 /// Gives up its errand when the action stops waiting.
 struct Awaited(Arc<Errand>);
@@ -41,8 +45,7 @@ impl Runner {
         &self,
         work: impl FnOnce() -> O + Send + 'static,
     ) -> Result<O, Error> {
-        let lane = self.core().executor.steps(&self.control().pool);
-        self.step(Step { what: "reading the results", lane, patience: Duration::ZERO }, work).await
+        self.step(READING, work).await
     }
 
     /// Makes or removes files. A cancelled action waits a while for that, so as to leave none behind.
@@ -50,8 +53,11 @@ impl Runner {
         &self,
         work: impl FnOnce() -> O + Send + 'static,
     ) -> Result<O, Error> {
-        let lane = self.core().executor.steps(&self.control().pool);
-        self.step(Step { what: "the output folder", lane, patience: STUCK_AFTER }, work).await
+        self.step(
+            Step { what: "the output folder", takes_turn: false, patience: STUCK_AFTER },
+            work,
+        )
+        .await
     }
 
     /// Puts the parts of a result together.
@@ -60,12 +66,7 @@ impl Runner {
         let joined = match sizes.on_disk {
             0 if sizes.in_memory < SMALL_RESULT => Gathered::join(parts),
             0 => self.read_results(|| Gathered::join(parts)).await?,
-            _ => {
-                let executor = Arc::clone(&self.core().executor);
-                let lane = executor.assembly(&self.control().pool);
-                let step = Step { what: "reading the results", lane, patience: Duration::ZERO };
-                self.step(step, move || executor.in_assembly_turn(|| Gathered::join(parts))).await?
-            }
+            _ => self.step(Step { takes_turn: true, ..READING }, || Gathered::join(parts)).await?,
         };
         Ok(joined?)
     }
@@ -73,12 +74,13 @@ impl Runner {
     /// Boxed, since every queued action would otherwise have room for it.
     fn step<O: Send + 'static>(
         &self,
-        Step { what, lane, patience }: Step,
+        Step { what, takes_turn, patience }: Step,
         work: impl FnOnce() -> O + Send + 'static,
     ) -> future::BoxFuture<'_, Result<O, Error>> {
         let (awaited, (sender, output)) = (Awaited(self.errand(what)), oneshot::channel());
-        let errand = Arc::clone(&awaited.0);
-        lane.spawn(move || {
+        let (errand, executor) = (Arc::clone(&awaited.0), Arc::clone(&self.core().executor));
+        self.core().executor.steps(&self.control().pool).spawn(move || {
+            let _turn = (takes_turn && !sender.is_closed()).then(|| executor.assembly_turn());
             if !sender.is_closed() {
                 drop(sender.send(errand.run(|| catch_panic(FailureKind::HandlerFailed, work))));
             }

@@ -98,6 +98,24 @@ fn jobs_that_wait_for_one_cold_cache_stall_nobody() {
 }
 
 #[test]
+fn a_cached_partition_is_taken_over_from_a_task_that_never_returns() {
+    let (engine, trap, calls) = (engine(2), Trap::default(), Gate::default());
+    let block = trap.blocker();
+    let blocks_at_first = move |n| {
+        if calls.pass() == 0 {
+            block();
+        }
+        n
+    };
+    let cached = engine.range(0..10, 1).map(blocks_at_first).cache();
+    let first = cached.count().pool("bad").submit().unwrap();
+    trap.entered.wait_for(1);
+    let second = cached.sum().pool("victim").timeout(Duration::from_secs(100)).submit().unwrap();
+    drop(first);
+    assert_eq!(second.wait().unwrap(), 45);
+}
+
+#[test]
 fn merges_and_handlers_that_never_return_count_against_their_pool_alone() {
     let (engine, trap) = (engine(2), Trap::default());
     let numbers = engine.range(0..4, 2);
