@@ -19,9 +19,9 @@ use tracing::Span;
 use crate::cache::Computing;
 use crate::cores::Cores;
 use crate::lanes::Lanes;
+use crate::relay::Relay;
 use crate::remote::Uplink;
 use crate::shuffle::output_key;
-use crate::turns::{Turn, Turns};
 use crate::{Lane, Task, ThreadPool};
 
 /// How many threads one pool's chores may have.
@@ -100,7 +100,7 @@ pub struct Executor {
     chores: Arc<Lanes>,
     steps: Arc<Lanes>,
     /// Held while a spilled result is put together.
-    assembly: Turns,
+    assembly: Arc<Relay>,
     pub(crate) uplink: OnceLock<Arc<Uplink>>,
 }
 
@@ -123,7 +123,7 @@ impl Executor {
             mover: own_lane(1),
             chores: Lanes::new(&helpers, CHORES),
             steps: Lanes::new(&helpers, steps),
-            assembly: Turns::default(),
+            assembly: Relay::new(&helpers),
             helpers,
             uplink: OnceLock::new(),
         })
@@ -161,9 +161,10 @@ impl Executor {
         self.steps.of(pool)
     }
 
-    /// Waits for the turn to put a spilled result together. Such results did not fit in memory at once.
-    pub fn assembly_turn(&self) -> Turn<'_> {
-        self.assembly.take()
+    /// Runs `work`, which puts a spilled result together, after all that came before. Such results did
+    /// not fit in memory at once, and the allocator would keep the room of one for each thread used.
+    pub fn assemble(&self, work: impl FnOnce() + Send + 'static) {
+        self.assembly.spawn(work);
     }
 
     /// Has running tasks give up their cores for a moment, since the scheduler has something to do.

@@ -21,7 +21,7 @@ const SMALL_RESULT: usize = 1 << 20;
 
 struct Step {
     what: &'static str,
-    /// Whether it waits for the [assembly turn](tindra_executor::Executor::assembly_turn).
+    /// Whether it takes its turn with the spilled results of all pools.
     takes_turn: bool,
     /// How long it is still waited for once the action is cancelled or overdue.
     patience: Duration,
@@ -78,13 +78,16 @@ impl Runner {
         work: impl FnOnce() -> O + Send + 'static,
     ) -> future::BoxFuture<'_, Result<O, Error>> {
         let (awaited, (sender, output)) = (Awaited(self.errand(what)), oneshot::channel());
-        let (errand, executor) = (Arc::clone(&awaited.0), Arc::clone(&self.core().executor));
-        self.core().executor.steps(&self.control().pool).spawn(move || {
-            let _turn = (takes_turn && !sender.is_closed()).then(|| executor.assembly_turn());
+        let (errand, executor) = (Arc::clone(&awaited.0), &self.core().executor);
+        let run = move || {
             if !sender.is_closed() {
                 drop(sender.send(errand.run(|| catch_panic(FailureKind::HandlerFailed, work))));
             }
-        });
+        };
+        match takes_turn {
+            true => executor.assemble(run),
+            false => executor.steps(&self.control().pool).spawn(run),
+        }
         Box::pin(async move {
             let _awaited = awaited;
             match future::select(output, pin!(self.interruption(patience))).await {
