@@ -38,7 +38,8 @@ pub enum ErrorKind {
     Cancelled,
     /// The job passed its deadline.
     TimedOut,
-    /// The engine or the pool has as many jobs as it admits. Try again later.
+    /// The engine or the pool has as many jobs as it admits, or too many
+    /// [stuck threads](crate::status::Status::stuck_threads). Try again later.
     Overloaded,
     /// The engine has shut down, or is doing so.
     ShutDown,

@@ -1,4 +1,4 @@
-//! A snapshot in Prometheus's text format. Only pools that have work are labelled, so series are few.
+//! A snapshot in Prometheus's text format. Only pools that hold something are labelled, so series are few.
 
 use std::collections::BTreeMap;
 

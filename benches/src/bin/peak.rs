@@ -80,7 +80,7 @@ fn main() -> Result<()> {
         // Results are outside the bound once they are handed over, and two overlap.
         Job::ManyCollects => 2 * (budget / 8 * 3),
         // So is a little for each of a crowd of jobs that run at once.
-        Job::ManyTenants => TENANTS * (256 << 10),
+        Job::ManyTenants => TENANTS * (512 << 10),
         _ => 0,
     };
     let bound = budget / 2 * 3 + (32 << 20) + outside;

@@ -42,7 +42,7 @@ impl PoolOptions {
     }
 
     /// While it has work and fewer slots than this, it goes before all pools that have their
-    /// minimum. It reserves no threads or memory. The default is 0.
+    /// minimum. It reserves no memory. The default is 0.
     pub fn min_share(self, slots: u32) -> Self {
         Self { min_share: slots, ..self }
     }

@@ -69,9 +69,8 @@ impl Default for EngineBuilder {
 impl EngineBuilder {
     /// How many tasks run at once, from 1 to 4,096. The default is the number of cores.
     ///
-    /// Tasks that have lent their slots keep their threads, up to `3 * threads + 20` more. Past
-    /// that, no task of any pool starts until one ends. On a cluster this only sets
-    /// [`Engine::parallelism`].
+    /// Tasks that have lent their slots keep their threads, so there may be up to
+    /// `(max_running_jobs + 4) * threads + 10`. On a cluster this only sets [`Engine::parallelism`].
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }
@@ -123,13 +122,18 @@ impl EngineBuilder {
     }
 
     /// How many jobs run at once; more are queued. The default is 256.
+    ///
+    /// Of the places beyond 64, a third are kept for pools that have no running job, and a third
+    /// for those with fewer than four.
     pub fn max_running_jobs(mut self, jobs: usize) -> Self {
         self.settings.max_running_jobs = jobs;
         self
     }
 
     /// How many more are admitted; past that, submission fails with
-    /// [`Overloaded`](crate::ErrorKind::Overloaded). The default is 100,000.
+    /// [`Overloaded`](crate::ErrorKind::Overloaded). The default is 100,000, at about 4 KB each.
+    ///
+    /// A pool that has less than an equal part of a full queue may still add a few, up to an eighth more in all.
     pub fn max_queued_jobs(self, jobs: usize) -> Self {
         Self { max_queued_jobs: jobs, ..self }
     }
