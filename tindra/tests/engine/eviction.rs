@@ -50,6 +50,7 @@ fn an_unused_cache_does_not_send_later_shuffles_to_disk() {
     shuffle();
     let on_disk = engine.status().memory().on_disk();
     assert!(cache(&engine, "stale").memory_bytes() < LARGE * 8 / 2);
+    eventually("the first shuffle goes", || engine.status().memory().stored() < LARGE * 8 / 2);
     shuffle();
     assert_eq!((spilled_by_last_job(&engine), engine.status().memory().on_disk()), (0, on_disk));
 }

@@ -184,7 +184,9 @@ fn a_newcomer_s_head_start_is_brief_however_large_all_weights_are() {
     machine.submit(&weighted("old", 500), &source(100), 60_000);
     (0..400).for_each(|_| machine.tick());
     machine.pool_time.clear();
-    machine.serve(1, &[(&weighted("new", 500), 100, 60_000)]);
+    // Its small jobs keep it fresh.
+    let new = weighted("new", 500);
+    machine.serve(4, &[(&new, 100, 60_000), (&new, 1, 1)]);
     machine.assert_ratio(["new", "old"], 1.0, ());
 }
 
