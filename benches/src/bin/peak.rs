@@ -79,8 +79,8 @@ fn main() -> Result<()> {
     let outside = match job {
         // Results are outside the bound once they are handed over, and two overlap.
         Job::ManyCollects => 2 * (budget / 8 * 3),
-        // So is a little for each of a crowd of jobs that run at once.
-        Job::ManyTenants => TENANTS * (512 << 10),
+        // So are the least buffers of each of a crowd of jobs that run at once.
+        Job::ManyTenants => TENANTS / shrink * (1 << 20),
         _ => 0,
     };
     let bound = budget / 2 * 3 + (32 << 20) + outside;
@@ -113,7 +113,7 @@ fn run(job: Job, engine: &Engine, shrink: u64) -> Result<()> {
         Job::GrowingLists => growing_lists(engine, 160_000 / shrink, 1000 / shrink),
         Job::GrowingSet => growing_set(engine, 30_000_000 / shrink),
         Job::ManySorts => many_sorts(engine, 2_000_000 / shrink),
-        Job::ManyTenants => many_tenants(engine, 400_000 / shrink),
+        Job::ManyTenants => many_tenants(engine, TENANTS / shrink, 400_000 / shrink),
         Job::WideReduce => wide_reduce(engine, 8_000_000 / shrink),
         Job::LongLoop => long_loop(engine, 4000 / shrink),
         Job::LongKeys => sort(engine, 10_000 / shrink, 1000, |n| {
@@ -203,14 +203,14 @@ fn many_sorts(engine: &Engine, pairs: u64) -> Result<()> {
     Ok(())
 }
 
-fn many_tenants(engine: &Engine, pairs: u64) -> Result<()> {
+fn many_tenants(engine: &Engine, tenants: u64, pairs: u64) -> Result<()> {
     let begin = |tenant: u64| {
         let sorted = engine.range(0..pairs, 4).map(distinct_pair).sort_by_key();
         sorted.count().pool(tenant.to_string()).submit()
     };
-    let handles = (0..TENANTS).map(begin).collect::<Result<Vec<_>, _>>()?;
+    let handles = (0..tenants).map(begin).collect::<Result<Vec<_>, _>>()?;
     let total = handles.into_iter().map(JobHandle::wait).sum::<Result<u64, _>>()?;
-    ensure!(total == TENANTS * pairs, "the sorts gave {total} pairs");
+    ensure!(total == tenants * pairs, "the sorts gave {total} pairs");
     Ok(())
 }
 
