@@ -234,9 +234,14 @@ impl Account {
             && working + pinned + self.held(Purpose::Stored) + self.results() <= self.limit
     }
 
+    /// What a task may hold whatever the others do: 1/128 of the limit, or less in a crowd.
+    pub(crate) fn least_share(&self) -> usize {
+        self.arenas.least_share(self.limit)
+    }
+
     /// What a buffer gets however busy the engine is, so that no task spills record by record.
     fn least_buffer(&self) -> usize {
-        self.arenas.least_share(self.limit).clamp(64 << 10, 4 << 20)
+        self.least_share().clamp(64 << 10, 4 << 20)
     }
 
     /// A buffer past this is large. Unlike the least, it does not change while a buffer is held.

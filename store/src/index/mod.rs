@@ -24,9 +24,10 @@ use crate::block::run::Run;
 use crate::space::Group;
 use crate::{Account, Block, BlockError, BlockKey, Record};
 
-/// A window's mixed chunks take about this share of the limit at most.
-const WINDOWS_PER_LIMIT: usize = 16;
-const LEAST_WINDOW: usize = 256 << 10;
+/// A window's mixed chunks take about so many least shares at most: a 16th of the limit, or less in a crowd.
+const LEAST_SHARES_PER_WINDOW: usize = 8;
+const USUAL_WINDOW: usize = 256 << 10;
+const LEAST_WINDOW: usize = 128 << 10;
 /// A window is loaded in shards of at least so many runs, so that threads can share the work.
 const SHARD_RUNS: usize = 64;
 const MOST_SHARDS: usize = 16;
@@ -80,7 +81,8 @@ impl<T: Record> Index<T> {
         let records_before = totals_before(chunks(), buckets, |chunk| chunk.records);
         // A window should take several chunks of each run, since those at its edges are read twice.
         let enough = runs.len() * 4 * MIXED_BYTES;
-        let window_bytes = enough.min(reader.limit() / WINDOWS_PER_LIMIT).max(LEAST_WINDOW);
+        let most = reader.least_share() * LEAST_SHARES_PER_WINDOW;
+        let window_bytes = enough.max(USUAL_WINDOW).min(most).max(LEAST_WINDOW);
         let shards = (runs.len() / SHARD_RUNS).clamp(1, group.space.slots.min(MOST_SHARDS));
         let window = |buckets| Window {
             buckets,
