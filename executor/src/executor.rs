@@ -12,6 +12,7 @@ use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 use tindra_lineage::{CodeId, Failure, JobId, ShuffleId, TaskId};
+use tindra_scheduler_actor::Leftovers;
 use tindra_scheduler_actor::backend::{Assignment, StageAttempt, Stored};
 use tindra_store::{Account, Background, BlockError, Limits, Reservation, Store, StoreConfig};
 use tracing::Span;
@@ -99,7 +100,6 @@ pub struct Executor {
     mover: Lane,
     chores: Arc<Lanes>,
     steps: Arc<Lanes>,
-    /// Held while a spilled result is put together.
     assembly: Arc<Relay>,
     pub(crate) uplink: OnceLock<Arc<Uplink>>,
 }
@@ -108,7 +108,8 @@ impl Executor {
     /// Makes an executor. It starts no thread and makes no file until it needs one.
     pub fn new(config: StoreConfig) -> Arc<Self> {
         let slots = config.slots;
-        let steps = 2 * slots + 4;
+        // A pool whose lane is all stuck is then refused, and does not wait for ever.
+        let steps = Leftovers::pool_fill(slots);
         let helpers = ThreadPool::new("tindra-helper", 1, FULL_LANES * (CHORES + steps));
         let own_lane = |width| Lanes::new(&helpers, width).of(&Arc::default());
         Arc::new(Self {

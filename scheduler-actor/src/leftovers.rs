@@ -78,6 +78,11 @@ pub enum LeftoverChange {
 }
 
 impl Leftovers {
+    /// How many of them fill a pool. Two jobs that had every slot do not quite.
+    pub fn pool_fill(slots: usize) -> usize {
+        2 * slots + 4
+    }
+
     /// Makes a change.
     pub fn apply(&mut self, change: LeftoverChange) {
         match change {
@@ -133,9 +138,8 @@ impl Leftovers {
         Some(Failure::new(FailureKind::Overloaded, message))
     }
 
-    /// Two jobs that had every slot do not quite fill a pool.
     fn fill_pool(&self, pool: &str) -> bool {
-        self.by_pool.get(pool).is_some_and(|count| *count >= 2 * self.slots + 4)
+        self.by_pool.get(pool).is_some_and(|count| *count >= Self::pool_fill(self.slots))
     }
 
     fn fill_engine(&self) -> bool {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// A thread may always hold this share of the budget, or less in a crowd.
-const LEAST_SHARE: usize = 128;
+pub(crate) const LEAST_SHARE: usize = 128;
 /// What all the busy threads may always hold is at most this share.
 const CROWD_SHARE: usize = 32;
 

@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use tindra_lineage::{Failure, FailureKind};
 
-use crate::arenas::{Arena, Arenas, Busy};
+use crate::arenas::{Arena, Arenas, Busy, LEAST_SHARE};
 use crate::share::Share;
 use crate::size::backstop::Surcharge;
 use crate::usage::Tick;
@@ -22,6 +22,8 @@ const SMALL_RESULT: usize = 1 << 20;
 const SMALL_BLOCK: usize = 64 << 10;
 /// Counting a buffer this small would cost more than filling it, and its task's stack is larger.
 const UNCOUNTED_BUFFER: usize = 2 << 10;
+const MIN_LEAST_BUFFER: usize = 64 << 10;
+const MAX_LEAST_BUFFER: usize = 4 << 20;
 
 /// What memory is held for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -241,12 +243,12 @@ impl Account {
 
     /// What a buffer gets however busy the engine is, so that no task spills record by record.
     fn least_buffer(&self) -> usize {
-        self.least_share().clamp(64 << 10, 4 << 20)
+        self.least_share().clamp(MIN_LEAST_BUFFER, MAX_LEAST_BUFFER)
     }
 
     /// A buffer past this is large. Unlike the least, it does not change while a buffer is held.
     fn small_buffer(&self) -> usize {
-        (self.limit / 128).clamp(64 << 10, 4 << 20)
+        (self.limit / LEAST_SHARE).clamp(MIN_LEAST_BUFFER, MAX_LEAST_BUFFER)
     }
 
     fn results(&self) -> usize {

@@ -180,9 +180,15 @@ impl<K: Clone + Hash + Ord> FairQueue<K> {
     }
 
     pub(super) fn set_fresh(&mut self, key: &K, is_fresh: bool) {
-        self.fresh_members += usize::from(is_fresh);
-        self.fresh_members -= usize::from(self.members[key].is_fresh);
+        if self.members[key].is_fresh == is_fresh {
+            return;
+        }
+        self.fresh_members = if is_fresh { self.fresh_members + 1 } else { self.fresh_members - 1 };
         self.update(key, |member| member.is_fresh = is_fresh);
+    }
+
+    pub(super) fn has_fresh_member(&self) -> bool {
+        self.fresh_members > 0
     }
 
     /// Whether a member has had no more time than perfect sharing would give it, or lacks its minimum.

@@ -1,7 +1,6 @@
 //! Pools and their jobs, in the order of their claims. Each is known only while it has work.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,7 +34,6 @@ struct PoolWork {
     jobs: FairQueue<JobId>,
     /// Those of its jobs together.
     threads: usize,
-    fresh_jobs: usize,
 }
 
 /// What a job has to do.
@@ -52,8 +50,6 @@ pub(super) struct JobWork {
     /// Whether it may not start yet, because of leftover threads.
     pub(super) is_held: bool,
     is_stale: bool,
-    /// Whether the queues know it as fresh.
-    is_fresh: bool,
     /// The slot time that it has had.
     pub(super) used: Duration,
     /// Until then it is remembered between stages, so that it is a newcomer only once.
@@ -163,7 +159,7 @@ impl Pools {
         }
         let own = self.within.entry(Arc::clone(&pool.name)).or_insert_with(|| {
             self.between.join(Arc::clone(&pool.name), pool.weight, pool.min_share);
-            PoolWork { jobs: FairQueue::new(pool.order), threads: 0, fresh_jobs: 0 }
+            PoolWork { jobs: FairQueue::new(pool.order), threads: 0 }
         });
         own.jobs.join(job, 1, 0);
         let work =
@@ -236,12 +232,8 @@ impl Pools {
         change(work);
         let pool = self.within.get_mut(&work.pool).expect("a pool outlives its jobs");
         let is_small = !work.ended && work.used < SMALL_JOB;
-        let is_fresh = is_small && !work.is_stale;
-        if mem::replace(&mut work.is_fresh, is_fresh) != is_fresh {
-            pool.fresh_jobs = if is_fresh { pool.fresh_jobs + 1 } else { pool.fresh_jobs - 1 };
-            pool.jobs.set_fresh(&job, is_fresh);
-            self.between.set_fresh(&work.pool, pool.fresh_jobs > 0);
-        }
+        pool.jobs.set_fresh(&job, is_small && !work.is_stale);
+        self.between.set_fresh(&work.pool, pool.jobs.has_fresh_member());
         let has_task = !work.pending.is_empty() && !work.is_held;
         pool.jobs.set_wanting(&job, has_task || !work.paused.is_empty());
         self.between.set_wanting(&work.pool, pool.jobs.is_wanted());

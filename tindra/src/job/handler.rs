@@ -5,10 +5,11 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tindra_executor::{ThreadPool, catch_panic};
 use tindra_lineage::{Failure, FailureKind};
+use tindra_scheduler_actor::JobLabel;
 use tindra_waiter::{ResultHandler, Winner};
 
 use super::errand::Errand;
-use crate::context::Core;
+use crate::context::Ticket;
 
 type Call = Mutex<dyn FnMut(Vec<Winner>) -> Result<(), Box<Failure>> + Send>;
 
@@ -24,7 +25,7 @@ pub(super) enum Role {
 }
 
 impl Role {
-    pub(super) fn describe(self) -> &'static str {
+    fn describe(self) -> &'static str {
         match self {
             Self::Merge => "the merge",
             Self::Commit => "the commit",
@@ -45,13 +46,14 @@ pub(super) struct Handler {
 impl Handler {
     /// Returns the closure, which the action must keep alive, and the waiter's end.
     pub(super) fn start(
-        core: &Core,
+        ticket: &Ticket,
+        label: JobLabel,
         role: Role,
-        errand: Arc<Errand>,
         call: impl FnMut(Vec<Winner>) -> Result<(), Box<Failure>> + Send + 'static,
     ) -> (Arc<Call>, Arc<dyn ResultHandler>) {
         let call: Arc<Call> = Arc::new(Mutex::new(call));
-        let threads = core.executor.handlers().clone();
+        let errand = Errand::new(role.describe(), ticket, label);
+        let threads = ticket.core.executor.handlers().clone();
         let handler = Self { call: Arc::downgrade(&call), role, errand, threads };
         (call, Arc::new(handler))
     }

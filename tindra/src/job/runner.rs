@@ -186,7 +186,7 @@ impl Runner {
         let (sender, output) = oneshot::channel();
         let (source, mut unused) = (Arc::clone(&results), Some((finish, sender)));
         let (_alive, handler) =
-            Handler::start(self.core(), role, self.errand(role.describe()), move |winners| {
+            Handler::start(&self.action.ticket, self.label(), role, move |winners| {
                 let (finish, sender) = unused.take().expect("the waiter calls once");
                 finish(source.take_all(winners)).map(|output| drop(sender.send(output)))
             });
@@ -204,9 +204,8 @@ impl Runner {
     ) -> Result<(), Error> {
         let results = self.results(&partitions);
         let source = Arc::clone(&results);
-        let errand = self.errand(Role::Callback.describe());
         let (_alive, handler) =
-            Handler::start(self.core(), Role::Callback, errand, move |winners| {
+            Handler::start(&self.action.ticket, self.label(), Role::Callback, move |winners| {
                 winners
                     .into_iter()
                     .try_for_each(|winner| each(winner.index as usize, source.take(winner)))
