@@ -3,16 +3,16 @@
 //! [`Files`] lists the inputs and holds the options for reading them. The readers are methods of
 //! [`Engine`](crate::Engine), and the writers are methods of [`Dataset`](crate::Dataset).
 
-mod input;
-mod listing;
 mod options;
 mod output;
 mod read;
+mod row;
 mod set;
-mod table;
-mod trouble;
+mod style;
+mod write;
 
 pub use self::options::{DecimalMark, Encoding};
-pub use self::output::{CsvStyle, Output};
+pub use self::output::Output;
+pub use self::row::Row;
 pub use self::set::Files;
-pub use self::table::row::Row;
+pub use self::style::CsvStyle;

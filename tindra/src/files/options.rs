@@ -1,43 +1,13 @@
-//! How files are to be read. The setters are methods of `Files`.
+//! The values that the options of `Files` take.
 
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
+use tindra_formats as formats;
 
+use crate::Error;
 use crate::error::invalid;
-use crate::{Accumulator, Error};
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Options {
-    pub split_size: Option<u64>,
-    pub max_record_size: Option<usize>,
-    pub encoding: Option<Encoding>,
-    /// Counts bad records, if they are to be skipped.
-    pub skipped: Option<Accumulator<u64>>,
-    pub columns: Vec<String>,
-    pub separator: Option<char>,
-    pub decimal_mark: Option<DecimalMark>,
-    pub no_header: bool,
-    pub no_quotes: bool,
-    pub keep_spaces: bool,
-}
-
-impl Options {
-    pub fn record_limit(&self) -> usize {
-        self.max_record_size.unwrap_or(64 << 20)
-    }
-}
-
-/// Checks that `separator` is one byte, with no other meaning in CSV.
-pub(super) fn separator_byte(separator: char) -> Result<u8, String> {
-    if !separator.is_ascii() || matches!(separator, '"' | '\r' | '\n') {
-        return Err(format!(
-            "{separator:?} cannot separate cells; choose an ASCII character other than a quote or a line break"
-        ));
-    }
-    Ok(separator as u8)
-}
 
 /// What stands between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +19,15 @@ pub enum DecimalMark {
     Comma,
 }
 
+impl DecimalMark {
+    pub(super) fn inner(self) -> formats::DecimalMark {
+        match self {
+            Self::Point => formats::DecimalMark::Point,
+            Self::Comma => formats::DecimalMark::Comma,
+        }
+    }
+}
+
 /// A text encoding, parsed from any label that web browsers know.
 ///
 /// ```
@@ -58,36 +37,20 @@ pub enum DecimalMark {
 /// assert_eq!(encoding.to_string(), "windows-1252");
 /// # Ok::<(), tindra::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Encoding(pub(super) &'static encoding_rs::Encoding);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Encoding(pub(super) formats::Encoding);
 
 impl FromStr for Encoding {
     type Err = Error;
 
     fn from_str(label: &str) -> Result<Self, Error> {
-        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Self).ok_or_else(|| {
-            let message = format!(
-                "unknown encoding {label:?}; use a label such as utf-8, windows-1252, utf-16le or shift_jis"
-            );
-            invalid(message).into()
-        })
+        label.parse().map(Self).map_err(|message| invalid(message).into())
     }
 }
 
 impl fmt::Display for Encoding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.name())
-    }
-}
-
-impl Serialize for Encoding {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.0.name())
-    }
-}
-
-impl<'de> Deserialize<'de> for Encoding {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        self.0.fmt(f)
     }
 }

@@ -6,16 +6,14 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use tindra_executor::Task;
+use tindra_formats::{
+    self as formats, FileLineParser, FileTrouble, Format, Input, LineParser, Parser, Reader, Stop,
+    TableParser, Transition, Wanted,
+};
 
 use super::Files;
-use super::input::framing::Transition;
-use super::input::reader::{FileLineParser, LineParser, Parser, Reader, TableParser};
-use super::input::shape::Format;
-use super::input::source::Stop;
-use super::input::{self, FileTrouble, Input};
-use super::table::wanted::Wanted;
 use crate::graph::{Operator, Prelude, pipe};
-use crate::{Dataset, Engine, Pipe, TaskContext};
+use crate::{Accumulator, Dataset, Engine, Pipe, TaskContext};
 
 impl Engine {
     /// The lines of `files`, in order, without their line breaks. Nothing is read until an action runs.
@@ -144,7 +142,8 @@ fn read<P: Parser<Item: Send>>(
     format: Format,
     wanted: Wanted,
 ) -> Dataset<P::Item, impl Pipe<Item = P::Item> + use<P>> {
-    let input = Arc::new(Input::new(files, format, wanted, engine.parallelism()));
+    let Files { entries, options, skipped } = files;
+    let input = Arc::new(Input::new(entries, options, format, wanted, engine.parallelism()));
     let mut meta = Operator::new(engine.core(), operator, input.partitions()).build();
     let mut quote_states = None;
     if input.needs_survey() {
@@ -156,7 +155,7 @@ fn read<P: Parser<Item: Send>>(
                 Transition::RESET
             })
         };
-        let prelude = Prelude::new("find quotes", &pieces, survey, |all| Ok(input::chain(all)));
+        let prelude = Prelude::new("find quotes", &pieces, survey, |all| Ok(formats::chain(all)));
         prelude.needed_by(&mut meta);
         quote_states = Some(prelude);
     }
@@ -169,6 +168,7 @@ fn read<P: Parser<Item: Send>>(
             task: task.clone(),
             context: TaskContext::new(task, &node, partition),
             records: 0,
+            skipped: skipped.clone(),
         }
     };
     Dataset::new(meta, pipe(open))
@@ -190,6 +190,7 @@ struct TaskReader<P: Parser> {
     context: TaskContext,
     /// Those that the task's metrics do not count yet.
     records: u64,
+    skipped: Option<Accumulator<u64>>,
 }
 
 impl<P: Parser> TaskReader<P> {
@@ -200,7 +201,7 @@ impl<P: Parser> TaskReader<P> {
             metrics.input_bytes += bytes;
         });
         let skipped = self.reader.skipped.as_mut().map_or(0, take);
-        if let Some(total) = self.reader.input.skipped().filter(|_| skipped > 0) {
+        if let Some(total) = self.skipped.as_ref().filter(|_| skipped > 0) {
             total.add(&self.context, skipped);
         }
     }

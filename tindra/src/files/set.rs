@@ -5,10 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tindra_formats::{self as formats, Entry, Input, Options};
 
-use super::input::Input;
-use super::listing::{self, Entry};
-use super::options::{DecimalMark, Encoding, Options};
+use super::{DecimalMark, Encoding};
 use crate::context::scope;
 use crate::error::invalid;
 use crate::{Accumulator, Error};
@@ -32,6 +31,8 @@ use crate::{Accumulator, Error};
 pub struct Files {
     pub(super) entries: Arc<[Entry]>,
     pub(super) options: Options,
+    /// Counts the bad records that are skipped.
+    pub(super) skipped: Option<Accumulator<u64>>,
 }
 
 impl Files {
@@ -59,9 +60,9 @@ impl Files {
         }
         let mut entries = Vec::new();
         for pattern in patterns {
-            listing::list(pattern.as_ref(), &mut entries).map_err(Error::io)?;
+            formats::list(pattern.as_ref(), &mut entries).map_err(Error::io)?;
         }
-        Ok(Self { entries: entries.into(), options: Options::default() })
+        Ok(Self { entries: entries.into(), options: Options::default(), skipped: None })
     }
 
     /// As [`find`](Self::find), on a thread of its own, so that it can be awaited on any runtime.
@@ -85,7 +86,7 @@ impl Files {
     /// ```
     pub fn from_bytes(name: impl Into<String>, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
         let entry = Entry::in_memory(name.into(), bytes::Bytes::from_owner(bytes));
-        Self { entries: Arc::new([entry]), options: Options::default() }
+        Self { entries: Arc::new([entry]), options: Options::default(), skipped: None }
     }
 
     /// Returns the files' names, as they were given.
@@ -110,7 +111,7 @@ impl Files {
 
     /// Sets the encoding of files that have no byte-order mark. The default is UTF-8.
     pub fn encoding(mut self, encoding: Encoding) -> Self {
-        self.options.encoding = Some(encoding);
+        self.options.encoding = Some(encoding.0);
         self
     }
 
@@ -129,7 +130,8 @@ impl Files {
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn skip_bad_records(mut self, count: &Accumulator<u64>) -> Self {
-        self.options.skipped = Some(count.clone());
+        self.options.skips_bad_records = true;
+        self.skipped = Some(count.clone());
         self
     }
 
@@ -160,7 +162,7 @@ impl Files {
 
     /// Says how numbers in cells of text are written. Without it, only plain ones such as `-1234.5` are read.
     pub fn decimal_mark(mut self, mark: DecimalMark) -> Self {
-        self.options.decimal_mark = Some(mark);
+        self.options.decimal_mark = Some(mark.inner());
         self
     }
 
@@ -188,7 +190,7 @@ impl Files {
     pub fn has_column(&self, name: &str) -> Result<bool, Error> {
         let mut files = self.clone();
         files.options.columns.push(name.to_owned());
-        Ok(Input::any_has_columns(files)?)
+        Ok(Input::any_has_columns(files.entries, files.options)?)
     }
 }
 

@@ -1,0 +1,85 @@
+//! What can go wrong while reading, before the file's name and the line are put to it.
+
+use std::{fmt, io};
+
+#[derive(Debug)]
+pub enum Trouble {
+    /// The task was told to stop.
+    Stopped,
+    Io(io::Error),
+    /// The file as a whole is at fault.
+    File(String),
+    /// The file lacks a column that the job asks for.
+    NoColumn(String),
+    /// The record that starts at this offset of the text is at fault.
+    Record(u64, Box<Fault>),
+}
+
+impl From<io::Error> for Trouble {
+    fn from(error: io::Error) -> Self {
+        match error.downcast::<Self>() {
+            Ok(trouble) => trouble,
+            Err(error) => Self::Io(error),
+        }
+    }
+}
+
+// Trouble travels through readers and decompressors inside an `io::Error`.
+impl From<Trouble> for io::Error {
+    fn from(trouble: Trouble) -> Self {
+        Self::other(trouble)
+    }
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stopped => f.write_str("the task was stopped"),
+            Self::Io(error) => error.fmt(f),
+            Self::File(message) | Self::NoColumn(message) => f.write_str(message),
+            Self::Record(_, fault) => f.write_str(&fault.message),
+        }
+    }
+}
+
+impl std::error::Error for Trouble {}
+
+/// What is wrong with one record.
+#[derive(Debug)]
+pub struct Fault {
+    pub message: String,
+    /// How many lines below the record's first the fault is.
+    pub lines_in: u64,
+    pub column: Option<String>,
+    /// False if skipping the record could lose good ones with it.
+    pub is_skippable: bool,
+}
+
+impl Fault {
+    #[cold]
+    pub fn new(message: impl Into<String>) -> Box<Self> {
+        Box::new(Self { message: message.into(), lines_in: 0, column: None, is_skippable: true })
+    }
+
+    pub fn in_column(mut self: Box<Self>, column: impl fmt::Display) -> Box<Self> {
+        self.column = Some(column.to_string());
+        self
+    }
+
+    pub fn unskippable(mut self: Box<Self>) -> Box<Self> {
+        self.is_skippable = false;
+        self
+    }
+}
+
+/// Quotes the user's text for a message: short, and with control characters escaped.
+pub fn excerpt(text: &str) -> String {
+    format!("{:?}", shorten(text, 60))
+}
+
+pub fn shorten(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text.to_owned(),
+    }
+}

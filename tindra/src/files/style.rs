@@ -1,0 +1,61 @@
+//! `CsvStyle`: how CSV is written.
+
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+use tindra_formats as formats;
+
+/// How CSV is written. By default: commas, LF, and a header of the field names, if there are any.
+///
+/// A record may be a struct, a tuple, a sequence, a map or a single value. Tuples and structs
+/// inside it are spread over columns, so `(key, (count, sum))` makes three.
+///
+/// ```
+/// use tindra::files::CsvStyle;
+///
+/// let mut text = Vec::new();
+/// let style = CsvStyle::new().header(["item", "change"]).spreadsheet_safe();
+/// style.write(&mut text, [("nuts, large", -2), ("=1+1", 3)])?;
+/// assert_eq!(text, b"item,change\n\"nuts, large\",-2\n'=1+1,3\n");
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[must_use]
+pub struct CsvStyle(pub(super) formats::CsvStyle);
+
+impl CsvStyle {
+    /// Returns the default style.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the ASCII character between cells.
+    pub fn separator(mut self, separator: char) -> Self {
+        self.0.separator = Some(separator);
+        self
+    }
+
+    /// Sets the header's names, one for each cell. With none, no header is written.
+    ///
+    /// If they are the record's own names, they also set the order of its cells. A map allows no others.
+    pub fn header(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.0.header = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Puts an apostrophe before each cell that a spreadsheet would run as a formula: one that
+    /// starts with `=`, `+`, `-`, `@`, a tab or a CR, and is not a plain number.
+    pub fn spreadsheet_safe(mut self) -> Self {
+        self.0.is_spreadsheet_safe = true;
+        self
+    }
+
+    /// Writes records that are already at hand, such as a job's result, to one stream. Blocks.
+    pub fn write(
+        &self,
+        out: impl Write,
+        records: impl IntoIterator<Item: Serialize>,
+    ) -> io::Result<()> {
+        self.0.write(out, records)
+    }
+}
