@@ -8,8 +8,11 @@
 
 #![allow(missing_docs, reason = "options are documented once, on their setters in `tindra`")]
 
+mod compression;
+mod folders;
 mod input;
 mod listing;
+mod notes;
 mod options;
 mod output;
 mod source;
@@ -17,12 +20,18 @@ mod table;
 mod text;
 mod trouble;
 
-pub use input::reader::{FileLineParser, LineParser, Parser, Reader, TableParser};
+pub use compression::Compression;
+pub use input::parser::{FileLineParser, LineParser, Parser, TableParser};
+pub use input::reader::{MOST_LISTED, Reader, Skipped, SkippedRecord};
 pub use input::shape::Format;
-pub use input::{FileTrouble, Input, chain};
-pub use listing::list;
-pub use options::{DecimalMark, Encoding, Options};
-pub use output::{Attempts, CsvEncoder, CsvStyle, Output, Part, Staging};
+pub use input::survey::{Cut, Survey};
+pub use input::{FileTrouble, Input, folder_value};
+pub use listing::Listing;
+pub use options::{DecimalMark, Encoding, Escapes, OnBadRecord, Options};
+pub use output::{
+    Attempts, CsvEncoder, CsvStyle, Encoder, JsonEncoder, LineEncoder, Output, Part, Staging,
+    Writing, check_folder_columns,
+};
 pub use source::{Entry, Stop};
-pub use table::wanted::{Wanted, same_name};
-pub use text::framing::Transition;
+pub use table::value::same_name;
+pub use table::wanted::Wanted;

@@ -9,30 +9,101 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub struct Options {
     pub split_size: Option<u64>,
     pub max_record_size: Option<usize>,
+    pub max_columns: Option<usize>,
+    pub max_zstd_window: Option<u64>,
     pub encoding: Option<Encoding>,
-    pub skips_bad_records: bool,
+    pub bad_records: OnBadRecord,
+    pub skip_rows: Option<u64>,
+    pub comment: Option<char>,
     pub columns: Vec<String>,
     pub separator: Option<char>,
-    pub decimal_mark: Option<DecimalMark>,
+    pub escapes: Option<Escapes>,
     pub no_header: bool,
     pub no_quotes: bool,
     pub keep_spaces: bool,
+    pub keep_blank_rows: bool,
+    pub short_rows: bool,
+    pub notation: Notation,
+}
+
+/// How the values in cells are written.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Notation {
+    pub decimal_mark: Option<DecimalMark>,
+    pub accounting: bool,
+    pub date_formats: Vec<String>,
+    pub null_markers: Vec<String>,
+    pub empty_as_text: bool,
+}
+
+impl Notation {
+    /// That of names, and of JSON's own numbers.
+    pub(crate) const PLAIN: &Self = &Self {
+        decimal_mark: None,
+        accounting: false,
+        date_formats: Vec::new(),
+        null_markers: Vec::new(),
+        empty_as_text: false,
+    };
+
+    #[inline]
+    pub(crate) fn is_null_marker(&self, text: &str) -> bool {
+        self.null_markers.iter().any(|marker| marker == text)
+    }
+
+    pub(crate) fn has_plain_nulls(&self) -> bool {
+        self.null_markers.is_empty() && !self.empty_as_text
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum OnBadRecord {
+    #[default]
+    Fail,
+    Count,
+    List,
+}
+
+/// Where a backslash escapes the next character.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Escapes {
+    InQuotes,
+    Everywhere,
 }
 
 impl Options {
-    pub fn record_limit(&self) -> usize {
+    pub(crate) fn record_limit(&self) -> usize {
         self.max_record_size.unwrap_or(64 << 20)
+    }
+
+    pub(crate) fn column_limit(&self) -> usize {
+        self.max_columns.unwrap_or(100_000).max(1)
+    }
+
+    pub(crate) fn zstd_window(&self) -> u64 {
+        self.max_zstd_window.unwrap_or(2 << 30)
+    }
+
+    pub(crate) fn comment_byte(&self) -> Result<Option<u8>, String> {
+        self.comment.map(|mark| mark_byte(mark, "start a comment")).transpose()
     }
 }
 
-/// Checks that `separator` is one byte, with no other meaning in CSV.
+/// The separators that a reader finds for itself, likeliest first.
+pub const USUAL_SEPARATORS: [u8; 4] = *b",\t;|";
+
 pub fn separator_byte(separator: char) -> Result<u8, String> {
-    if !separator.is_ascii() || matches!(separator, '"' | '\r' | '\n') {
+    mark_byte(separator, "separate cells")
+}
+
+/// Checks that `mark` is one byte, with no other meaning in CSV.
+fn mark_byte(mark: char, purpose: &str) -> Result<u8, String> {
+    if !mark.is_ascii() || matches!(mark, '"' | '\r' | '\n') {
         return Err(format!(
-            "{separator:?} cannot separate cells; choose an ASCII character other than a quote or a line break"
+            "{mark:?} cannot {purpose}; choose an ASCII character other than a quote or a line break"
         ));
     }
-    Ok(separator as u8)
+    Ok(mark as u8)
 }
 
 /// What stands between a number's whole part and its fraction.

@@ -61,6 +61,26 @@ impl Fault {
         Box::new(Self { message: message.into(), lines_in: 0, column: None, is_skippable: true })
     }
 
+    pub fn too_wide(limit: usize) -> Box<Self> {
+        Self::new(format!(
+            "the row has more than {limit} cells; \
+             check the file's line ends and `Files::separator`, or raise `Files::max_columns`"
+        ))
+    }
+
+    pub fn escaped_quote(record: &str) -> Box<Self> {
+        Self::new(format!(
+            "{} seems to escape a quote with a backslash; if so, set `Files::escapes` to in-quotes \
+             for a file from Spark, or to everywhere for one from MySQL",
+            excerpt(record)
+        ))
+    }
+
+    /// Every record of the file would have this fault.
+    pub fn in_folder(self: Box<Self>, column: &str) -> Box<Self> {
+        self.in_column(format_args!("{} (from a folder's name)", excerpt(column))).unskippable()
+    }
+
     pub fn in_column(mut self: Box<Self>, column: impl fmt::Display) -> Box<Self> {
         self.column = Some(column.to_string());
         self
@@ -69,6 +89,16 @@ impl Fault {
     pub fn unskippable(mut self: Box<Self>) -> Box<Self> {
         self.is_skippable = false;
         self
+    }
+}
+
+/// The column, if it is known, and the message.
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.column {
+            Some(column) => write!(f, "column {column}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
     }
 }
 

@@ -20,7 +20,7 @@ mod size;
 mod space;
 mod store;
 mod usage;
-mod walk;
+pub mod walk;
 
 pub use arenas::Busy;
 pub use block::{Block, BlockWriter, Cursor, Destination, Page, Sizes};

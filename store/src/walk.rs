@@ -1,22 +1,25 @@
 //! One serde serializer that shows a value's structure to an [`Observer`].
 //!
-//! Sizes, fingerprints and the self-describing encoding are all made of this walk. It calls itself
-//! human-readable, so wrappers that re-encode their contents for binary formats show them as they are.
+//! Sizes, fingerprints, the self-describing encoding and rows of CSV are all made of this walk. It
+//! calls itself human-readable, so wrappers that re-encode their contents for binary formats show
+//! them as they are.
+
+#![allow(missing_docs, reason = "the tokens and roles are serde's data model")]
 
 use std::fmt::{self, Display};
 
 use serde::ser::{self, Serialize, Serializer};
 
-pub(crate) type Name = &'static str;
-pub(crate) type Walked = Result<(), Refusal>;
+pub type Name = &'static str;
+pub type Walked = Result<(), Refusal>;
 
 /// What a value's own `Serialize` failed with.
 #[derive(Debug)]
-pub(crate) struct Refusal(Box<str>);
+pub struct Refusal(Box<str>);
 
 /// A step of a walk. Numbers come with their width in bytes.
 #[derive(Clone, Copy)]
-pub(crate) enum Token<'a> {
+pub enum Token<'a> {
     Bool(bool),
     Char(char),
     Unsigned(u128, usize),
@@ -45,7 +48,7 @@ pub(crate) enum Token<'a> {
 
 /// What a value is to the one that holds it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
     /// Unnamed, as in a tuple or an option.
     Inner,
     Field(Name),
@@ -54,7 +57,7 @@ pub(crate) enum Role {
     Value,
 }
 
-pub(crate) trait Observer: Sized {
+pub trait Observer: Sized {
     fn token(&mut self, token: Token<'_>);
 
     /// Takes a part of a value. To look inside it, [`walk`] it.
@@ -75,7 +78,7 @@ pub(crate) trait Observer: Sized {
 }
 
 #[inline]
-pub(crate) fn walk<T: Serialize + ?Sized>(observer: &mut impl Observer, value: &T) -> Walked {
+pub fn walk<T: Serialize + ?Sized>(observer: &mut impl Observer, value: &T) -> Walked {
     value.serialize(Walker(observer))
 }
 

@@ -25,7 +25,7 @@
 //! | `actix-web` | `ResponseError` for [`Error`], so that `?` works in a handler |
 //! | `ray` | `EngineBuilder::ray` |
 //! | `testing` | Fault injection, in `testing` |
-//! | `zstd` (default) | Reading `.zst` files |
+//! | `zstd` (default) | Reading and writing `.zst` files |
 
 mod action;
 mod context;

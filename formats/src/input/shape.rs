@@ -1,13 +1,12 @@
 //! What must be known of a whole file before any piece of it can be read.
 
 use crate::options::Options;
-use crate::source::Entry;
-use crate::source::Stop;
-use crate::table::header::Header;
-use crate::table::json;
+use crate::source::{Entry, Stop};
+use crate::table::csv::Table;
+use crate::table::json::JsonLines;
+use crate::table::value::date;
 use crate::table::wanted::Wanted;
-use crate::text::framing::Framing;
-use crate::text::records::Records;
+use crate::text::records::Framing;
 use crate::text::{Form, Text};
 use crate::trouble::Trouble;
 
@@ -20,7 +19,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn of(self, entry: &Entry) -> Self {
+    pub(crate) fn of(self, entry: &Entry) -> Self {
         match self {
             Self::ByName if matches!(&*entry.extension(), "jsonl" | "ndjson" | "json") => {
                 Self::JsonLines
@@ -39,8 +38,8 @@ pub struct Shape {
 
 pub enum Content {
     Lines,
-    JsonLines,
-    Csv(Header),
+    JsonLines(JsonLines),
+    Csv(Table),
     /// A table without so much as a header.
     Nothing,
 }
@@ -55,35 +54,31 @@ impl Shape {
         json_searched: usize,
         stop: &Stop,
     ) -> Result<Self, Trouble> {
-        let text = Text::probe(entry, options, stop)?;
-        let form = text.form;
-        let lines = if form.has_cr_lines { Framing::AnyBreak } else { Framing::Lf };
-        let (framing, content) = match format.of(entry) {
-            Format::Lines => (lines, Content::Lines),
-            Format::JsonLines => {
-                let records =
-                    Records::open(text, form.start..u64::MAX, lines, options.record_limit())?;
-                json::check_columns(records, &options.columns, json_searched)?;
-                (lines, if entry.len == 0 { Content::Nothing } else { Content::JsonLines })
+        date::check_formats(&options.notation.date_formats).map_err(Trouble::File)?;
+        let (format, options) = (format.of(entry), &entry.notes.amend(options));
+        let text = Text::probe(entry, options, format == Format::Csv, stop)?;
+        let text = text.skip_lines(options.skip_rows.unwrap_or(0))?;
+        let content = match format {
+            Format::Lines => Content::Lines,
+            Format::JsonLines if entry.len == 0 => Content::Nothing,
+            Format::JsonLines => Content::JsonLines(JsonLines::new(text, wanted, json_searched)?),
+            Format::Csv | Format::ByName => {
+                Table::find(text, wanted)?.map_or(Content::Nothing, Content::Csv)
             }
-            Format::Csv | Format::ByName => match Header::find(text, options, wanted)? {
-                Some(header) => (header.dialect.framing(), Content::Csv(header)),
-                None => (Framing::AnyBreak, Content::Nothing),
-            },
         };
-        Ok(Self { form, framing, content })
+        let (start, framing) = match &content {
+            Content::Csv(table) => (table.start, Framing::Csv(table.syntax)),
+            _ => (text.form.start, Framing::lines(text.form)),
+        };
+        Ok(Self { form: Form { start, ..text.form }, framing, content })
     }
 
-    /// A cut between CR and LF would make an empty line, which only `Lines` would keep.
-    pub fn can_be_cut(&self) -> bool {
-        !matches!((&self.content, self.framing), (Content::Lines, Framing::AnyBreak))
+    pub fn table(&self) -> Option<&Table> {
+        if let Content::Csv(table) = &self.content { Some(table) } else { None }
     }
 
     /// Records that start before this offset are titles or the header.
     pub fn data_start(&self) -> u64 {
-        match &self.content {
-            Content::Csv(header) => header.data_start,
-            Content::Lines | Content::JsonLines | Content::Nothing => 0,
-        }
+        self.table().and_then(|table| table.header.as_ref()).map_or(0, |header| header.offset + 1)
     }
 }

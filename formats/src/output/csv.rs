@@ -1,74 +1,204 @@
-//! Writes records as CSV.
+//! Writes records as CSV that reads back as it was written, or refuses them.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::flatten::Flat;
-use crate::options::separator_byte;
+use super::Encoder;
+use super::flatten::{Flat, FlatCell, Kind, Step};
+use crate::notes::Notes;
+use crate::options::{USUAL_SEPARATORS, separator_byte};
+use crate::text::signature;
+use crate::trouble::excerpt;
+
+const SAME_SHAPE: &str = "give all records the same shape, or write JSON Lines";
 
 /// How CSV is written.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CsvStyle {
     pub separator: Option<char>,
     pub header: Option<Vec<String>>,
+    pub null_marker: Option<String>,
     pub is_spreadsheet_safe: bool,
 }
 
+/// What one task's records were like.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct CsvFacts {
+    /// Empty if there is none.
+    header: Vec<u8>,
+    is_map: bool,
+    has_some_empty: bool,
+    /// A row of nulls starts with `""`, so that it is not blank.
+    has_null_row: bool,
+}
+
+impl CsvFacts {
+    fn check(&self) -> Result<(), String> {
+        if self.has_some_empty && self.has_null_row {
+            return Err(
+                "a row with no values could not be told from one that starts with empty text; \
+                        set `CsvStyle::null_marker`"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
+}
+
 impl CsvStyle {
-    /// Writes records that are already at hand, such as a job's result, to one stream. Blocks.
     pub fn write(
         &self,
         out: impl Write,
         records: impl IntoIterator<Item: Serialize>,
     ) -> io::Result<()> {
-        let mut out = io::BufWriter::new(out);
-        let mut encoder = CsvEncoder::new(self.clone());
-        let mut line = Vec::new();
         let invalid = |message| io::Error::new(io::ErrorKind::InvalidInput, message);
-        encoder.begin(&mut line).map_err(invalid)?;
+        let (mut out, mut encoder) = (io::BufWriter::new(out), CsvEncoder::new(self.clone()));
+        let (mut line, mut is_first) = (Vec::new(), true);
         for record in records {
-            encoder.encode(&record, &mut line).map_err(invalid)?;
+            encoder.encode(&record, std::mem::take(&mut is_first), &mut line).map_err(invalid)?;
             out.write_all(&line)?;
             line.clear();
         }
-        out.write_all(&line)?;
+        if is_first {
+            out.write_all(&self.given_header().map_err(invalid)?)?;
+        }
         out.flush()
     }
 
-    fn write_line<'a>(
+    /// Checks the parts of a folder against each other. Returns the header for those with no
+    /// records, and what a reader must be told.
+    pub(super) fn settle<'a>(
         &self,
-        cells: impl Iterator<Item = &'a str>,
+        parts: impl Iterator<Item = &'a CsvFacts>,
+    ) -> Result<(Vec<u8>, Notes), String> {
+        let mut all: Option<CsvFacts> = None;
+        for part in parts {
+            let all = all.get_or_insert_with(|| part.clone());
+            // Maps are read by name, so each part may have an order of its own.
+            if all.header != part.header && !(all.is_map && part.is_map) {
+                return Err(format!(
+                    "two partitions have records with different columns; {SAME_SHAPE}"
+                ));
+            }
+            all.has_some_empty |= part.has_some_empty;
+            all.has_null_row |= part.has_null_row;
+        }
+        let is_unusual = |separator: &char| {
+            !USUAL_SEPARATORS.iter().any(|usual| *separator == char::from(*usual))
+        };
+        let notes = Notes {
+            no_header: all.as_ref().is_some_and(|all| all.header.is_empty()),
+            empty_as_text: all.as_ref().is_some_and(|all| all.has_some_empty),
+            separator: self.separator.filter(is_unusual),
+            null_marker: self.null_marker.clone(),
+        };
+        match all {
+            Some(all) => all.check().map(|()| (all.header, notes)),
+            None => Ok((self.given_header()?, notes)),
+        }
+    }
+
+    fn given_header(&self) -> Result<Vec<u8>, String> {
+        self.header_line(self.header.as_deref().unwrap_or_default())
+    }
+
+    fn header_line(&self, names: &[String]) -> Result<Vec<u8>, String> {
+        let mut line = Vec::new();
+        if let Some(first) = names.first() {
+            let cells = names.iter().map(|text| FlatCell { text, kind: Kind::Text });
+            self.write_first_line(cells, first.starts_with('#'), &mut line)?;
+        }
+        Ok(line)
+    }
+
+    /// A reader looks at the start of a file for signs of what else it may be.
+    fn write_first_line<'a>(
+        &self,
+        cells: impl Iterator<Item = FlatCell<'a>> + Clone,
         quotes_all: bool,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
-        let separator = separator_byte(self.separator.unwrap_or(','))?;
+        let mut line = Vec::new();
+        self.write_line(cells.clone(), false, &mut line)?;
+        // Binary data may follow.
+        line.push(0);
+        let is_misleading = line.starts_with(b"sep=")
+            || line[..2].contains(&0)
+            || signature::not_text(&line, "").is_some();
         let start = out.len();
-        for cell in cells {
-            // Readers that find the separator for themselves must not split at the other usual ones.
-            let is_special = |byte| byte == separator || b"\",;\t\r\n".contains(&byte);
-            let is_quoted = quotes_all
-                || cell.bytes().any(is_special)
-                || cell.trim().len() != cell.len()
-                || cell.starts_with('\u{feff}');
-            out.extend(is_quoted.then_some(b'"'));
-            out.extend((self.is_spreadsheet_safe && is_formula(cell)).then_some(b'\''));
-            for piece in cell.split_inclusive('"') {
-                out.extend_from_slice(piece.as_bytes());
-                out.extend(piece.ends_with('"').then_some(b'"'));
+        self.write_line(cells, quotes_all || is_misleading, out)?;
+        if out[start..].starts_with(b"\"\0") {
+            return Err(
+                "a file that starts with a NUL looks like UTF-16; give it a `CsvStyle::header`"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
+
+    /// Returns whether a null had to be written as `""`.
+    fn write_line<'a>(
+        &self,
+        cells: impl Iterator<Item = FlatCell<'a>>,
+        quotes_all: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, String> {
+        let separator = separator_byte(self.separator.unwrap_or(','))?;
+        let (start, mut first_kind) = (out.len(), None);
+        for FlatCell { text, kind } in cells {
+            first_kind.get_or_insert(kind);
+            match kind {
+                Kind::Null => out.extend(self.null_marker.iter().flat_map(|marker| marker.bytes())),
+                Kind::SomeEmpty => out.extend(b"\"\""),
+                Kind::Text if text.is_empty() => {}
+                Kind::Text => {
+                    let is_marker = self.null_marker.as_deref() == Some(text);
+                    let is_quoted = quotes_all || is_marker || needs_quotes(text, separator);
+                    out.extend(is_quoted.then_some(b'"'));
+                    out.extend((self.is_spreadsheet_safe && is_formula(text)).then_some(b'\''));
+                    for piece in text.split_inclusive('"') {
+                        out.extend_from_slice(piece.as_bytes());
+                        out.extend(piece.ends_with('"').then_some(b'"'));
+                    }
+                    out.extend(is_quoted.then_some(b'"'));
+                }
             }
-            out.extend(is_quoted.then_some(b'"'));
             out.push(separator);
         }
-        out.truncate(out.len().saturating_sub(1).max(start));
+        out.pop();
         // Bare separators would read as an empty row, which is no record.
-        if out[start..].iter().all(|&byte| byte == separator) {
+        let is_blank = out[start..].iter().all(|&byte| byte == separator);
+        if is_blank {
             out.splice(start..start, *b"\"\"");
         }
         out.push(b'\n');
-        Ok(())
+        Ok(is_blank && first_kind == Some(Kind::Null))
     }
+
+    fn check_null_marker(&self) -> Result<(), String> {
+        let separator = separator_byte(self.separator.unwrap_or(','))?;
+        match &self.null_marker {
+            Some(marker)
+                if marker.is_empty() || marker.len() > 64 || needs_quotes(marker, separator) =>
+            {
+                Err(format!(
+                    "{} cannot stand for a null; choose a short word such as NULL or \\N",
+                    excerpt(marker)
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Readers that find the separator for themselves must not split at the other usual ones.
+fn needs_quotes(text: &str, separator: u8) -> bool {
+    let is_special =
+        |byte| byte == separator || USUAL_SEPARATORS.contains(&byte) || b"\"\r\n".contains(&byte);
+    text.bytes().any(is_special) || text.trim().len() != text.len() || text.starts_with('\u{feff}')
 }
 
 fn is_formula(cell: &str) -> bool {
@@ -77,69 +207,154 @@ fn is_formula(cell: &str) -> bool {
         || (cell.trim_start().starts_with(['=', '+', '-', '@']) && !is_number())
 }
 
-/// Writes the records of one file.
+/// Writes the records of one task.
 pub struct CsvEncoder {
     style: CsvStyle,
     flat: Flat,
-    /// The cell names in the file's order, which are empty where records have none.
-    columns: Option<Vec<String>>,
+    columns: Option<Columns>,
+    facts: CsvFacts,
+}
+
+/// The columns of a file, which its first record decides.
+struct Columns {
+    /// The records' own names, in the file's order.
+    names: Vec<String>,
+    /// The first record's paths, and which of its cells goes in each column.
+    paths: Vec<Step>,
+    order: Vec<usize>,
 }
 
 impl CsvEncoder {
     pub fn new(style: CsvStyle) -> Self {
-        Self { style, flat: Flat::default(), columns: None }
+        Self { style, flat: Flat::default(), columns: None, facts: CsvFacts::default() }
     }
+}
 
-    pub fn begin(&self, out: &mut Vec<u8>) -> Result<(), String> {
-        match &self.style.header {
-            Some(names) if !names.is_empty() => {
-                self.style.write_line(names.iter().map(String::as_str), false, out)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub fn encode(&mut self, record: &impl Serialize, out: &mut Vec<u8>) -> Result<(), String> {
+impl<T: Serialize> Encoder<T> for CsvEncoder {
+    fn encode(&mut self, record: &T, is_first: bool, out: &mut Vec<u8>) -> Result<(), String> {
         self.flat.fill(record)?;
-        let (flat, style) = (&self.flat, &self.style);
-        if self.columns.is_none()
-            && style.header.is_none()
-            && flat.names().any(|name| !name.is_empty())
-        {
-            style.write_line(flat.names(), false, out)?;
-        }
-        let given = style.header.as_ref().filter(|names| !names.is_empty());
-        let columns = self.columns.get_or_insert_with(|| {
-            let own: Vec<_> = flat.names().map(str::to_owned).collect();
-            match given {
-                Some(names) if flat.is_map || names.iter().sorted().eq(own.iter().sorted()) => {
-                    names.clone()
-                }
-                _ => own,
+        self.encode_flat(is_first, out)
+    }
+
+    fn facts(&self) -> CsvFacts {
+        self.facts.clone()
+    }
+}
+
+impl CsvEncoder {
+    fn encode_flat(&mut self, is_first: bool, out: &mut Vec<u8>) -> Result<(), String> {
+        let Self { style, flat, facts, .. } = self;
+        let columns = match &mut self.columns {
+            Some(columns) => columns,
+            none => {
+                style.check_null_marker()?;
+                let columns = none.insert(Columns::of(flat, style.header.as_deref())?);
+                let own = flat.is_named().then_some(&columns.names[..]);
+                facts.header =
+                    style.header_line(style.header.as_deref().or(own).unwrap_or_default())?;
+                facts.is_map = flat.is_map;
+                columns
             }
-        });
-        let expected = given.unwrap_or(columns).len();
-        if flat.len() != expected {
-            return Err(format!(
-                "a record has {} cells, but the file has {expected} columns; \
-                 give all records the same shape, or write JSON Lines",
-                flat.len()
-            ));
-        }
-        // A row that is spelt as the header would be refused, as a sign of joined files.
-        let header = given.unwrap_or(columns).iter().map(String::as_str);
-        if flat.names().eq(columns.iter().map(String::as_str)) {
-            let is_like_header = !header.clone().all(str::is_empty) && header.eq(flat.cells());
-            return style.write_line(flat.cells(), is_like_header, out);
-        }
-        // A hash map gives its entries in any order.
-        let cell_of = |column: &String| {
-            let found = flat.names().zip(flat.cells()).find(|(name, _)| name == column);
-            found
-                .map(|(_, cell)| cell)
-                .ok_or_else(|| format!("a record lacks the column {column:?}"))
         };
-        let cells: Vec<_> = columns.iter().map(cell_of).collect::<Result<_, _>>()?;
-        style.write_line(cells.iter().copied(), header.eq(cells.iter().copied()), out)
+        let own_order;
+        let order = if columns.fit(flat) {
+            &columns.order
+        } else {
+            own_order = columns.order_of(flat)?;
+            &own_order
+        };
+        let cells = order.iter().map(|&index| flat.cell(index));
+        if is_first {
+            out.extend(&facts.header);
+        }
+        let start = out.len();
+        facts.has_some_empty |= flat.cells().any(|cell| cell.kind == Kind::SomeEmpty);
+        facts.has_null_row |= style.write_line(cells.clone(), false, out)?;
+        if is_first && facts.header.is_empty() {
+            out.truncate(start);
+            style.write_first_line(cells, false, out)?;
+        } else if out[start..] == facts.header {
+            // A row that is spelt as the header would be refused, as a sign of joined files.
+            out.truncate(start);
+            style.write_line(cells, true, out)?;
+            if out[start..] == facts.header && order.len() > 1 {
+                return Err("a record is spelt exactly as the header; rename a column".into());
+            }
+        }
+        facts.check()
+    }
+}
+
+impl Columns {
+    fn of(flat: &Flat, given: Option<&[String]>) -> Result<Self, String> {
+        let own = flat.names();
+        let in_order = (0..flat.len()).collect();
+        let mut columns =
+            Self { names: own.clone(), paths: flat.paths().to_vec(), order: in_order };
+        match given {
+            None if flat.is_named() => check_names(&own, flat.is_map)?,
+            None | Some([]) => {}
+            Some(given) if given.len() != own.len() => {
+                return Err(wrong_count(own.len(), given.len()));
+            }
+            Some(given)
+                if given != own
+                    && (flat.is_map || given.iter().sorted().eq(own.iter().sorted())) =>
+            {
+                if flat.has_unnamed_cells() {
+                    return Err(
+                        "a header cannot reorder the elements of a tuple; reorder the tuple".into(),
+                    );
+                }
+                columns.names = given.to_vec();
+                columns.order = columns.order_of(flat)?;
+            }
+            Some(_) => {}
+        }
+        Ok(columns)
+    }
+
+    /// Whether the record has its cells as the first had them.
+    fn fit(&self, flat: &Flat) -> bool {
+        if flat.is_map {
+            self.order.is_sorted() && flat.keys().eq(self.names.iter().map(String::as_str))
+        } else {
+            flat.len() == self.order.len() && flat.paths() == self.paths
+        }
+    }
+
+    /// A hash map gives its entries in any order.
+    fn order_of(&self, flat: &Flat) -> Result<Vec<usize>, String> {
+        if flat.len() != self.names.len() {
+            return Err(wrong_count(flat.len(), self.names.len()));
+        }
+        if !flat.is_named() && self.paths.iter().all(|step| matches!(step, Step::Position(_))) {
+            return Ok((0..flat.len()).collect());
+        }
+        let spelt = if flat.is_map { Vec::new() } else { flat.names() };
+        let names = flat.keys().filter(|_| flat.is_map).chain(spelt.iter().map(String::as_str));
+        let mut indexes: HashMap<_, _> = names.zip(0..).collect();
+        let lacks = |name| format!("a record lacks the column {name:?}; {SAME_SHAPE}");
+        self.names
+            .iter()
+            .map(|name| indexes.remove(name.as_str()).ok_or_else(|| lacks(name)))
+            .collect()
+    }
+}
+
+fn wrong_count(cells: usize, columns: usize) -> String {
+    format!("a record has {cells} cells, but the file has {columns} columns; {SAME_SHAPE}")
+}
+
+/// A reader drops the spaces round a name, and nameless columns at the end.
+fn check_names(names: &[String], is_map: bool) -> Result<(), String> {
+    let unfit = names.iter().find(|name| is_map && name.trim() != *name);
+    let unfit = unfit.or(names.last().filter(|name| name.trim().is_empty()));
+    match unfit.or(names.iter().duplicates().next()) {
+        Some(name) => Err(format!(
+            "the column name {} is repeated, empty or has spaces round it; rename it, or write JSON Lines",
+            excerpt(name)
+        )),
+        None => Ok(()),
     }
 }

@@ -1,246 +1,246 @@
-//! Spreads a serializable record over named cells of text, in buffers that are reused.
+//! Spreads a serializable record over cells of text, in buffers that are reused, and names them.
 
 use std::fmt::{Display, Write};
 use std::ops::Range;
 
-use serde::de::value::Error;
-use serde::ser::{self, Error as _, Impossible, Serialize, Serializer};
+use itertools::Itertools;
+use serde::Serialize;
+use tindra_store::walk::{Name, Observer, Role, Token, Walked, walk};
 
 #[derive(Default)]
 pub struct Flat {
     text: String,
-    /// The name and the text of each cell.
-    cells: Vec<(Range<usize>, Range<usize>)>,
-    /// The name that the next cell takes.
-    name: Range<usize>,
-    is_inside: bool,
+    cells: Vec<Slot>,
+    /// The path of each cell in turn.
+    paths: Vec<Step>,
+    /// The path to the value that is being walked.
+    path: Vec<Step>,
+    /// Whether the next part is that of a `Some` or a newtype, and so no step further in.
+    is_wrapped: bool,
+    is_in_some: bool,
     /// Whether the record is a map, whose cells only their names tell apart.
     pub is_map: bool,
+    refusal: Option<String>,
+}
+
+struct Slot {
+    text: Range<usize>,
+    path: Range<usize>,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Null,
+    Text,
+    /// Empty text that must not read back as a null.
+    SomeEmpty,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Step {
+    Field(Name),
+    /// From 1.
+    Position(usize),
+    Key(Range<usize>),
+}
+
+#[derive(Clone, Copy)]
+pub struct FlatCell<'a> {
+    pub text: &'a str,
+    pub kind: Kind,
 }
 
 impl Flat {
     pub fn fill(&mut self, record: &impl Serialize) -> Result<(), String> {
         self.text.clear();
         self.cells.clear();
-        (self.name, self.is_inside, self.is_map) = (0..0, false, false);
-        record.serialize(self).map_err(|error| error.to_string())
+        self.paths.clear();
+        self.path.clear();
+        (self.is_wrapped, self.is_in_some, self.is_map, self.refusal) = (false, false, false, None);
+        walk(self, record).map_err(|refusal| refusal.to_string())?;
+        self.refusal.take().map_or(Ok(()), Err)
     }
 
     pub fn len(&self) -> usize {
         self.cells.len()
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.cells.iter().map(|(name, _)| &self.text[name.clone()])
+    pub fn cell(&self, index: usize) -> FlatCell<'_> {
+        let slot = &self.cells[index];
+        FlatCell { text: &self.text[slot.text.clone()], kind: slot.kind }
     }
 
-    pub fn cells(&self) -> impl Iterator<Item = &str> {
-        self.cells.iter().map(|(_, cell)| &self.text[cell.clone()])
+    pub fn cells(&self) -> impl Iterator<Item = FlatCell<'_>> + Clone {
+        (0..self.len()).map(|index| self.cell(index))
     }
 
-    fn push(&mut self, value: impl Display) -> Result<(), Error> {
+    /// Records that are no maps have the same columns if these are equal.
+    pub fn paths(&self) -> &[Step] {
+        &self.paths
+    }
+
+    /// The keys, if the record is a map.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.paths.iter().filter_map(|step| self.name(step))
+    }
+
+    /// Whether any cell has a name of its own.
+    pub fn is_named(&self) -> bool {
+        self.keys().next().is_some()
+    }
+
+    /// Whether some cells are told apart by their order alone.
+    pub fn has_unnamed_cells(&self) -> bool {
+        self.cells.iter().any(|slot| {
+            !matches!(self.paths[slot.path.clone()].last(), Some(Step::Field(_) | Step::Key(_)))
+        })
+    }
+
+    /// A name for each cell: that of its field, or its whole path where the reader needs that.
+    pub fn names(&self) -> Vec<String> {
+        let paths = || self.cells.iter().map(|slot| &self.paths[slot.path.clone()]);
+        let spell = |path: &[Step]| {
+            let spell_step = |step: &Step| match step {
+                Step::Position(position) => format!("_{position}"),
+                named => self.name(named).unwrap_or_default().to_owned(),
+            };
+            path.iter().map(spell_step).join(".")
+        };
+        let places = paths().flat_map(|path| (1..=path.len()).map(move |len| &path[..len]));
+        let uses = places
+            .dedup()
+            .unique_by(|place| spell(place))
+            .filter_map(|place| self.name(place.last()?));
+        let uses = uses.map(str::to_uppercase).counts();
+        let name = |path: &[Step]| {
+            // A tuple in a struct is found by the start of its columns' names.
+            let is_in_named_tuple = matches!(path.first(), Some(Step::Field(_)))
+                && path.iter().any(|step| matches!(step, Step::Position(_)));
+            match path.last().and_then(|step| self.name(step)) {
+                Some(own) if uses[&own.to_uppercase()] == 1 && !is_in_named_tuple => own.to_owned(),
+                _ => spell(path),
+            }
+        };
+        paths().map(name).collect()
+    }
+
+    fn name(&self, step: &Step) -> Option<&str> {
+        match step {
+            Step::Field(name) => Some(name),
+            Step::Key(text) => Some(&self.text[text.clone()]),
+            Step::Position(_) => None,
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, value: impl Display) {
         let start = self.text.len();
-        write!(self.text, "{value}").map_err(Error::custom)?;
-        self.cells.push((std::mem::take(&mut self.name), start..self.text.len()));
-        Ok(())
-    }
-
-    fn enter(&mut self) -> Result<&mut Self, Error> {
-        self.is_inside = true;
-        Ok(self)
-    }
-
-    /// A list or a map may be the whole record. Inside one, it would shift the other columns.
-    fn enter_collection(&mut self) -> Result<&mut Self, Error> {
-        if self.is_inside { unfit("a list or a map") } else { self.enter() }
-    }
-}
-
-fn unfit<T>(what: &str) -> Result<T, Error> {
-    Err(Error::custom(format!("{what} does not fit in a cell; make it text, or write JSON Lines")))
-}
-
-macro_rules! serialize_as_text {
-    ($($method:ident $type:ty)*) => {$(
-        fn $method(self, value: $type) -> Result<(), Error> {
-            self.push(value)
+        if write!(self.text, "{value}").is_err() {
+            self.refuse("a value that cannot be printed");
         }
-    )*};
-}
-
-impl Serializer for &mut Flat {
-    type Ok = ();
-    type Error = Error;
-    type SerializeSeq = Self;
-    type SerializeTuple = Self;
-    type SerializeTupleStruct = Self;
-    type SerializeMap = Self;
-    type SerializeStruct = Self;
-    type SerializeTupleVariant = Impossible<(), Error>;
-    type SerializeStructVariant = Impossible<(), Error>;
-
-    serialize_as_text! {
-        serialize_i8 i8 serialize_i16 i16 serialize_i32 i32 serialize_i64 i64 serialize_i128 i128
-        serialize_u8 u8 serialize_u16 u16 serialize_u32 u32 serialize_u64 u64 serialize_u128 u128
-        serialize_f32 f32 serialize_f64 f64 serialize_bool bool serialize_char char
+        let is_some_empty = self.is_in_some && self.text.len() == start;
+        self.end_cell(start, if is_some_empty { Kind::SomeEmpty } else { Kind::Text });
     }
 
-    fn serialize_str(self, text: &str) -> Result<(), Error> {
-        self.push(text)
+    fn push_null(&mut self) {
+        if self.is_in_some {
+            self.refuse("a `Some` that starts with no value");
+        }
+        self.end_cell(self.text.len(), Kind::Null);
     }
 
-    fn collect_str<T: Display + ?Sized>(self, value: &T) -> Result<(), Error> {
-        self.push(value)
+    #[inline]
+    fn end_cell(&mut self, start: usize, kind: Kind) {
+        let path = self.paths.len()..self.paths.len() + self.path.len();
+        self.paths.extend_from_slice(&self.path);
+        self.cells.push(Slot { text: start..self.text.len(), path, kind });
+        self.is_in_some = false;
     }
 
-    fn serialize_bytes(self, _: &[u8]) -> Result<(), Error> {
-        unfit("a string of bytes")
+    fn go_to(&mut self, step: Step) {
+        if let Some(last) = self.path.last_mut() {
+            *last = step;
+        }
     }
 
-    fn serialize_none(self) -> Result<(), Error> {
-        self.push("")
-    }
-
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Error> {
-        value.serialize(self)
-    }
-
-    fn serialize_unit(self) -> Result<(), Error> {
-        self.push("")
-    }
-
-    fn serialize_unit_struct(self, _: &str) -> Result<(), Error> {
-        self.push("")
-    }
-
-    fn serialize_unit_variant(self, _: &str, _: u32, variant: &str) -> Result<(), Error> {
-        self.push(variant)
-    }
-
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(
-        self,
-        _: &str,
-        value: &T,
-    ) -> Result<(), Error> {
-        value.serialize(self)
-    }
-
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(
-        self,
-        _: &str,
-        _: u32,
-        _: &str,
-        _: &T,
-    ) -> Result<(), Error> {
-        unfit("an enum variant with data")
-    }
-
-    fn serialize_tuple_variant(
-        self,
-        _: &str,
-        _: u32,
-        _: &str,
-        _: usize,
-    ) -> Result<Impossible<(), Error>, Error> {
-        unfit("an enum variant with data")
-    }
-
-    fn serialize_struct_variant(
-        self,
-        _: &str,
-        _: u32,
-        _: &str,
-        _: usize,
-    ) -> Result<Impossible<(), Error>, Error> {
-        unfit("an enum variant with data")
-    }
-
-    fn serialize_seq(self, _: Option<usize>) -> Result<Self, Error> {
-        self.enter_collection()
-    }
-
-    fn serialize_map(self, _: Option<usize>) -> Result<Self, Error> {
-        self.is_map = true;
-        self.enter_collection()
-    }
-
-    fn serialize_tuple(self, _: usize) -> Result<Self, Error> {
-        self.enter()
-    }
-
-    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<Self, Error> {
-        self.enter()
-    }
-
-    fn serialize_struct(self, _: &str, _: usize) -> Result<Self, Error> {
-        self.enter()
+    #[cold]
+    fn refuse(&mut self, what: &str) {
+        let field = self.path.iter().rev().find_map(|step| self.name(step));
+        let place = field.map(|field| format!(", in {field:?},")).unwrap_or_default();
+        self.refusal.get_or_insert(format!(
+            "{what}{place} does not fit in a cell; make it text, or write JSON Lines"
+        ));
     }
 }
 
-macro_rules! serialize_in_order {
-    ($($compound:ident $method:ident)*) => {$(
-        impl ser::$compound for &mut Flat {
-            type Ok = ();
-            type Error = Error;
-
-            fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-                value.serialize(&mut **self)
+impl Observer for Flat {
+    #[inline]
+    fn token(&mut self, token: Token<'_>) {
+        match token {
+            Token::Bool(value) => self.push(value),
+            Token::Char(value) => self.push(value),
+            Token::Unsigned(value, ..=8) => self.push(value as u64),
+            Token::Signed(value, ..=8) => self.push(value as i64),
+            Token::Unsigned(value, _) => self.push(value),
+            Token::Signed(value, _) => self.push(value),
+            Token::F32(value) => self.push(value),
+            Token::F64(value) => self.push(value),
+            Token::Text(text) => self.push(text),
+            Token::UnitVariant(name) => self.push(name),
+            Token::Printed(value) => self.push(value),
+            Token::None | Token::Unit(_) => self.push_null(),
+            // A field that serde leaves out still has its column.
+            Token::Omitted(name) => {
+                self.go_to(Step::Field(name));
+                self.push_null();
             }
-
-            fn end(self) -> Result<(), Error> {
-                Ok(())
+            Token::Some => (self.is_wrapped, self.is_in_some) = (true, true),
+            Token::Newtype(_) => self.is_wrapped = true,
+            Token::Bytes(_) => self.refuse("a string of bytes"),
+            Token::Variant(_) => self.refuse("an enum variant with data"),
+            Token::Tuple(_) | Token::Struct(_) => {
+                if self.is_map {
+                    self.refuse("a tuple or a struct, in a map or beside a flattened field");
+                }
+                self.path.push(Step::Position(0));
+            }
+            // Either may be the whole record. Inside one, it would shift the other columns.
+            Token::Sequence(_) | Token::Map(_) => {
+                if !self.path.is_empty() || self.is_in_some {
+                    self.refuse("a list or a map");
+                }
+                self.is_map = matches!(token, Token::Map(_));
+                self.path.push(Step::Position(0));
+            }
+            Token::End => {
+                if self.path.pop() == Some(Step::Position(0)) {
+                    self.refuse("a list, map or struct with nothing in it");
+                }
             }
         }
-    )*};
-}
+    }
 
-serialize_in_order! {
-    SerializeSeq serialize_element SerializeTuple serialize_element SerializeTupleStruct serialize_field
-}
-
-impl ser::SerializeMap for &mut Flat {
-    type Ok = ();
-    type Error = Error;
-
-    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
-        let before = self.cells.len();
-        key.serialize(&mut **self)?;
-        match self.cells.pop() {
-            Some((_, name)) if self.cells.len() == before => self.name = name,
-            _ => return unfit("a key of several values"),
+    #[inline]
+    fn part<T: Serialize + ?Sized>(&mut self, role: Role, value: &T) -> Walked {
+        if self.refusal.is_some() {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        value.serialize(&mut **self)
-    }
-
-    fn end(self) -> Result<(), Error> {
-        Ok(())
-    }
-}
-
-impl ser::SerializeStruct for &mut Flat {
-    type Ok = ();
-    type Error = Error;
-
-    fn serialize_field<T: Serialize + ?Sized>(
-        &mut self,
-        name: &str,
-        value: &T,
-    ) -> Result<(), Error> {
-        self.name = self.text.len()..self.text.len() + name.len();
-        self.text.push_str(name);
-        value.serialize(&mut **self)
-    }
-
-    /// A field that serde leaves out still has its column.
-    fn skip_field(&mut self, name: &'static str) -> Result<(), Error> {
-        self.serialize_field(name, &())
-    }
-
-    fn end(self) -> Result<(), Error> {
+        let is_wrapped = std::mem::take(&mut self.is_wrapped);
+        match (role, self.path.last_mut()) {
+            (Role::Field(name), _) => self.go_to(Step::Field(name)),
+            (Role::Inner | Role::Element, Some(Step::Position(position))) if !is_wrapped => {
+                *position += 1
+            }
+            _ => {}
+        }
+        walk(self, value)?;
+        if role == Role::Key
+            && let Some(key) = self.cells.pop()
+        {
+            self.paths.truncate(key.path.start);
+            self.go_to(Step::Key(key.text));
+        }
         Ok(())
     }
 }

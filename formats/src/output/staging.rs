@@ -4,17 +4,19 @@
 //! the winners' files into one folder, and renames that to the target. The staging folder is
 //! locked while its job lives, so a later job can tell and remove those of killed processes.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-use tempfile::TempPath;
 use tindra_lineage::{Failure, FailureKind};
 
-use super::Output;
+use super::target::{self, Occupant};
+use super::{Attempts, Output, Part, Writing};
+use crate::compression::Compression;
+use crate::listing::leftovers::SUCCESS;
+use crate::notes::Notes;
 
 const PREFIX: &str = ".tindra-staging-";
 const LOCK: &str = "lock";
@@ -23,86 +25,57 @@ const ATTEMPTS: &str = "attempts";
 const NEW: &str = "new";
 /// Holds output that is being replaced, under its own name.
 const OLD: &str = "old";
-const PART: &str = "part-";
 
 /// The staging folder of one job. Dropping it removes it.
 pub struct Staging {
     output: Output,
+    writing: Writing,
     target: PathBuf,
     folder: PathBuf,
     _lock: File,
 }
 
-/// Where tasks write. Unlike `Staging`, it can be sent to a cluster's workers.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Attempts(OsString);
-
-/// One attempt's finished file.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Part {
-    name: String,
-    bytes: u64,
-    pub records: u64,
-}
-
-impl Attempts {
-    /// Creates a file that no other attempt has. Fails once the job has ended.
-    pub fn create(&self) -> io::Result<AttemptFile> {
-        let name = unique_name();
-        let (file, path) = tempfile::Builder::new()
-            .prefix(&name)
-            .rand_bytes(0)
-            .make_in(&self.0, |path| File::create_new(path))?
-            .into_parts();
-        Ok(AttemptFile { file, path, name, bytes: 0 })
-    }
-}
-
-/// Unless it is kept, it is removed at once, since the next attempt may need the space.
-pub struct AttemptFile {
-    file: File,
-    path: TempPath,
-    name: String,
-    bytes: u64,
-}
-
-impl AttemptFile {
-    /// Moves the bytes of `buffer` to the file.
-    pub fn append(&mut self, buffer: &mut Vec<u8>) -> io::Result<()> {
-        self.file.write_all(buffer)?;
-        self.bytes += buffer.len() as u64;
-        buffer.clear();
-        Ok(())
-    }
-
-    pub fn keep(mut self, records: u64) -> Part {
-        self.path.disable_cleanup(true);
-        Part { name: self.name, bytes: self.bytes, records }
-    }
-}
-
 impl Staging {
-    pub fn begin(output: &Output) -> Result<Self, Failure> {
+    pub fn begin(output: &Output, writing: Writing) -> Result<Self, Failure> {
+        let is_built = output.compression.map_or(Ok(()), Compression::check_is_built);
+        is_built.map_err(|message| Failure::new(FailureKind::InvalidJob, message))?;
         let failed = |error| output.io_failure(&error);
-        let target = resolve(output.path()).map_err(failed)?;
+        let target = target::resolve(output.path()).map_err(failed)?;
         let parent = target.parent().unwrap_or(&target);
         sweep(parent);
-        check_target(output, &target)?;
+        let occupant = Occupant::of(output, &target)?;
         let (folder, lock) = create_locked(parent).map_err(failed)?;
-        let staging = Self { output: output.clone(), target, folder, _lock: lock };
+        let staging = Self { output: output.clone(), writing, target, folder, _lock: lock };
+        // What is bound for a private folder is private on its way there.
+        if let Some(model) = occupant.metadata() {
+            target::copy_access(model, &staging.folder).map_err(failed)?;
+        }
         fs::create_dir(staging.folder.join(ATTEMPTS)).map_err(failed)?;
         Ok(staging)
     }
 
     pub fn attempts(&self) -> Attempts {
-        Attempts(self.folder.join(ATTEMPTS).into())
+        Attempts { folder: self.folder.join(ATTEMPTS).into(), output: self.output.clone() }
     }
 
     /// Publishes `parts`, which are in partition order.
-    pub fn commit(&self, parts: &[Part], extension: &str) -> Result<(), Failure> {
+    pub fn commit(&self, parts: &[Part]) -> Result<(), Failure> {
         let failed = |error| self.output.io_failure(&error);
-        self.gather(parts, extension).map_err(failed)?;
-        if check_target(&self.output, &self.target)? == Occupant::OldOutput {
+        let (header, notes) = match &self.writing {
+            Writing::Csv(style) => {
+                let facts = parts.iter().filter(|part| part.records > 0).map(|part| &part.facts);
+                style.settle(facts).map_err(|reason| self.output.refusal(&reason))?
+            }
+            Writing::Lines | Writing::JsonLines => Default::default(),
+        };
+        let new = self.folder.join(NEW);
+        self.gather(parts, &header, &notes).map_err(failed)?;
+        let occupant = Occupant::of(&self.output, &self.target)?;
+        if let Some(model) = occupant.metadata() {
+            target::copy_access(model, &new).map_err(failed)?;
+        }
+        self.sync_folder(&new).map_err(failed)?;
+        if let Occupant::OldOutput(_) = occupant {
             let aside = self.folder.join(OLD);
             let name = self.target.file_name().unwrap_or_default();
             fs::create_dir(&aside)
@@ -113,26 +86,72 @@ impl Staging {
             let _ = fs::remove_dir(&self.target);
         }
         // A rename never replaces a folder with files in it, so of two racing jobs one fails.
-        fs::rename(self.folder.join(NEW), &self.target).map_err(|error| match error.kind() {
-            io::ErrorKind::DirectoryNotEmpty | io::ErrorKind::AlreadyExists => exists(&self.output),
+        fs::rename(&new, &self.target).map_err(|error| match error.kind() {
+            io::ErrorKind::DirectoryNotEmpty | io::ErrorKind::AlreadyExists => {
+                target::exists(&self.output)
+            }
             _ => failed(error),
+        })?;
+        self.sync_folder(self.target.parent().unwrap_or(&self.target)).map_err(|error| {
+            // A job that fails leaves no output, and the old comes back.
+            let _ = fs::rename(&self.target, &new);
+            failed(error)
         })
     }
 
-    fn gather(&self, parts: &[Part], extension: &str) -> io::Result<()> {
-        let new = self.folder.join(NEW);
+    /// Moves the parts into the new folder. `header` is for those with no records.
+    fn gather(&self, parts: &[Part], header: &[u8], notes: &Notes) -> io::Result<()> {
+        let (new, attempts) = (self.folder.join(NEW), self.attempts());
         fs::create_dir(&new)?;
         // Padded alike, so that name order is partition order.
         let digits = parts.len().to_string().len().max(5);
+        let (format, packing) =
+            (self.writing.extension(), self.output.compression.map_or("", Compression::extension));
+        let mut folders = BTreeSet::new();
         for (partition, part) in parts.iter().enumerate() {
-            let path = new.join(format!("{PART}{partition:0digits$}.{extension}"));
-            fs::rename(self.folder.join(ATTEMPTS).join(&part.name), &path)?;
-            // A network file system may report a lost write only on closing, where Rust cannot see it.
-            if fs::metadata(&path)?.len() != part.bytes {
-                return Err(io::Error::other("a part file is shorter than what was written to it"));
+            for file in &part.files {
+                let needs_header = part.records == 0 && !header.is_empty();
+                let file = if needs_header { &attempts.write_bytes(header)? } else { file };
+                let folder = new.join(&file.folder);
+                if folders.insert(folder.clone()) {
+                    fs::create_dir_all(&folder)?;
+                    notes.write(&folder)?;
+                }
+                let path = folder.join(format!("part-{partition:0digits$}.{format}{packing}"));
+                if path.exists() {
+                    return Err(io::Error::other(
+                        "this file system takes the folders of two keys for one",
+                    ));
+                }
+                fs::rename(attempts.path_of(file), &path)?;
+                // A network file system may report a lost write only on closing, where Rust cannot see it.
+                if fs::metadata(&path)?.len() != file.bytes {
+                    return Err(io::Error::other(
+                        "a part file is shorter than what was written to it",
+                    ));
+                }
             }
         }
-        Ok(())
+        if self.output.marks_success {
+            File::create(new.join(SUCCESS))?;
+        }
+        let inner =
+            folders.iter().flat_map(|folder| folder.ancestors().take_while(|above| *above != new));
+        inner.collect::<BTreeSet<_>>().into_iter().try_for_each(|folder| self.sync_folder(folder))
+    }
+
+    /// Makes the names in `folder` outlast a power cut, where the system can.
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+        if self.output.skips_sync {
+            return Ok(());
+        }
+        match File::open(folder).and_then(|folder| folder.sync_all()) {
+            Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+                Ok(())
+            }
+            synced => synced,
+        }
     }
 }
 
@@ -140,65 +159,6 @@ impl Drop for Staging {
     fn drop(&mut self) {
         remove(&self.folder);
     }
-}
-
-/// Makes the path absolute and free of links, creating the folders above it.
-fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    match (fs::canonicalize(&path), path.parent(), path.file_name()) {
-        (Err(_), Some(parent), Some(name)) => {
-            fs::create_dir_all(parent)?;
-            Ok(fs::canonicalize(parent)?.join(name))
-        }
-        (resolved, ..) => resolved,
-    }
-}
-
-#[derive(PartialEq, Eq)]
-enum Occupant {
-    Nothing,
-    OldOutput,
-}
-
-fn check_target(output: &Output, target: &Path) -> Result<Occupant, Failure> {
-    let failed = |error| output.io_failure(&error);
-    let children = match fs::symlink_metadata(target) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Occupant::Nothing),
-        Ok(metadata) if !metadata.is_dir() => return Err(foreign(output, "is not a folder")),
-        _ => fs::read_dir(target)
-            .and_then(Iterator::collect::<io::Result<Vec<_>>>)
-            .map_err(failed)?,
-    };
-    let is_part = |child: &fs::DirEntry| {
-        let name = child.file_name();
-        let number = name.to_str().and_then(|name| name.strip_prefix(PART)?.split_once('.'));
-        number.is_some_and(|(number, extension)| {
-            number.parse::<u64>().is_ok() && ["txt", "csv", "jsonl"].contains(&extension)
-        }) && child.path().is_file()
-    };
-    if children.is_empty() {
-        Ok(Occupant::Nothing)
-    } else if !children.iter().all(is_part) {
-        Err(foreign(output, "holds other things than part files"))
-    } else if output.overwrites {
-        Ok(Occupant::OldOutput)
-    } else {
-        Err(exists(output))
-    }
-}
-
-fn exists(output: &Output) -> Failure {
-    let path = output.path().display();
-    let message =
-        format!("{path} already exists; choose another folder, or set `Output::overwrite`");
-    Failure::new(FailureKind::OutputExists, message)
-}
-
-fn foreign(output: &Output, reason: &str) -> Failure {
-    let path = output.path().display();
-    let message =
-        format!("{path} already exists and {reason}; choose another folder, or remove it");
-    Failure::new(FailureKind::OutputExists, message)
 }
 
 fn unique_name() -> String {

@@ -1,9 +1,7 @@
 //! Records with columns: CSV and JSON Lines.
 
-pub mod cells;
-mod csv;
-mod de;
-pub mod header;
+pub mod csv;
+mod enquiry;
 pub mod json;
-mod number;
+pub mod value;
 pub mod wanted;

@@ -1,81 +1,112 @@
 //! Which columns a job asks for: those it names, or else those of its record type.
 
-use serde::de::{self, DeserializeOwned, Deserializer, Visitor, value};
+use std::sync::OnceLock;
 
-use crate::options::Options;
+use itertools::Itertools;
+use serde::de::DeserializeOwned;
 
-pub enum Wanted {
+use super::enquiry::{self, Expected, Name};
+use super::value::{Buffering, same_name};
+use crate::folders::Folder;
+
+/// Bounds on the search of a type that holds itself.
+const DEEPEST: usize = 8;
+const MOST_PARTS: usize = 2000;
+
+pub struct Wanted {
+    pub(crate) asked: Asked,
+    pub(crate) buffering: Buffering,
+}
+
+pub enum Asked {
     /// Named by `Files::columns`. Each must be there.
     Columns(Vec<String>),
-    /// A struct's fields and their aliases. Only serde knows which may be absent.
-    Fields(Vec<String>),
+    /// A struct's fields. Only serde knows which may be absent.
+    Fields(Vec<Field>),
     AllByName,
     AllByPosition,
+    /// By name if there is a header.
+    Anything,
+}
+
+pub struct Field {
+    /// Its name and its aliases.
+    pub names: Vec<Name>,
+    expected_at: fn(&[Name]) -> Expected,
+    parts: OnceLock<Parts>,
+}
+
+/// What a field holds, if that takes several columns.
+pub enum Parts {
+    None,
+    Tuple,
+    Struct(Vec<(Name, Parts)>),
 }
 
 impl Wanted {
-    pub fn of<T: DeserializeOwned>(options: &Options) -> Self {
-        if !options.columns.is_empty() {
-            return Self::Columns(options.columns.clone());
-        }
-        let mut wanted = Self::AllByPosition;
-        // The attempt always fails, once the type has said what it expects.
-        let _ = T::deserialize(Enquiry(&mut wanted));
-        wanted
+    pub fn of<T: DeserializeOwned>(columns: &[String]) -> Self {
+        let expected = enquiry::expected_at::<T>(&[]);
+        let buffering = match expected {
+            Expected::Flattened => Buffering::Flattened,
+            Expected::Anything if !enquiry::takes_any_value::<T>() => Buffering::Varying,
+            _ => Buffering::None,
+        };
+        let asked = match expected {
+            _ if !columns.is_empty() => Asked::Columns(columns.to_vec()),
+            Expected::Struct(names) => Asked::Fields(fields::<T>(names)),
+            Expected::Map | Expected::Flattened => Asked::AllByName,
+            Expected::Anything => Asked::Anything,
+            Expected::Tuple | Expected::Other => Asked::AllByPosition,
+        };
+        Self { asked, buffering }
     }
 
-    pub fn names(&self) -> &[String] {
-        match self {
-            Self::Columns(names) | Self::Fields(names) => names,
-            Self::AllByName | Self::AllByPosition => &[],
+    pub(crate) fn names(&self) -> Vec<&str> {
+        match &self.asked {
+            Asked::Columns(names) => names.iter().map(String::as_str).collect(),
+            _ => self.fields().iter().flat_map(|field| field.names.iter().copied()).collect(),
         }
+    }
+
+    pub(crate) fn fields(&self) -> &[Field] {
+        if let Asked::Fields(fields) = &self.asked { fields } else { &[] }
     }
 }
 
-/// Whether two column names differ only in letter case, or in spaces round them.
-pub fn same_name(a: &str, b: &str) -> bool {
-    let (a, b) = (a.trim(), b.trim());
-    if a.is_ascii() && b.is_ascii() {
-        return a.eq_ignore_ascii_case(b);
-    }
-    // Through upper case, so that `ß` meets `SS` and both sigmas meet.
-    a.chars().flat_map(char::to_uppercase).eq(b.chars().flat_map(char::to_uppercase))
+fn fields<T: DeserializeOwned>(names: &[Name]) -> Vec<Field> {
+    // A hand-written struct may tell none of its keys apart.
+    let unknown = enquiry::identify_field::<T>("\0");
+    let identity = |name| enquiry::identify_field::<T>(name).filter(|&id| Some(id) != unknown);
+    let groups = names.iter().chunk_by(|&&name| identity(name).ok_or(name));
+    let field =
+        |names| Field { names, expected_at: enquiry::expected_at::<T>, parts: OnceLock::new() };
+    groups.into_iter().map(|(_, names)| field(names.copied().collect())).collect()
 }
 
-struct Enquiry<'a>(&'a mut Wanted);
-
-impl<'de> Deserializer<'de> for Enquiry<'_> {
-    type Error = value::Error;
-
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
-        Err(de::Error::custom("only an enquiry"))
+impl Field {
+    /// Asked only of a field that has no column, since it runs the user's code on made-up input.
+    pub fn parts(&self) -> &Parts {
+        self.parts.get_or_init(|| self.parts_at(&[self.names[0]], &mut { MOST_PARTS }))
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
-        *self.0 = Wanted::AllByName;
-        self.deserialize_any(visitor)
+    fn parts_at(&self, path: &[Name], room: &mut usize) -> Parts {
+        match (self.expected_at)(path) {
+            Expected::Tuple => Parts::Tuple,
+            Expected::Struct(names) if path.len() < DEEPEST && names.len() <= *room => {
+                *room -= names.len();
+                let part = |&name| (name, self.parts_at(&[path, &[name]].concat(), room));
+                Parts::Struct(names.iter().map(part).collect())
+            }
+            _ => Parts::None,
+        }
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Self::Error> {
-        *self.0 = Wanted::Fields(fields.iter().map(|&field| field.to_owned()).collect());
-        self.deserialize_any(visitor)
+    pub fn folder<'a>(&self, folders: &'a [Folder]) -> Option<&'a Folder> {
+        self.names.iter().find_map(|name| folder_named(folders, name))
     }
+}
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        visitor: V,
-    ) -> Result<V::Value, Self::Error> {
-        visitor.visit_newtype_struct(self)
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
-        unit unit_struct seq tuple tuple_struct enum identifier ignored_any
-    }
+pub fn folder_named<'a>(folders: &'a [Folder], name: &str) -> Option<&'a Folder> {
+    let exact = folders.iter().find(|folder| folder.column == name);
+    exact.or_else(|| folders.iter().find(|folder| same_name(&folder.column, name)))
 }

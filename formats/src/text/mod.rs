@@ -3,17 +3,19 @@
 //! UTF-8 and single-byte encodings are that already, so they can be read from any offset.
 //! Other encodings are converted to UTF-8, from the start.
 
-pub mod framing;
+pub mod lines;
 pub mod records;
+pub mod signature;
+pub mod syntax;
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
+use self::lines::{LineCounter, LineFinder};
 use crate::options::Options;
-use crate::source::Entry;
-use crate::source::{self, Stop, Stream};
+use crate::source::{Entry, Stop, Stream};
 use crate::trouble::Trouble;
 
 /// How much of a file tells its kind of line ends.
@@ -25,10 +27,10 @@ const CHUNK: usize = 64 << 10;
 pub struct Form {
     /// The file's own encoding.
     pub encoding: &'static Encoding,
-    /// Where the text starts, after any byte-order mark.
+    /// Where the text starts, after any byte-order mark and rows that are skipped.
     pub start: u64,
-    /// Whether lines end in a lone CR, as classic Mac OS saved them.
-    pub has_cr_lines: bool,
+    /// Whether a lone CR ends a line, as in CSV, and in any text that classic Mac OS saved.
+    pub cr_ends_lines: bool,
 }
 
 impl Form {
@@ -40,15 +42,26 @@ impl Form {
 #[derive(Clone, Copy)]
 pub struct Text<'a> {
     pub entry: &'a Entry,
+    pub options: &'a Options,
     pub form: Form,
     pub stop: &'a Stop,
 }
 
 impl<'a> Text<'a> {
-    pub fn probe(entry: &'a Entry, options: &Options, stop: &'a Stop) -> Result<Self, Trouble> {
+    pub fn probe(
+        entry: &'a Entry,
+        options: &'a Options,
+        is_csv: bool,
+        stop: &'a Stop,
+    ) -> Result<Self, Trouble> {
         let mut head = Vec::new();
-        source::content(entry, stop)?.take(HEAD).read_to_end(&mut head)?;
-        if let Some(message) = refuse(&head, options) {
+        entry.content(options.zstd_window(), stop)?.take(HEAD).read_to_end(&mut head)?;
+        if let Some(message) = signature::not_text(&head, &entry.extension()) {
+            return Err(Trouble::File(message));
+        }
+        if options.encoding.is_none() && signature::is_unmarked_utf16(&head) {
+            let message = "this looks like UTF-16 without a byte-order mark; \
+                           set `Files::encoding` to utf-16le or utf-16be, or to utf-8 if it is not";
             return Err(Trouble::File(message.into()));
         }
         let (encoding, start) = match Encoding::for_bom(&head) {
@@ -58,7 +71,39 @@ impl<'a> Text<'a> {
         let (head, _) = encoding.decode_without_bom_handling(&head);
         // The head may end between a CR and its LF.
         let has_cr_lines = !head.contains('\n') && head.trim_end_matches('\r').contains('\r');
-        Ok(Self { entry, form: Form { encoding, start, has_cr_lines }, stop })
+        let form = Form { encoding, start, cr_ends_lines: is_csv || has_cr_lines };
+        Ok(Self { entry, options, form, stop })
+    }
+
+    /// The same text, starting `count` lines further down.
+    pub fn skip_lines(mut self, count: u64) -> io::Result<Self> {
+        if count > 0 {
+            let (mut counter, mut end) =
+                (LineCounter::new(self.form.cr_ends_lines), self.form.start);
+            let last_break = self.scan(self.form.start..u64::MAX, |chunk| {
+                end += chunk.len() as u64;
+                chunk.iter().position(|&byte| counter.feed(&[byte]) == count)
+            })?;
+            self.form.start = last_break.map_or(Ok(end), |offset| self.after_break(offset))?;
+        }
+        Ok(self)
+    }
+
+    pub fn starts_with(&self, byte: u8) -> io::Result<bool> {
+        let start = self.form.start;
+        Ok(self.scan(start..start + 1, |first| (first == [byte]).then_some(0))?.is_some())
+    }
+
+    /// Where the line starts that follows the break at `offset`.
+    pub fn after_break(&self, offset: u64) -> io::Result<u64> {
+        let mut pair = Vec::new();
+        self.open(offset..offset + 2)?.read_to_end(&mut pair)?;
+        Ok(offset + if pair == b"\r\n" { 2 } else { 1 })
+    }
+
+    /// The number of the line that `offset` is in, from 1.
+    pub fn line_at(&self, offset: u64) -> io::Result<u64> {
+        Ok(LineFinder::open(*self, 0)?.breaks_before(offset)? + 1)
     }
 
     /// Whether a range can be opened without reading all that comes before it.
@@ -68,9 +113,9 @@ impl<'a> Text<'a> {
 
     pub fn open(&self, range: Range<u64>) -> io::Result<Stream> {
         if self.is_seekable() {
-            return source::stored(self.entry, range, self.stop);
+            return self.entry.open(range, self.stop);
         }
-        let mut stream = source::content(self.entry, self.stop)?;
+        let mut stream = self.entry.content(self.options.zstd_window(), self.stop)?;
         if self.form.is_converted() {
             let decoder = Some(self.form.encoding.new_decoder_without_bom_handling());
             let converter = Converter { input: BufReader::new(stream), decoder };
@@ -104,27 +149,6 @@ impl<'a> Text<'a> {
             chunk.resize(CHUNK.min(chunk.len() * 2), 0);
         }
     }
-}
-
-/// Names what is surely not text in the encoding that would be tried.
-fn refuse(head: &[u8], options: &Options) -> Option<&'static str> {
-    Some(match head {
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            "this is a workbook or an archive, not text; save it as CSV or text, or unpack it"
-        }
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            "bzip2 and xz are not supported; unpack the file, or compress it with gzip or zstd"
-        }
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
-            "UTF-32 is not supported; save the file as UTF-8"
-        }
-        _ if options.encoding.is_some() || Encoding::for_bom(head).is_some() => return None,
-        [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
-            "this looks like UTF-16 without a byte-order mark; \
-             set `Files::encoding` to utf-16le or utf-16be, or to utf-8 if it is not"
-        }
-        _ => return None,
-    })
 }
 
 /// Converts to UTF-8. A malformed sequence becomes a byte that UTF-8 forbids rather than U+FFFD,

@@ -7,8 +7,10 @@ use std::ops::Range;
 
 use bytesize::ByteSize;
 use encoding_rs::{Encoding, UTF_8};
+use memchr::{memchr, memchr2, memmem};
 
-use super::framing::{Framing, LineCounter, QuoteState};
+use super::lines::LineCounter;
+use super::syntax::{State, Syntax};
 use super::{Form, Text};
 use crate::source::Stream;
 use crate::trouble::{Fault, Trouble};
@@ -16,12 +18,44 @@ use crate::trouble::{Fault, Trouble};
 const FIRST_READ: usize = 4 << 10;
 const FULL_READ: usize = 64 << 10;
 
+/// Where records end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Framing {
+    /// At LF, and a CR just before it is dropped.
+    Lf,
+    /// At CR, LF or CRLF.
+    AnyBreak,
+    /// As `AnyBreak`, unless the break is quoted or escaped.
+    Csv(Syntax),
+}
+
+impl Framing {
+    pub fn lines(form: Form) -> Self {
+        if form.cr_ends_lines { Self::AnyBreak } else { Self::Lf }
+    }
+
+    /// Finds the byte that ends the current record. If there is none, `state` is left ready for
+    /// the bytes that follow.
+    #[inline]
+    pub fn find_end(self, state: &mut State, bytes: &[u8]) -> Option<usize> {
+        match self {
+            Self::Lf => memchr(b'\n', bytes),
+            Self::AnyBreak => memchr2(b'\n', b'\r', bytes),
+            Self::Csv(syntax) => syntax.find_end(state, bytes),
+        }
+    }
+}
+
 pub struct Records {
     /// `None` after the end.
     stream: Option<Stream>,
     form: Form,
     framing: Framing,
+    comment: Option<u8>,
     limit: usize,
+    /// A record is refused as soon as one of these finds more than `most_cells` in it.
+    watched: Vec<Syntax>,
+    most_cells: usize,
     read_size: usize,
     buffer: Vec<u8>,
     /// A copy of as much of the buffer as is known to be valid. Checking and copying a buffer at
@@ -36,18 +70,16 @@ pub struct Records {
 
 impl Records {
     /// `range` must start at a record.
-    pub fn open(
-        text: Text<'_>,
-        range: Range<u64>,
-        framing: Framing,
-        limit: usize,
-    ) -> Result<Self, Trouble> {
+    pub fn open(text: Text<'_>, range: Range<u64>, framing: Framing) -> Result<Self, Trouble> {
         Ok(Self {
             base: range.start,
             stream: Some(text.open(range)?),
             form: text.form,
             framing,
-            limit,
+            comment: text.options.comment_byte().map_err(Trouble::File)?,
+            limit: text.options.record_limit(),
+            watched: Vec::new(),
+            most_cells: text.options.column_limit(),
             read_size: FIRST_READ,
             buffer: Vec::new(),
             checked: String::new(),
@@ -57,10 +89,27 @@ impl Records {
         })
     }
 
-    /// Moves to the next record, if there is one.
+    /// Refuses a row with too many cells in any of `syntaxes`, before all of it has been read.
+    pub fn refusing_wide_rows(self, syntaxes: Vec<Syntax>) -> Self {
+        Self { watched: syntaxes, ..self }
+    }
+
+    /// Moves to the next record that is no comment, if there is one.
     #[inline]
     pub fn advance(&mut self) -> Result<bool, Trouble> {
-        let (mut state, mut seen) = (QuoteState::CellStart, 0);
+        while self.advance_once()? {
+            if self.comment.is_none()
+                || self.buffer[self.current.clone()].first() != self.comment.as_ref()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    fn advance_once(&mut self) -> Result<bool, Trouble> {
+        let (mut state, mut seen) = (State::RecordStart, 0);
         loop {
             let unseen = &self.buffer[self.next + seen..];
             let Some(found) = self.framing.find_end(&mut state, unseen) else {
@@ -82,7 +131,11 @@ impl Records {
     #[inline]
     fn accept(&mut self, len: usize, terminator: usize) -> Result<bool, Trouble> {
         let record = &self.buffer[self.next..self.next + len];
-        let kept = len - usize::from(record.last() == Some(&b'\r'));
+        let has_cr = record.last() == Some(&b'\r') && self.framing == Framing::Lf;
+        let kept = len - usize::from(has_cr);
+        if kept >= self.most_cells {
+            self.check_width(kept)?;
+        }
         if kept > self.limit {
             return Err(self.too_long());
         }
@@ -93,24 +146,18 @@ impl Records {
 
     /// Reads more of an unfinished record. Returns false at the end of the text.
     #[cold]
-    fn refill(&mut self, state: QuoteState) -> Result<bool, Trouble> {
+    fn refill(&mut self, state: State) -> Result<bool, Trouble> {
         let held = self.buffer.len() - self.next;
+        self.check_width(held)?;
         // The last byte may turn out to be the CR of a CRLF.
         let Some(room) = self.limit.saturating_add(1).checked_sub(held) else {
             return Err(self.too_long());
         };
         let Some(stream) = &mut self.stream else {
-            if state != QuoteState::Quoted {
+            if !state.is_in_quotes() {
                 return Ok(false);
             }
-            return Err(if held > self.limit {
-                self.too_long()
-            } else {
-                self.fatal(
-                    "a quote opened in this record is never closed; \
-                     close it, or set `Files::no_quotes` if quotes are ordinary text here",
-                )
-            });
+            return Err(if held > self.limit { self.too_long() } else { self.never_closed() });
         };
         self.buffer.drain(..self.next);
         self.base += self.next as u64;
@@ -165,21 +212,55 @@ impl Records {
              set `Files::encoding` to the file's encoding, such as windows-1252",
             self.form.encoding.name()
         ));
-        fault.lines_in = LineCounter::new(self.framing).feed(good.as_bytes());
+        fault.lines_in = LineCounter::new(self.form.cr_ends_lines).feed(good.as_bytes());
         fault.in_column(good.chars().rev().take_while(|&c| c != '\n').count() + 1)
+    }
+
+    /// Looks at the first `len` bytes of the next record, but none past the limit, so that the
+    /// outcome does not depend on how much has been read.
+    #[cold]
+    fn check_width(&self, len: usize) -> Result<(), Trouble> {
+        let bytes = &self.buffer[self.next..][..len.min(self.limit)];
+        if self.watched.iter().any(|syntax| syntax.is_wider_than(self.most_cells, bytes)) {
+            return Err(self.fatal(Fault::too_wide(self.most_cells)));
+        }
+        Ok(())
     }
 
     #[cold]
     fn too_long(&self) -> Trouble {
         let limit = ByteSize(self.limit as u64);
         let advice = match self.framing {
-            Framing::Quoted { .. } => "look for an unclosed quote, or raise",
-            Framing::Lf | Framing::AnyBreak => "break the line up, or raise",
+            Framing::Csv(syntax) if syntax.has_quotes => "look for an unclosed quote, or raise",
+            _ => "break the line up, or raise",
         };
-        self.fatal(&format!("the record is longer than {limit}; {advice} `Files::max_record_size`"))
+        let message =
+            format!("the record is longer than {limit}; {advice} `Files::max_record_size`");
+        self.fatal(self.with_escape_advice(Fault::new(message)))
     }
 
-    fn fatal(&self, message: &str) -> Trouble {
-        Trouble::Record(self.base + self.next as u64, Fault::new(message).unskippable())
+    #[cold]
+    fn never_closed(&self) -> Trouble {
+        self.fatal(self.with_escape_advice(Fault::new(
+            "a quote opened in this record is never closed; \
+             close it, or set `Files::no_quotes` if quotes are ordinary text here",
+        )))
+    }
+
+    fn with_escape_advice(&self, fault: Box<Fault>) -> Box<Fault> {
+        let held = &self.buffer[self.next..];
+        let line = &held[..memchr(b'\n', held).unwrap_or(held.len()).min(self.limit)];
+        match self.framing {
+            Framing::Csv(Syntax { escapes: None, has_quotes: true, .. })
+                if memmem::find(line, b"\\\"").is_some() =>
+            {
+                Fault::escaped_quote(&String::from_utf8_lossy(&line[..line.len().min(256)]))
+            }
+            _ => fault,
+        }
+    }
+
+    fn fatal(&self, fault: Box<Fault>) -> Trouble {
+        Trouble::Record(self.base + self.next as u64, fault.unskippable())
     }
 }

@@ -3,6 +3,9 @@
 //! [`Files`] lists the inputs and holds the options for reading them. The readers are methods of
 //! [`Engine`](crate::Engine), and the writers are methods of [`Dataset`](crate::Dataset).
 
+mod bad_records;
+mod dialect;
+mod key_folders;
 mod options;
 mod output;
 mod read;
@@ -11,7 +14,9 @@ mod set;
 mod style;
 mod write;
 
-pub use self::options::{DecimalMark, Encoding};
+pub use self::bad_records::{BadRecord, BadRecords};
+pub use self::key_folders::KeyFolders;
+pub use self::options::{Compression, DecimalMark, Encoding, Escapes};
 pub use self::output::Output;
 pub use self::row::Row;
 pub use self::set::Files;

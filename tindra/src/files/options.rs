@@ -1,4 +1,4 @@
-//! The values that the options of `Files` take.
+//! The values that the options of `Files` and `Output` take.
 
 use std::fmt;
 use std::str::FromStr;
@@ -24,6 +24,45 @@ impl DecimalMark {
         match self {
             Self::Point => formats::DecimalMark::Point,
             Self::Comma => formats::DecimalMark::Comma,
+        }
+    }
+}
+
+/// Where a backslash escapes the next character of CSV.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Escapes {
+    /// As Spark writes: `\"` and `\\` inside quotes. Any other backslash is text.
+    InQuotes,
+    /// As MySQL and PostgreSQL's text format write: before any character, in or out of quotes.
+    /// `\n`, `\t` and the like are control characters, and a cell of `\N` is a null.
+    Everywhere,
+}
+
+impl Escapes {
+    pub(super) fn inner(self) -> formats::Escapes {
+        match self {
+            Self::InQuotes => formats::Escapes::InQuotes,
+            Self::Everywhere => formats::Escapes::Everywhere,
+        }
+    }
+}
+
+/// How part files are compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Compression {
+    /// `.gz`, which nearly every program reads.
+    Gzip,
+    /// `.zst`, which is much faster. Needs the `zstd` feature.
+    Zstd,
+}
+
+impl Compression {
+    pub(super) fn inner(self) -> formats::Compression {
+        match self {
+            Self::Gzip => formats::Compression::Gzip,
+            Self::Zstd => formats::Compression::Zstd,
         }
     }
 }

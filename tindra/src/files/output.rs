@@ -5,11 +5,13 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use tindra_formats as formats;
 
+use super::Compression;
+
 /// A folder to write part files to. Any path converts into one.
 ///
 /// The folder appears when the job has succeeded, whole, and not otherwise. It must be new or
-/// empty, and not a mount point; one that exists is replaced, and its permissions are not kept. On
-/// a cluster it must be on a file system that all workers share.
+/// empty, and not a mount point; one that exists is replaced by one with its mode, owner and group.
+/// On a cluster it must be on a file system that all workers share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[must_use]
 pub struct Output(pub(super) formats::Output);
@@ -20,10 +22,28 @@ impl Output {
         Self(formats::Output { path: path.as_ref().into(), ..formats::Output::default() })
     }
 
-    /// Allows earlier output to be replaced, once the new is complete. A folder that holds
-    /// anything but part files is still refused.
+    /// Allows earlier output to be replaced, once the new is complete. That may be Spark's, if it
+    /// has a `_SUCCESS` file. A folder that holds anything else is still refused.
     pub fn overwrite(mut self) -> Self {
         self.0.overwrites = true;
+        self
+    }
+
+    /// Compresses each part, and adds `.gz` or `.zst` to its name.
+    pub fn compression(mut self, compression: Compression) -> Self {
+        self.0.compression = Some(compression.inner());
+        self
+    }
+
+    /// Adds an empty `_SUCCESS` file, for programs that wait for one.
+    pub fn success_marker(mut self) -> Self {
+        self.0.marks_success = true;
+        self
+    }
+
+    /// Commits without waiting for the disk. After a power cut, the folder may be there with parts cut short.
+    pub fn no_sync(mut self) -> Self {
+        self.0.skips_sync = true;
         self
     }
 }

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use tindra_executor::Task;
 use tindra_formats::{
-    self as formats, FileLineParser, FileTrouble, Format, Input, LineParser, Parser, Reader, Stop,
-    TableParser, Transition, Wanted,
+    FileLineParser, FileTrouble, Format, Input, LineParser, Parser, Reader, Stop, Survey,
+    TableParser, Wanted,
 };
 
 use super::Files;
+use super::bad_records::SkipCounters;
 use crate::graph::{Operator, Prelude, pipe};
-use crate::{Accumulator, Dataset, Engine, Pipe, TaskContext};
+use crate::{Dataset, Engine, Pipe, TaskContext};
 
 impl Engine {
     /// The lines of `files`, in order, without their line breaks. Nothing is read until an action runs.
@@ -29,7 +30,7 @@ impl Engine {
     /// ```
     #[track_caller]
     pub fn read_lines(&self, files: Files) -> Dataset<String, impl Pipe<Item = String> + use<>> {
-        read::<LineParser>(self, "read_lines", files, Format::Lines, Wanted::AllByPosition)
+        read::<LineParser>(self, "read_lines", files, Format::Lines, Wanted::of::<String>(&[]))
     }
 
     /// As [`read_lines`](Self::read_lines), each after its file's position in [`Files::names`].
@@ -53,7 +54,7 @@ impl Engine {
             "read_lines_by_file",
             files,
             Format::Lines,
-            Wanted::AllByPosition,
+            Wanted::of::<String>(&[]),
         )
     }
 
@@ -130,7 +131,7 @@ fn read_records<T: DeserializeOwned + Send + 'static>(
     files: Files,
     format: Format,
 ) -> Dataset<T, impl Pipe<Item = T> + use<T>> {
-    let wanted = Wanted::of::<T>(&files.options);
+    let wanted = Wanted::of::<T>(&files.options.columns);
     read::<TableParser<T>>(engine, operator, files, format, wanted)
 }
 
@@ -145,26 +146,26 @@ fn read<P: Parser<Item: Send>>(
     let Files { entries, options, skipped } = files;
     let input = Arc::new(Input::new(entries, options, format, wanted, engine.parallelism()));
     let mut meta = Operator::new(engine.core(), operator, input.partitions()).build();
-    let mut quote_states = None;
+    let mut cuts = None;
     if input.needs_survey() {
         let pieces = Operator::new(engine.core(), "find_quotes", input.partitions()).build();
         let input = Arc::clone(&input);
         let survey = move |task: &Task, partition| {
             input.survey(partition, &stop_of(task)).unwrap_or_else(|trouble| {
                 fail(task, &input, trouble);
-                Transition::RESET
+                Survey::default()
             })
         };
-        let prelude = Prelude::new("find quotes", &pieces, survey, |all| Ok(formats::chain(all)));
+        let prelude = Prelude::new("find quotes", &pieces, survey, |all| Ok(Survey::chain(all)));
         prelude.needed_by(&mut meta);
-        quote_states = Some(prelude);
+        cuts = Some(prelude);
     }
     let node = Arc::clone(&meta.node);
     let open = move |task: &Task, partition| {
-        let states = quote_states.as_ref().and_then(|states| states.get(task));
-        let states = states.map_or(&[][..], Vec::as_slice);
+        let cuts = cuts.as_ref().and_then(|cuts| cuts.get(task));
+        let cuts = cuts.map_or(&[][..], Vec::as_slice);
         TaskReader {
-            reader: Reader::<P>::new(Arc::clone(&input), partition, states, stop_of(task)),
+            reader: Reader::<P>::new(Arc::clone(&input), partition, cuts, stop_of(task)),
             task: task.clone(),
             context: TaskContext::new(task, &node, partition),
             records: 0,
@@ -190,7 +191,7 @@ struct TaskReader<P: Parser> {
     context: TaskContext,
     /// Those that the task's metrics do not count yet.
     records: u64,
-    skipped: Option<Accumulator<u64>>,
+    skipped: SkipCounters,
 }
 
 impl<P: Parser> TaskReader<P> {
@@ -200,10 +201,7 @@ impl<P: Parser> TaskReader<P> {
             metrics.records_read += records;
             metrics.input_bytes += bytes;
         });
-        let skipped = self.reader.skipped.as_mut().map_or(0, take);
-        if let Some(total) = self.skipped.as_ref().filter(|_| skipped > 0) {
-            total.add(&self.context, skipped);
-        }
+        self.skipped.add(&self.context, take(&mut self.reader.skipped));
     }
 }
 

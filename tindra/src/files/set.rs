@@ -4,10 +4,12 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tindra_formats::{self as formats, Entry, Input, Options};
+use tindra_formats::{self as formats, Entry, Input, Listing, OnBadRecord, Options};
 
-use super::{DecimalMark, Encoding};
+use super::bad_records::SkipCounters;
+use super::{BadRecords, Encoding};
 use crate::context::scope;
 use crate::error::invalid;
 use crate::{Accumulator, Error};
@@ -31,38 +33,39 @@ use crate::{Accumulator, Error};
 pub struct Files {
     pub(super) entries: Arc<[Entry]>,
     pub(super) options: Options,
-    /// Counts the bad records that are skipped.
-    pub(super) skipped: Option<Accumulator<u64>>,
+    pub(super) skipped: SkipCounters,
 }
 
 impl Files {
     /// Lists a file, all files under a folder, or the matches of a glob, in name order. Blocks.
     ///
-    /// In a folder, names that start with a dot, and `_SUCCESS`, are left out; all else is read,
-    /// even Spark's `_temporary`. A pipe such as `/dev/stdin` is read into memory now, and may hold
-    /// up to 256 MiB.
+    /// Each data file is listed once. Hidden files are left out, and so is what Hadoop and Spark
+    /// leave beside their data, such as `_SUCCESS` and `_temporary`. A pipe such as `/dev/stdin` is
+    /// read into memory now, and may hold up to 256 MiB.
     ///
     /// # Errors
     /// [`Io`](crate::ErrorKind::Io) if a file is missing or unreadable, or a glob matches nothing.
-    ///
-    /// # Panics
-    /// If a glob searches a folder that holds a name that is not UTF-8.
     pub fn find(pattern: impl AsRef<Path>) -> Result<Self, Error> {
         Self::find_all([pattern])
     }
 
-    /// As [`find`](Self::find), for each pattern in turn. A file named twice is read twice.
+    /// As [`find`](Self::find), for each pattern in turn. A file is read twice only if it is
+    /// named twice by its own path.
     pub fn find_all(patterns: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, Error> {
         if scope::current_call().is_some() {
             let message = "each worker repeats a plan, and might find other files; \
                            call `Files::find` outside it, and pass the `Files` as its argument";
             return Err(invalid(message).into());
         }
-        let mut entries = Vec::new();
+        let mut listing = Listing::default();
         for pattern in patterns {
-            formats::list(pattern.as_ref(), &mut entries).map_err(Error::io)?;
+            listing.add(pattern.as_ref()).map_err(Error::io)?;
         }
-        Ok(Self { entries: entries.into(), options: Options::default(), skipped: None })
+        Ok(Self {
+            entries: listing.entries.into(),
+            options: Options::default(),
+            skipped: SkipCounters::default(),
+        })
     }
 
     /// As [`find`](Self::find), on a thread of its own, so that it can be awaited on any runtime.
@@ -86,12 +89,41 @@ impl Files {
     /// ```
     pub fn from_bytes(name: impl Into<String>, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
         let entry = Entry::in_memory(name.into(), bytes::Bytes::from_owner(bytes));
-        Self { entries: Arc::new([entry]), options: Options::default(), skipped: None }
+        Self {
+            entries: Arc::new([entry]),
+            options: Options::default(),
+            skipped: SkipCounters::default(),
+        }
     }
 
     /// Returns the files' names, as they were given.
     pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.entries.iter().map(|entry| entry.name.as_str())
+    }
+
+    /// Keeps the files whose folder `column=value` has a value that `keep` accepts. The others are not read.
+    ///
+    /// ```no_run
+    /// let recent = tindra::Files::find("sales")?.filter_folders("year", |year: u32| year >= 2025)?;
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`BadInput`](crate::ErrorKind::BadInput) if a file is in no such folder, or a value is no
+    /// `T`. If it may be a null, make `T` an `Option`.
+    pub fn filter_folders<T: DeserializeOwned>(
+        mut self,
+        column: &str,
+        mut keep: impl FnMut(T) -> bool,
+    ) -> Result<Self, Error> {
+        let mut kept = Vec::new();
+        for entry in self.entries.iter() {
+            if keep(formats::folder_value(entry, column, &self.options)?) {
+                kept.push(entry.clone());
+            }
+        }
+        self.entries = kept.into();
+        Ok(self)
     }
 
     /// Sets the bytes that a partition reads. Results do not depend on it.
@@ -106,6 +138,19 @@ impl Files {
     /// Sets the size above which a line or record fails the job. The default is 64 MiB.
     pub fn max_record_size(mut self, bytes: usize) -> Self {
         self.options.max_record_size = Some(bytes);
+        self
+    }
+
+    /// Sets the number of cells above which a row of CSV is refused. The default is 100,000.
+    pub fn max_columns(mut self, cells: usize) -> Self {
+        self.options.max_columns = Some(cells);
+        self
+    }
+
+    /// Sets the memory, outside the budget, that a task may take to decompress zstd. The default of
+    /// 2 GiB allows any file from `zstd --long`; most others need 8 MiB at most.
+    pub fn max_zstd_window(mut self, bytes: u64) -> Self {
+        self.options.max_zstd_window = Some(bytes);
         self
     }
 
@@ -130,8 +175,28 @@ impl Files {
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn skip_bad_records(mut self, count: &Accumulator<u64>) -> Self {
-        self.options.skips_bad_records = true;
-        self.skipped = Some(count.clone());
+        self.options.bad_records = self.options.bad_records.max(OnBadRecord::Count);
+        self.skipped.count = Some(count.clone());
+        self
+    }
+
+    /// As [`skip_bad_records`](Self::skip_bad_records), and also lists them, with file and line.
+    ///
+    /// If a file is cut, the first action runs a short job first, to count its lines.
+    ///
+    /// ```
+    /// use tindra::{Engine, Files};
+    ///
+    /// let engine = Engine::new()?;
+    /// let bad = engine.accumulator();
+    /// let files = Files::from_bytes("sizes.csv", "size\n1\nbig\n3\n").skip_and_list_bad_records(&bad);
+    /// assert_eq!(engine.read_csv::<u8>(files).collect().wait()?, [1, 3]);
+    /// assert_eq!(bad.value().listed()[0].line(), 3);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn skip_and_list_bad_records(mut self, list: &Accumulator<BadRecords>) -> Self {
+        self.options.bad_records = OnBadRecord::List;
+        self.skipped.list = Some(list.clone());
         self
     }
 
@@ -150,37 +215,6 @@ impl Files {
     /// ```
     pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.options.columns = names.into_iter().map(Into::into).collect();
-        self
-    }
-
-    /// Sets the ASCII character between CSV cells. By default each file's header tells which of
-    /// comma, tab, semicolon and bar it is.
-    pub fn separator(mut self, separator: char) -> Self {
-        self.options.separator = Some(separator);
-        self
-    }
-
-    /// Says how numbers in cells of text are written. Without it, only plain ones such as `-1234.5` are read.
-    pub fn decimal_mark(mut self, mark: DecimalMark) -> Self {
-        self.options.decimal_mark = Some(mark.inner());
-        self
-    }
-
-    /// Takes the first CSV record as data. All cells are then read, by position.
-    pub fn no_header(mut self) -> Self {
-        self.options.no_header = true;
-        self
-    }
-
-    /// Takes quotes in CSV as ordinary text, as many tab-separated exports mean them.
-    pub fn no_quotes(mut self) -> Self {
-        self.options.no_quotes = true;
-        self
-    }
-
-    /// Keeps the spaces round unquoted CSV cells, which are otherwise dropped.
-    pub fn keep_spaces(mut self) -> Self {
-        self.options.keep_spaces = true;
         self
     }
 

@@ -43,6 +43,12 @@ impl CsvStyle {
         self
     }
 
+    /// Writes `None` as this word, such as `NULL` or `\N`, rather than as an empty cell.
+    pub fn null_marker(mut self, marker: impl Into<String>) -> Self {
+        self.0.null_marker = Some(marker.into());
+        self
+    }
+
     /// Puts an apostrophe before each cell that a spreadsheet would run as a formula: one that
     /// starts with `=`, `+`, `-`, `@`, a tab or a CR, and is not a plain number.
     pub fn spreadsheet_safe(mut self) -> Self {
@@ -51,6 +57,9 @@ impl CsvStyle {
     }
 
     /// Writes records that are already at hand, such as a job's result, to one stream. Blocks.
+    ///
+    /// Unlike a folder, a stream cannot tell its reader of options such as
+    /// [`no_header`](crate::Files::no_header) and [`empty_as_text`](crate::Files::empty_as_text).
     pub fn write(
         &self,
         out: impl Write,

@@ -1,19 +1,18 @@
 //! The writers: actions whose tasks each write one part, and whose last step commits them all.
 
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::sync::Arc;
 
 use serde::Serialize;
 use tindra_executor::{Lane, Task};
-use tindra_formats::{self as formats, Attempts, CsvEncoder, Part, Staging};
+use tindra_formats::{
+    Attempts, CsvEncoder, Encoder, JsonEncoder, LineEncoder, Part, Staging, Writing,
+};
 use tindra_lineage::{Failure, FailureKind};
 
 use super::{CsvStyle, Output};
-use crate::graph::DriverValue;
+use crate::graph::{DriverValue, Meta};
 use crate::{Action, Dataset, Pipe};
-
-const WRITE_SIZE: usize = 64 << 10;
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// Writes each record on a line, with one part file for each partition, and gives the number
@@ -33,20 +32,14 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     where
         T: Display,
     {
-        self.write(output.into(), "write_lines", "txt", || {
-            |record: Option<&T>, out: &mut Vec<u8>| {
-                record
-                    .map_or(Ok(()), |record| writeln!(out, "{record}"))
-                    .map_err(|error| error.to_string())
-            }
-        })
+        self.write(output.into(), Writing::Lines, || LineEncoder)
     }
 
     /// As [`write_lines`](Self::write_lines), with each record as a row of CSV.
     ///
-    /// Each part file has the header that `style` gives. Without one, a part has a header only if
-    /// it has records and their fields have names; read tuples back with
-    /// [`Files::no_header`](crate::Files::no_header).
+    /// Each part file has the header that `style` gives, or else the fields' names if there are any.
+    /// The folder reads back as the same records. One that would not, such as a record with a list
+    /// in it, fails the job with [`Invalid`](crate::ErrorKind::Invalid).
     ///
     /// ```
     /// # use tindra::{Engine, files::CsvStyle};
@@ -63,16 +56,14 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     where
         T: Serialize,
     {
-        self.write(output.into(), "write_csv", "csv", move || {
-            let mut encoder = CsvEncoder::new(style.0.clone());
-            move |record: Option<&T>, out: &mut Vec<u8>| match record {
-                None => encoder.begin(out),
-                Some(record) => encoder.encode(record, out),
-            }
+        self.write(output.into(), Writing::Csv(style.0.clone()), move || {
+            CsvEncoder::new(style.0.clone())
         })
     }
 
     /// As [`write_lines`](Self::write_lines), with each record as a line of JSON.
+    ///
+    /// What JSON would turn into `null`, such as NaN, fails the job with [`Invalid`](crate::ErrorKind::Invalid).
     ///
     /// ```
     /// # use tindra::Engine;
@@ -87,69 +78,75 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     where
         T: Serialize,
     {
-        self.write(output.into(), "write_json_lines", "jsonl", || {
-            |record: Option<&T>, out: &mut Vec<u8>| {
-                let Some(record) = record else { return Ok(()) };
-                serde_json::to_writer(&mut *out, record).map_err(|error| error.to_string())?;
-                out.push(b'\n');
-                Ok(())
-            }
-        })
+        self.write(output.into(), Writing::JsonLines, JsonEncoder::default)
     }
 
-    /// Each part has an encoder of its own, which is given `None` to begin it and then each record.
     #[track_caller]
-    fn write<E>(
+    fn write<E: Encoder<T>>(
         &self,
-        Output(output): Output,
-        action: &'static str,
-        extension: &'static str,
+        output: Output,
+        writing: Writing,
         encoder: impl Fn() -> E + Send + Sync + 'static,
-    ) -> Action<u64>
-    where
-        E: FnMut(Option<&T>, &mut Vec<u8>) -> Result<(), String>,
-    {
-        let (meta, pipe) = (&self.meta, self.pipe.clone());
-        let attempts = DriverValue::<Attempts>::new(&meta.core);
-        let job = meta.job({
-            let (attempts, output) = (Arc::clone(&attempts), output.clone());
-            move |task: &Task, partition| {
-                let attempts = attempts.get(task)?;
-                let part = write_part(task, attempts, pipe.open(task, partition), encoder());
-                part.map_err(|error| task.fail(error.into_failure(&output))).ok()?
-            }
-        });
-        Action::new(meta, action, move |runner| async move {
-            let chores = runner.chores();
-            let begin = move || {
-                Staging::begin(&output).map(|staging| Lease(Some(Arc::new(staging)), chores))
-            };
-            let mut lease = runner.change_files(begin).await??;
-            let staging = lease.0.as_ref().expect("a new lease holds its staging folder");
-            attempts.set(staging.attempts());
-            let staging = Arc::downgrade(staging);
-            let commit = move |parts: Vec<Option<Part>>| {
-                let parts: Vec<Part> = parts
-                    .into_iter()
-                    .collect::<Option<_>>()
-                    .expect("a task without a part does not succeed");
-                let dropped = || {
-                    Failure::new(
-                        FailureKind::Cancelled,
-                        "cancelled before its output was committed",
-                    )
-                };
-                staging.upgrade().ok_or_else(dropped)?.commit(&parts, extension)?;
-                Ok(parts.iter().map(|part| part.records).sum())
-            };
-            let outcome = runner.run_and_commit(&job, commit).await;
-            // The caller may exit as soon as it has the outcome, so tidy up first.
-            let staging = lease.0.take();
-            // If that is not waited for to its end, the outcome still stands.
-            let _ = runner.change_files(move || drop(staging)).await;
-            outcome
+    ) -> Action<u64> {
+        let pipe = self.pipe.clone();
+        write_parts(&self.meta, output, writing, move |task, partition, attempts| {
+            attempts.write(pipe.open(task, partition), encoder(), || task.is_stopped())
         })
     }
+}
+
+/// The action that runs `write_part` for each partition, and commits what they have written.
+#[track_caller]
+pub(super) fn write_parts(
+    meta: &Meta,
+    Output(output): Output,
+    writing: Writing,
+    write_part: impl Fn(&Task, usize, &Attempts) -> Result<Option<Part>, Box<Failure>>
+    + Send
+    + Sync
+    + 'static,
+) -> Action<u64> {
+    let attempts = DriverValue::<Attempts>::new(&meta.core);
+    let job = meta.job({
+        let attempts = Arc::clone(&attempts);
+        move |task: &Task, partition| {
+            write_part(task, partition, attempts.get(task)?)
+                .map_err(|failure| task.fail(failure))
+                .ok()?
+        }
+    });
+    let action = match writing {
+        Writing::Lines => "write_lines",
+        Writing::JsonLines => "write_json_lines",
+        Writing::Csv(_) => "write_csv",
+    };
+    Action::new(meta, action, move |runner| async move {
+        let chores = runner.chores();
+        let begin = move || {
+            Staging::begin(&output, writing).map(|staging| Lease(Some(Arc::new(staging)), chores))
+        };
+        let mut lease = runner.change_files(begin).await??;
+        let staging = lease.0.as_ref().expect("a new lease holds its staging folder");
+        attempts.set(staging.attempts());
+        let staging = Arc::downgrade(staging);
+        let commit = move |parts: Vec<Option<Part>>| {
+            let parts: Vec<Part> = parts
+                .into_iter()
+                .collect::<Option<_>>()
+                .expect("a task without a part does not succeed");
+            let dropped = || {
+                Failure::new(FailureKind::Cancelled, "cancelled before its output was committed")
+            };
+            staging.upgrade().ok_or_else(dropped)?.commit(&parts)?;
+            Ok(parts.iter().map(|part| part.records).sum())
+        };
+        let outcome = runner.run_and_commit(&job, commit).await;
+        // The caller may exit as soon as it has the outcome, so tidy up first.
+        let staging = lease.0.take();
+        // If that is not waited for to its end, the outcome still stands.
+        let _ = runner.change_files(move || drop(staging)).await;
+        outcome
+    })
 }
 
 /// Keeps a staging folder. If the action is dropped, which may be on an async worker that must not
@@ -162,44 +159,4 @@ impl Drop for Lease {
             self.1.spawn(move || drop(staging));
         }
     }
-}
-
-enum PartError {
-    Io(io::Error),
-    Record(String),
-}
-
-impl PartError {
-    fn into_failure(self, output: &formats::Output) -> Failure {
-        match self {
-            Self::Io(error) => output.io_failure(&error),
-            Self::Record(reason) => {
-                let message =
-                    format!("cannot write a record to {}: {reason}", output.path().display());
-                Failure::new(FailureKind::InvalidJob, message)
-            }
-        }
-    }
-}
-
-/// Returns `None` if the task was stopped, and so may not have seen every record.
-fn write_part<T>(
-    task: &Task,
-    attempts: &Attempts,
-    mut records: impl Iterator<Item = T>,
-    mut encode: impl FnMut(Option<&T>, &mut Vec<u8>) -> Result<(), String>,
-) -> Result<Option<Part>, PartError> {
-    let mut file = attempts.create().map_err(PartError::Io)?;
-    let (mut buffer, mut count) = (Vec::new(), 0);
-    encode(None, &mut buffer).map_err(PartError::Record)?;
-    records.try_for_each(|record| {
-        encode(Some(&record), &mut buffer).map_err(PartError::Record)?;
-        count += 1;
-        if buffer.len() >= WRITE_SIZE {
-            file.append(&mut buffer).map_err(PartError::Io)?;
-        }
-        Ok(())
-    })?;
-    file.append(&mut buffer).map_err(PartError::Io)?;
-    Ok((!task.is_stopped()).then(|| file.keep(count)))
 }

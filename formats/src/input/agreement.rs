@@ -1,0 +1,77 @@
+//! Checks the files of a listing against each other, when their columns are taken by position.
+
+use itertools::Itertools;
+
+use super::Input;
+use super::shape::Shape;
+use crate::source::Stop;
+use crate::table::value::same_name;
+use crate::table::wanted::Asked;
+use crate::trouble::{Fault, Trouble, excerpt};
+
+/// The first row of the first file that has one for a header.
+pub(super) struct FirstHeader {
+    file: usize,
+    line: String,
+    names: Vec<String>,
+}
+
+impl FirstHeader {
+    fn of(file: usize, shape: &Shape) -> Option<Self> {
+        let table = shape.table()?;
+        let names = table.layout.columns.iter().map(|column| column.name.clone()).collect();
+        Some(Self { file, line: table.header.as_ref()?.line.clone(), names })
+    }
+}
+
+impl Input {
+    pub(super) fn check_agrees(
+        &self,
+        file: usize,
+        shape: &Shape,
+        stop: &Stop,
+    ) -> Result<(), Trouble> {
+        if file == 0 || !matches!(self.wanted.asked, Asked::AllByPosition) {
+            return Ok(());
+        }
+        let Some(own) = FirstHeader::of(file, shape) else { return Ok(()) };
+        let Some(first) = self.first_header(stop)? else { return Ok(()) };
+        let are_same = |own: &[String], first: &[String]| {
+            own.len() == first.len() && own.iter().zip(first).all(|(a, b)| same_name(a, b))
+        };
+        if are_same(&own.names, &first.names) {
+            return Ok(());
+        }
+        let sorted =
+            |names: &[String]| names.iter().map(|name| name.to_uppercase()).sorted().collect_vec();
+        let advice = if are_same(&sorted(&own.names), &sorted(&first.names)) {
+            "the columns are in another order, so name them with `Files::columns`, \
+             or set `Files::no_header` if both rows are data"
+        } else {
+            "set `Files::no_header` if both are data; if both are headers, name the columns with \
+             `Files::columns`, or pass over the headers with `Files::skip_rows` and `Files::no_header`"
+        };
+        let (own, name, first) =
+            (excerpt(&own.line), &self.entries[first.file].name, excerpt(&first.line));
+        let message = format!("the first row is {own}, but that of {name} is {first}; {advice}");
+        Err(Trouble::Record(shape.data_start() - 1, Fault::new(message).unskippable()))
+    }
+
+    fn first_header(&self, stop: &Stop) -> Result<Option<&FirstHeader>, Trouble> {
+        // Not `get_or_init`: a task that has lent its slot must not hold up the others.
+        for file in 0..self.entries.len() {
+            if self.first_header.get().is_some() {
+                break;
+            }
+            match self.find_shape(file, stop) {
+                Ok(shape) => FirstHeader::of(file, &shape)
+                    .into_iter()
+                    .for_each(|it| _ = self.first_header.set(it)),
+                Err(trouble @ (Trouble::Stopped | Trouble::Io(_))) => return Err(trouble),
+                // That file's own task reports it.
+                Err(_) => {}
+            }
+        }
+        Ok(self.first_header.get())
+    }
+}

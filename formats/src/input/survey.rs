@@ -1,0 +1,92 @@
+//! What a piece of a file must know of the pieces before it: the state of the quotes, and the line.
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::{Share, WHOLE};
+use super::shape::Format;
+use super::{FileTrouble, Input};
+use crate::options::{Escapes, OnBadRecord};
+use crate::source::Stop;
+use crate::text::lines::LineFinder;
+use crate::text::records::Framing;
+use crate::text::syntax::{State, Transition};
+use crate::trouble::Trouble;
+
+/// What one partition passes on to the next. The default is that of a file's last piece.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Survey(Option<Findings>);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Findings {
+    transition: Transition,
+    breaks: u64,
+}
+
+/// How things stand where a partition starts.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Cut {
+    pub(super) state: State,
+    /// The line breaks before it. They are counted only if bad records are to be listed.
+    pub(super) breaks: u64,
+}
+
+impl Survey {
+    /// The cut at the start of each partition, and at the end of the last.
+    pub fn chain(surveys: impl IntoIterator<Item = Self>) -> Vec<Cut> {
+        let mut cut = Cut::default();
+        let ends = surveys.into_iter().map(|Self(findings)| {
+            cut = findings.map_or_else(Cut::default, |Findings { transition, breaks }| Cut {
+                state: transition.apply(cut.state),
+                breaks: cut.breaks + breaks,
+            });
+            cut
+        });
+        [Cut::default()].into_iter().chain(ends).collect()
+    }
+}
+
+impl Input {
+    /// Whether all partitions must be surveyed before any is read.
+    pub fn needs_survey(&self) -> bool {
+        let hides_breaks =
+            !self.options.no_quotes || self.options.escapes == Some(Escapes::Everywhere);
+        let is_csv =
+            |share: &Share| self.format.of(&self.entries[share.files.start]) == Format::Csv;
+        let mut pieces = self.shares.iter().filter(|share| share.bytes != WHOLE);
+        pieces.any(|piece| {
+            self.options.bad_records == OnBadRecord::List || (hides_breaks && is_csv(piece))
+        })
+    }
+
+    pub fn survey(&self, partition: usize, stop: &Stop) -> Result<Survey, FileTrouble> {
+        let share = &self.shares[partition];
+        if share.bytes.end == WHOLE.end {
+            return Ok(Survey(None));
+        }
+        let findings = self.survey_piece(share, stop);
+        findings.map(Survey).map_err(|trouble| FileTrouble { file: share.files.start, trouble })
+    }
+
+    fn survey_piece(
+        &self,
+        Share { files, bytes }: &Share,
+        stop: &Stop,
+    ) -> Result<Option<Findings>, Trouble> {
+        let shape = self.shape(files.start, true, stop)?;
+        let text = self.text(files.start, &shape, stop);
+        if !text.is_seekable() {
+            return Ok(None);
+        }
+        let mut findings = Findings { transition: Transition::IDENTITY, breaks: 0 };
+        if let Framing::Csv(syntax) = shape.framing {
+            text.scan(bytes.start.max(shape.form.start)..bytes.end, |chunk| {
+                findings.transition.extend(syntax, chunk);
+                None
+            })?;
+        }
+        if self.options.bad_records == OnBadRecord::List {
+            findings.breaks = LineFinder::open(text, bytes.start)?.breaks_before(bytes.end)?;
+        }
+        Ok(Some(findings))
+    }
+}

@@ -1,0 +1,38 @@
+//! Names that are no data, though they lie among it.
+
+use std::ffi::OsStr;
+
+pub const SUCCESS: &str = "_SUCCESS";
+
+/// The bookkeeping and unfinished work of Hadoop, Spark, Hive and Impala, and of desktops.
+const NAMES: [&str; 11] = [
+    SUCCESS,
+    "_temporary",
+    "_metadata",
+    "_common_metadata",
+    "_spark_metadata",
+    "_delta_log",
+    "_impala_insert_staging",
+    "__magic",
+    "__MACOSX",
+    "Thumbs.db",
+    "desktop.ini",
+];
+/// An unfinished `hdfs dfs -put`, and the stand-in for a folder in an object store.
+const ENDINGS: [&str; 2] = ["._COPYING_", "_$folder$"];
+
+pub fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
+}
+
+pub fn is_leftover(name: &str) -> bool {
+    NAMES.contains(&name)
+        || ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || name.starts_with("__magic_job-")
+        || is_commit_record(name)
+}
+
+/// Such a record has an id and no extension, so `_started_jobs.csv` is data.
+pub fn is_commit_record(name: &str) -> bool {
+    (name.starts_with("_committed_") || name.starts_with("_started_")) && !name.contains('.')
+}

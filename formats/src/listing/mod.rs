@@ -1,0 +1,109 @@
+//! Turns paths, folders and globs into a list that holds each data file once.
+
+mod glob;
+pub mod leftovers;
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use crate::notes::Notes;
+use crate::source::Entry;
+
+/// The files that several patterns name, in the order of the patterns.
+#[derive(Default)]
+pub struct Listing {
+    pub entries: Vec<Entry>,
+    /// How each file came to be listed, by its real path.
+    listed: HashMap<PathBuf, Mention>,
+    notes: HashMap<PathBuf, Notes>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mention {
+    Named,
+    /// In a folder, or by a glob.
+    Found,
+}
+
+impl Listing {
+    /// Appends the files that `pattern` names, in name order. Errors name the path at fault.
+    pub fn add(&mut self, pattern: &Path) -> io::Result<()> {
+        let roots = if glob::is_glob(pattern) {
+            glob::expand(pattern).map_err(|error| naming(pattern, error))?
+        } else if pattern.is_dir() {
+            vec![pattern.to_owned()]
+        } else {
+            // A pipe has no real path.
+            let real = fs::canonicalize(pattern).unwrap_or_else(|_| pattern.to_owned());
+            return self.add_file(pattern, real, Mention::Named);
+        };
+        let mut files = files_under(roots)?.into_iter();
+        files.try_for_each(|(path, real)| self.add_file(&path, real, Mention::Found))
+    }
+
+    fn add_file(&mut self, path: &Path, real: PathBuf, mention: Mention) -> io::Result<()> {
+        let is_wanted = match (self.listed.get(&real), mention) {
+            (Some(_), Mention::Found) => return Ok(()),
+            (Some(Mention::Found), Mention::Named) => false,
+            (Some(Mention::Named), Mention::Named) | (None, _) => true,
+        };
+        if is_wanted {
+            let mut entry = Entry::at(path, &real).map_err(|error| naming(path, error))?;
+            if let Some(folder) = real.parent().filter(|_| Notes::are_about(&real)) {
+                let notes = self.notes.entry(folder.to_owned());
+                entry.notes = notes.or_insert_with(|| Notes::read(folder)).clone();
+            }
+            self.entries.push(entry);
+        }
+        self.listed.insert(real, mention);
+        Ok(())
+    }
+}
+
+/// The files that are in `roots` or under them, each once and with its real path, in name order.
+fn files_under(roots: Vec<PathBuf>) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+    // Paths with more links come later, so that a file keeps its own, with its `key=value` folders.
+    let links_in = |path: &Path| path.ancestors().filter(|above| above.is_symlink()).count();
+    let mut pending: BinaryHeap<_> =
+        roots.into_iter().map(|root| Reverse((links_in(&root), root))).collect();
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    while let Some(Reverse((links, path))) = pending.pop() {
+        let failed = |error| naming(&path, error);
+        let real = fs::canonicalize(&path).map_err(failed)?;
+        if !seen.insert(real.clone()) {
+            continue;
+        }
+        if !path.is_dir() {
+            files.push((path, real));
+            continue;
+        }
+        for child in children(&path).map_err(failed)? {
+            if !child.file_name().is_some_and(leftovers::is_hidden) {
+                pending.push(Reverse((links + usize::from(child.is_symlink()), child)));
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// What a folder holds that may be data or lead to some.
+fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for child in fs::read_dir(Path::new(".").join(folder))? {
+        let name = child?.file_name();
+        let path = folder.join(&name);
+        // Opening a named pipe or a device that merely lies there could block for ever.
+        let is_special = fs::metadata(&path).is_ok_and(|it| !it.is_file() && !it.is_dir());
+        if !is_special && !leftovers::is_leftover(&name.to_string_lossy()) {
+            paths.push(path);
+        }
+    }
+    Ok(paths)
+}
+
+fn naming(path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
+}

@@ -1,0 +1,213 @@
+//! The files that one attempt of a task writes.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use tempfile::TempPath;
+use tindra_lineage::Failure;
+
+use super::csv::CsvFacts;
+use super::flatten::{Flat, Kind};
+use super::{Encoder, Output};
+use crate::compression::Compressor;
+use crate::folders;
+use crate::trouble::excerpt;
+
+const WRITE_SIZE: usize = 64 << 10;
+/// What a task that writes to many folders holds for them all, before it writes to each.
+const FOLDERS_BUFFER: usize = 2 << 20;
+const MOST_FOLDERS: usize = 10_000;
+const LONGEST_NAME: usize = 255;
+
+/// Where tasks write. Unlike `Staging`, it can be sent to a cluster's workers.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Attempts {
+    pub(super) folder: OsString,
+    pub(super) output: Output,
+}
+
+/// What one attempt has written.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Part {
+    pub records: u64,
+    pub(super) files: Vec<PartFile>,
+    pub(super) facts: CsvFacts,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct PartFile {
+    pub name: String,
+    /// Where it belongs, inside the output.
+    pub folder: String,
+    pub bytes: u64,
+}
+
+impl Attempts {
+    /// Returns `None` if the task was stopped, and so may not have seen every record.
+    pub fn write<T>(
+        &self,
+        mut records: impl Iterator<Item = T>,
+        mut encoder: impl Encoder<T>,
+        is_stopped: impl Fn() -> bool,
+    ) -> Result<Option<Part>, Box<Failure>> {
+        let failed = |error| Box::new(self.output.io_failure(&error));
+        let (mut file, mut count) = (self.create().map_err(failed)?, 0);
+        records.try_for_each(|record| {
+            encoder
+                .encode(&record, count == 0, &mut file.buffer)
+                .map_err(|it| self.output.refusal(&it))?;
+            count += 1;
+            if file.buffer.len() >= WRITE_SIZE { file.flush().map_err(failed) } else { Ok(()) }
+        })?;
+        if is_stopped() {
+            return Ok(None);
+        }
+        let files = vec![file.keep(String::new()).map_err(failed)?];
+        Ok(Some(Part { records: count, files, facts: encoder.facts() }))
+    }
+
+    /// As [`write`](Self::write), with a file for each key. At most one is open at a time.
+    pub fn write_by_key<K: Serialize, V>(
+        &self,
+        columns: &[String],
+        mut pairs: impl Iterator<Item = (K, V)>,
+        mut encoder: impl Encoder<V>,
+        is_stopped: impl Fn() -> bool,
+    ) -> Result<Option<Part>, Box<Failure>> {
+        let failed = |error| Box::new(self.output.io_failure(&error));
+        let refused = |reason: String| Box::new(self.output.refusal(&reason));
+        let mut files = HashMap::<String, AttemptFile<'_>>::new();
+        let (mut flat, mut folder, mut count, mut held) = (Flat::default(), String::new(), 0, 0);
+        pairs.try_for_each(|(key, value)| {
+            flat.fill(&key).and_then(|()| name_folder(columns, &flat, &mut folder)).map_err(refused)?;
+            let is_first = !files.contains_key(&folder);
+            if is_first && files.len() == MOST_FOLDERS {
+                return Err(refused(format!(
+                    "one partition has more than {MOST_FOLDERS} keys, and each makes a folder; \
+                     choose a coarser key, or spread the keys over partitions with `partition_by` first"
+                )));
+            } else if is_first {
+                files.insert(folder.clone(), self.create().map_err(failed)?);
+            }
+            let buffer = &mut files.get_mut(&folder).expect("it has just been checked").buffer;
+            let before = buffer.len();
+            encoder.encode(&value, is_first, buffer).map_err(refused)?;
+            (count, held) = (count + 1, held + buffer.len() - before);
+            if held >= FOLDERS_BUFFER {
+                held = 0;
+                let mut filled = files.values_mut().filter(|file| !file.buffer.is_empty());
+                filled.try_for_each(|file| file.close().map(drop)).map_err(failed)?;
+            }
+            Ok(())
+        })?;
+        let files = files.into_iter().take_while(|_| !is_stopped());
+        let files = files.map(|(folder, file)| file.keep(folder)).try_collect().map_err(failed)?;
+        Ok((!is_stopped()).then(|| Part { records: count, files, facts: encoder.facts() }))
+    }
+
+    /// Makes the file for a partition that has no records, with `content` in it.
+    pub(super) fn write_bytes(&self, content: &[u8]) -> io::Result<PartFile> {
+        let mut file = self.create()?;
+        file.buffer.extend(content);
+        file.keep(String::new())
+    }
+
+    pub(super) fn path_of(&self, file: &PartFile) -> PathBuf {
+        Path::new(&self.folder).join(&file.name)
+    }
+
+    /// Creates a file that no other attempt has. Fails once the job has ended.
+    fn create(&self) -> io::Result<AttemptFile<'_>> {
+        let mut builder = tempfile::Builder::new();
+        let file = builder
+            .prefix("")
+            .rand_bytes(20)
+            .make_in(&self.folder, |path| File::create_new(path))?;
+        Ok(AttemptFile {
+            output: &self.output,
+            path: file.into_temp_path(),
+            buffer: Vec::new(),
+            stream: None,
+        })
+    }
+}
+
+pub fn check_folder_columns(columns: &[String]) -> Result<(), &'static str> {
+    let is_fit = !columns.is_empty()
+        && columns.iter().all_unique()
+        && columns.iter().all(|name| !name.is_empty());
+    is_fit
+        .then_some(())
+        .ok_or("give one name for each part of the key, with none empty or repeated")
+}
+
+fn name_folder(columns: &[String], key: &Flat, folder: &mut String) -> Result<(), String> {
+    if key.len() != columns.len() || key.is_map {
+        return Err(format!(
+            "the key must be a value, a tuple or a struct with one part for each of {columns:?}, and has {}",
+            key.len()
+        ));
+    }
+    folder.clear();
+    for (column, cell) in columns.iter().zip(key.cells()) {
+        let start = folder.len();
+        folders::push_name(folder, column, (cell.kind != Kind::Null).then_some(cell.text));
+        if folder.len() - start > LONGEST_NAME {
+            return Err(format!(
+                "the key {} is too long for a folder's name; shorten it",
+                excerpt(cell.text)
+            ));
+        }
+        folder.push('/');
+    }
+    Ok(())
+}
+
+/// Unless it is kept, it is removed at once, since the next attempt may need the space.
+struct AttemptFile<'a> {
+    output: &'a Output,
+    buffer: Vec<u8>,
+    stream: Option<Compressor<File>>,
+    path: TempPath,
+}
+
+impl AttemptFile<'_> {
+    fn flush(&mut self) -> io::Result<()> {
+        let stream = match &mut self.stream {
+            Some(stream) => stream,
+            none => none.insert(Compressor::new(
+                self.output.compression,
+                File::options().append(true).open(&self.path)?,
+            )?),
+        };
+        stream.write_all(&self.buffer)?;
+        self.buffer.clear();
+        Ok(())
+    }
+
+    /// Frees all that it holds. More may be written later.
+    fn close(&mut self) -> io::Result<File> {
+        self.flush()?;
+        self.buffer = Vec::new();
+        self.stream.take().expect("flushing opens it").finish()
+    }
+
+    fn keep(mut self, folder: String) -> io::Result<PartFile> {
+        let file = self.close()?;
+        if !self.output.skips_sync {
+            file.sync_all()?;
+        }
+        let bytes = file.metadata()?.len();
+        self.path.disable_cleanup(true);
+        Ok(PartFile {
+            name: self.path.file_name().unwrap_or_default().to_string_lossy().into(),
+            folder,
+            bytes,
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! Where bytes come from. Every reader gets them from [`Entry::open`], and knows nothing of the
+//! entry's [`Place`]. Every read notices a stopped task and a changed file.
+
+use std::ffi::OsString;
+use std::fs::{File, Metadata};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::UNIX_EPOCH;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::compression::Compression;
+use crate::notes::Notes;
+use crate::trouble::Trouble;
+
+/// A pipe can be read only once, so it is kept in memory, up to this size.
+const PIPE_LIMIT: u64 = 256 << 20;
+
+/// Tells whether the task should stop.
+pub type Stop = Rc<dyn Fn() -> bool>;
+
+pub type Stream = Box<dyn Read>;
+
+/// One input, as it was when it was listed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    /// As the user gave it.
+    pub name: String,
+    pub(crate) len: u64,
+    pub(crate) compression: Option<Compression>,
+    pub(crate) notes: Notes,
+    place: Place,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Place {
+    /// The path is absolute, since a cluster's workers have other working directories.
+    Disk {
+        path: OsString,
+        modified: Option<i128>,
+    },
+    Memory(Bytes),
+}
+
+impl Entry {
+    pub fn in_memory(name: String, bytes: Bytes) -> Self {
+        let (len, compression) = (bytes.len() as u64, Compression::of(&bytes));
+        Self { name, len, compression, notes: Notes::default(), place: Place::Memory(bytes) }
+    }
+
+    /// The file that the user knows as `path`, and whose path without links is `real`.
+    pub(crate) fn at(path: &Path, real: &Path) -> io::Result<Self> {
+        let name = path.display().to_string();
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        let mut head = Vec::new();
+        // Files that the system makes up as they are read claim to be empty.
+        if !metadata.is_file() || metadata.len() == 0 {
+            if file.take(PIPE_LIMIT + 1).read_to_end(&mut head)? as u64 > PIPE_LIMIT {
+                let limit = bytesize::ByteSize(PIPE_LIMIT);
+                return Err(io::Error::other(format!(
+                    "a pipe may hold at most {limit}; save the input to a file first"
+                )));
+            }
+            return Ok(Self::in_memory(name, head.into()));
+        }
+        file.take(4).read_to_end(&mut head)?;
+        Ok(Self {
+            name,
+            len: metadata.len(),
+            compression: Compression::of(&head),
+            notes: Notes::default(),
+            place: Place::Disk { path: real.into(), modified: modified(&metadata) },
+        })
+    }
+
+    /// The extension that tells the format, in lower case: `csv` for `Sales.CSV.gz`.
+    pub(crate) fn extension(&self) -> String {
+        let name = self.name.to_lowercase();
+        let mut parts = name.rsplit('.').skip_while(|part| matches!(*part, "gz" | "zst" | "zstd"));
+        parts.next().unwrap_or_default().to_owned()
+    }
+
+    /// Opens a range of the bytes as they are stored.
+    pub(crate) fn open(&self, range: Range<u64>, stop: &Stop) -> io::Result<Stream> {
+        let (start, end) = (range.start.min(self.len), range.end.min(self.len));
+        let inner: Stream = match &self.place {
+            Place::Memory(bytes) => Box::new(Cursor::new(bytes.slice(start as usize..))),
+            Place::Disk { path, modified } => {
+                let mut file = File::open(path)?;
+                file.seek(SeekFrom::Start(start))?;
+                Box::new(Unchanged { file, len: self.len, modified: *modified })
+            }
+        };
+        Ok(Box::new(Stoppable { inner: inner.take(end.saturating_sub(start)), stop: stop.clone() }))
+    }
+
+    /// Opens all of it, decompressed.
+    pub(crate) fn content(&self, zstd_window: u64, stop: &Stop) -> io::Result<Stream> {
+        let stored = self.open(0..self.len, stop)?;
+        let Some(compression) = self.compression else { return Ok(stored) };
+        let inner = compression.decoder(stored, zstd_window)?;
+        Ok(Box::new(Stoppable { inner, stop: stop.clone() }))
+    }
+}
+
+/// Nanoseconds since the epoch. `SystemTime` itself cannot be serialized if it is earlier.
+fn modified(metadata: &Metadata) -> Option<i128> {
+    Some(match metadata.modified().ok()?.duration_since(UNIX_EPOCH) {
+        Ok(since) => since.as_nanos() as i128,
+        Err(before) => -(before.duration().as_nanos() as i128),
+    })
+}
+
+struct Stoppable<R> {
+    inner: R,
+    stop: Stop,
+}
+
+impl<R: Read> Read for Stoppable<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if (self.stop)() { Err(Trouble::Stopped.into()) } else { self.inner.read(buffer) }
+    }
+}
+
+struct Unchanged {
+    file: File,
+    len: u64,
+    modified: Option<i128>,
+}
+
+impl Read for Unchanged {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        // Checked after the read, so that no byte of a later version is handed on.
+        let now = self.file.metadata()?;
+        if now.len() != self.len || modified(&now) != self.modified {
+            let message = "the file changed after it was listed; run again once it is complete";
+            return Err(Trouble::File(message.into()).into());
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,127 @@
+//! Titles and comments above a header that no names help to find.
+//!
+//! What is surely a comment is passed over. What may be a title or a comment is refused.
+
+use super::cells::{self, Room};
+use super::top::{Top, TopRow};
+use crate::text::Text;
+use crate::text::records::{Framing, Records};
+use crate::trouble::{Fault, Trouble, excerpt};
+
+/// How many rows are looked at.
+pub const GLANCE: usize = 20;
+const NO_NAMES: &[&str] = &[];
+
+fn is_number(cell: &str) -> bool {
+    cell.trim_start_matches(['-', '+']).starts_with(|c: char| c.is_ascii_digit())
+}
+
+fn has_number(row: &TopRow) -> bool {
+    row.cells().any(|cell| is_number(&cell))
+}
+
+/// The top of the file, without the lines that start with `#` if they cannot be the header.
+pub fn skip_comments(top: Top<'_>) -> Result<Top<'_>, Trouble> {
+    if !top.text.starts_with(b'#')? {
+        return Ok(top);
+    }
+    let Some((comments, text)) = hashed_lines(top.text)? else { return Ok(top) };
+    let below = Top::read(text, GLANCE)?;
+    let Some(header) = below.best(NO_NAMES, 1) else { return Ok(top) };
+    let notation = &text.options.notation;
+    let is_value = |cell: &str| cell.is_empty() || is_number(cell) || notation.is_null_marker(cell);
+    if header.cells().any(|cell| is_value(&cell)) {
+        return Ok(top);
+    }
+    let mut rows = below.views.iter().flatten().filter(|row| row.syntax == header.syntax);
+    let data = rows.nth(1);
+    let is_of_other_width = |line: &String| {
+        let room = Room { kept: 0, limit: usize::MAX };
+        let width = cells::split(header.syntax, line, room, &mut Vec::new());
+        !width.is_ok_and(|width| width.cells == header.len())
+    };
+    // Prose has a space after its commas.
+    let spaced = format!("{} ", char::from(header.syntax.separator));
+    let is_prose = |line: &String| {
+        line.starts_with("# ") && line.contains(&spaced) && !header.line.contains(&spaced)
+    };
+    let has_numbers_below = data.is_some_and(has_number);
+    let is_table = data.is_none_or(|data| data.len() == header.len());
+    let is_comment = |line| is_of_other_width(line) || (has_numbers_below && is_prose(line));
+    let first = &comments[0];
+    if is_table && (has_numbers_below || first.starts_with("# ")) && comments.iter().all(is_comment)
+    {
+        return Ok(below);
+    }
+    if first.starts_with("# ") && (has_numbers_below || header.len() == 1 || is_prose(first)) {
+        let message = format!(
+            "{} may be a comment or the header; set `Files::comment` to '#' if it is a comment, \
+             or else `Files::skip_rows` to 0",
+            excerpt(first)
+        );
+        return Err(Trouble::Record(top.text.form.start, Fault::new(message).unskippable()));
+    }
+    Ok(top)
+}
+
+/// The first lines, which start with `#`, and the text below them.
+fn hashed_lines(mut text: Text<'_>) -> Result<Option<(Vec<String>, Text<'_>)>, Trouble> {
+    const MOST_BYTES: usize = 64 << 10;
+    let mut records = Records::open(text, text.form.start..u64::MAX, Framing::AnyBreak)?;
+    let (mut lines, mut bytes) = (Vec::new(), 0);
+    // Whatever is wrong with these lines is left to the reader.
+    while bytes < MOST_BYTES && matches!(records.advance(), Ok(true)) {
+        let Ok(line) = records.text() else { break };
+        bytes += line.len() + 1;
+        if line.starts_with('#') {
+            lines.push(line.into_owned());
+        } else if !line.is_empty() {
+            text.form.start = records.offset();
+            return Ok(Some((lines, text)));
+        }
+    }
+    Ok(None)
+}
+
+/// Refuses a file in which a table of one width starts below `first`, which is of another.
+pub fn check_is_no_title(top: &Top<'_>, first: Option<&TopRow>) -> Result<(), Trouble> {
+    for rows in &top.views {
+        let Some(at) = start_of_table(rows, top.text.options.short_rows) else { continue };
+        let (title, header) = (&rows[0], &rows[at]);
+        // As `first` is split, the file would be refused anyway. For another separator, more proof is needed.
+        let is_likely = if first.is_none_or(|first| first.syntax == header.syntax) {
+            header.cells().next().is_some_and(|cell| !is_number(&cell))
+        } else {
+            first.is_some_and(|first| first.len() == 1)
+                && !has_number(header)
+                && has_number(&rows[at + 1])
+        };
+        if is_likely {
+            let otherwise = if title.width() > header.width() {
+                "if rows leave out their last cells, set `Files::short_rows`"
+            } else {
+                "if it is the header, give it a name for each column, or set `Files::separator`"
+            };
+            let message = format!(
+                "{} has {} cells, like the rows below it and unlike {} above; if that is a title or \
+                 a comment, set `Files::skip_rows` to {}; {otherwise}",
+                excerpt(&header.line),
+                header.len(),
+                excerpt(&title.line),
+                top.text.line_at(header.offset)? - 1,
+            );
+            return Err(Trouble::Record(header.offset, Fault::new(message).unskippable()));
+        }
+    }
+    Ok(())
+}
+
+/// The first full row of those that are alike down to the last, if it is not the first of all.
+fn start_of_table(rows: &[TopRow], allows_short_rows: bool) -> Option<usize> {
+    let len = rows.last()?.len();
+    let alike = rows.iter().rposition(|row| row.len() != len).map_or(0, |unlike| unlike + 1);
+    let width = rows[alike..].iter().map(TopRow::width).max()?;
+    let at = alike + rows[alike..].iter().position(|row| row.width() == width)?;
+    let is_title = |row: &TopRow| row.width() < width || (row.width() > len && !allows_short_rows);
+    (width > 1 && at > 0 && at + 1 < rows.len() && rows[..at].iter().all(is_title)).then_some(at)
+}

@@ -1,0 +1,157 @@
+//! The named fields of a JSON object, as cells.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use itertools::Itertools;
+use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::repair;
+use crate::folders::Folder;
+use crate::options::Notation;
+use crate::table::value::{Buffering, Cell, Column, Kinds, Layout, Null, Origin, same_name};
+use crate::table::wanted::folder_named;
+use crate::text::Text;
+use crate::text::records::{Framing, Records};
+use crate::trouble::{Fault, Trouble, excerpt, shorten};
+
+pub struct Columns(Layout);
+
+impl Columns {
+    pub fn new(names: &[String], folders: &[Folder], buffering: Buffering) -> Self {
+        let column = |(index, name): (usize, &String)| {
+            let folder = folder_named(folders, name);
+            let origin =
+                folder.map_or(Origin::Row(index), |folder| Origin::Folder(folder.value.clone()));
+            Column { name: name.clone(), path: Vec::new(), origin }
+        };
+        Self(Layout {
+            columns: names.iter().enumerate().map(column).collect(),
+            has_header: true,
+            buffering,
+        })
+    }
+
+    /// The outer error is of the JSON, and the inner of its cells.
+    #[inline]
+    pub fn parse<T: DeserializeOwned>(
+        &self,
+        line: &str,
+        notation: &Notation,
+        kinds: &mut Kinds,
+    ) -> serde_json::Result<Result<T, Box<Fault>>> {
+        let columns = &self.0.columns;
+        // Few jobs name more columns than fit on the stack.
+        let (mut few, mut many) = ([const { None }; 8], Vec::new());
+        let fields = few.get_mut(..columns.len()).unwrap_or_else(|| {
+            many.resize(columns.len(), None);
+            &mut many
+        });
+        self.pick(line, fields)?;
+        let cell = |index: usize| match (&fields[index], &columns[index].origin) {
+            (Some(Field::Text(text)), _) => {
+                let null = match &**text {
+                    "" if notation.empty_as_text => Null::UnlessText,
+                    text if text.is_empty() || notation.is_null_marker(text) => Null::Yes,
+                    _ => Null::No,
+                };
+                Cell::new(Cow::Borrowed(text), null, notation)
+            }
+            (Some(Field::Literal(literal)), _) => Cell::plain(literal),
+            (None, Origin::Folder(value)) => Cell::of_folder(value.as_deref(), notation),
+            (Some(Field::Null), _) | (None, Origin::Row(_)) => Cell::missing(),
+        };
+        Ok(self.0.build(kinds, cell).map_err(|misfit| match misfit.cell() {
+            Some(index) => misfit.into_fault().in_column(excerpt(&columns[index].name)),
+            None => misfit.into_fault(),
+        }))
+    }
+
+    /// Checks that each column is in one of the first `searched` objects. A field may be absent from
+    /// some, but one that is in none is a mistake, which would otherwise read as all empty.
+    pub fn check(&self, text: Text<'_>, searched: usize) -> Result<(), Trouble> {
+        let columns = &self.0.columns;
+        let mut records =
+            Records::open(text, text.form.start..u64::MAX, Framing::lines(text.form))?;
+        let mut seen =
+            columns.iter().map(|it| matches!(it.origin, Origin::Folder(_))).collect_vec();
+        let (mut example, mut objects) = (None, 0);
+        while seen.contains(&false) && objects < searched && records.advance()? {
+            // Bad records are left to the reader, which knows whether to skip them.
+            let Ok(line) = records.text() else { continue };
+            let present = repair::parse(&line, &text.options.notation, |line| {
+                let mut fields = vec![None; columns.len()];
+                self.pick(line, &mut fields)
+                    .map(|()| fields.iter().positions(Option::is_some).collect_vec())
+            });
+            if let Ok(present) = present {
+                present.into_iter().for_each(|index| seen[index] = true);
+                example.get_or_insert_with(|| shorten(&line, 200).replace(char::is_control, " "));
+                objects += 1;
+            }
+        }
+        match (seen.iter().position(|seen| !seen), example) {
+            (Some(index), Some(example)) => Err(Trouble::NoColumn(format!(
+                "no record has a field named {}; check the name against the first: {example}",
+                excerpt(&columns[index].name)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fills in each column that the object has. Numbers keep their exact digits.
+    fn pick<'a>(&self, line: &'a str, cells: &mut [Option<Field<'a>>]) -> serde_json::Result<()> {
+        let mut json = serde_json::Deserializer::from_str(line);
+        json.deserialize_map(Picker { columns: &self.0.columns, cells }).and_then(|()| json.end())
+    }
+}
+
+#[derive(Clone)]
+enum Field<'a> {
+    Null,
+    Text(Cow<'a, str>),
+    /// Any other value, as it is written.
+    Literal(&'a str),
+}
+
+struct Picker<'a, 'de> {
+    columns: &'a [Column],
+    cells: &'a mut [Option<Field<'de>>],
+}
+
+#[derive(serde::Deserialize)]
+pub struct JsonString<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+impl<'de> Visitor<'de> for Picker<'_, 'de> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(JsonString(key)) = map.next_key()? {
+            if !self.columns.iter().any(|column| same_name(&column.name, &key)) {
+                map.next_value::<IgnoredAny>()?;
+                continue;
+            }
+            let text = match map.next_value::<&RawValue>()?.get() {
+                "null" => Field::Null,
+                string if string.starts_with('"') => Field::Text(
+                    serde_json::from_str::<JsonString<'_>>(string)
+                        .map_err(serde::de::Error::custom)?
+                        .0,
+                ),
+                other => Field::Literal(other),
+            };
+            for (column, cell) in self.columns.iter().zip(&mut *self.cells) {
+                // The exact name wins over one in another letter case.
+                if column.name == key || (cell.is_none() && same_name(&column.name, &key)) {
+                    *cell = Some(text.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+}

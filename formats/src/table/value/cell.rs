@@ -1,0 +1,319 @@
+//! One cell, as whatever the user's type asks of it. Its text is never taken for another type unasked.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use serde::de::value::SeqDeserializer;
+use serde::de::{Deserializer, IntoDeserializer, Visitor};
+
+use super::date::{self, Spelling};
+use super::misfit::{Cause, Misfit};
+use super::{number, same_name, trim};
+use crate::options::Notation;
+use crate::trouble::{Fault, excerpt};
+
+/// What exports often write for no value.
+const LIKELY_NULLS: [&str; 11] =
+    ["NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "NULL", "\\N", "None", "nil", "-"];
+
+#[derive(Clone)]
+pub struct Cell<'a> {
+    /// As it is written, even if it is a null marker.
+    pub text: Cow<'a, str>,
+    pub null: Null,
+    pub notation: &'a Notation,
+    pub(super) guise: Guise,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Null {
+    No,
+    Yes,
+    /// It is text if the type takes that, as a null marker in quotes is.
+    UnlessText,
+}
+
+/// What a cell gives to a type that asks for anything.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Guise {
+    /// Text, respelt if it is a number. Exact decimal types come this way.
+    Unknown,
+    Text,
+    Bool,
+    Integer,
+    F32,
+    F64,
+    Date(Spelling),
+    Null,
+    /// What no cell is, to make the type say what it expects.
+    List,
+}
+
+impl<'a> Cell<'a> {
+    #[inline]
+    pub fn new(text: Cow<'a, str>, null: Null, notation: &'a Notation) -> Self {
+        Self { text, null, notation, guise: Guise::Unknown }
+    }
+
+    #[inline]
+    pub fn plain(text: &'a str) -> Self {
+        Self::new(text.into(), Null::No, Notation::PLAIN)
+    }
+
+    pub fn missing() -> Self {
+        Self::new("".into(), Null::Yes, Notation::PLAIN)
+    }
+
+    /// The cell for the value in a folder's name.
+    pub fn of_folder(value: Option<&'a str>, notation: &'a Notation) -> Self {
+        let null = match value {
+            None => Null::Yes,
+            Some("") => Null::UnlessText,
+            Some(text) if notation.is_null_marker(text) => Null::Yes,
+            // DuckDB may write a null so.
+            Some("NULL") => Null::UnlessText,
+            Some(_) => Null::No,
+        };
+        // The numbers in a name are plain, whatever those in the files are like.
+        let notation = if notation.decimal_mark.is_some() { Notation::PLAIN } else { notation };
+        Self::new(value.unwrap_or_default().into(), null, notation)
+    }
+
+    pub(super) fn borrowed(&self) -> Cell<'_> {
+        Cell { text: Cow::Borrowed(&self.text), ..*self }
+    }
+
+    /// A null is empty.
+    #[inline]
+    fn value(&self) -> &str {
+        if self.null == Null::Yes { "" } else { &self.text }
+    }
+
+    /// The value, respelt if it is a number in a notation that was given.
+    #[inline]
+    fn respelt(&self) -> Result<Cow<'_, str>, Misfit> {
+        if self.notation.decimal_mark.is_none() && !self.notation.accounting {
+            return Ok(self.value().into());
+        }
+        let text = trim(self.value());
+        match number::respell(text, self.notation) {
+            Some(plain) => Ok(plain.into()),
+            None if number::contradicts_mark(text, self.notation) => Err(self.is_not("a number")),
+            None => Ok(self.value().into()),
+        }
+    }
+
+    #[inline]
+    fn number<N: FromStr>(&self, expected: &str) -> Result<N, Misfit> {
+        let plain = self.respelt()?;
+        let text = trim(&plain);
+        match text.parse() {
+            Ok(number) => Ok(number),
+            Err(_) => number::parse_unusual(text).ok_or_else(|| self.is_not(expected)),
+        }
+    }
+
+    #[inline(never)]
+    fn date<'de, V: Visitor<'de>>(
+        &self,
+        spelling: Spelling,
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        let formats = &self.notation.date_formats;
+        let text = trim(self.value());
+        let spelt = date::respell(text, spelling, formats);
+        let value = spelt.and_then(|spelt| visitor.visit_str::<Misfit>(&spelt).ok());
+        value.ok_or_else(|| {
+            self.is_not_because(spelling.noun(), date::advice(text, spelling, formats))
+        })
+    }
+
+    /// The next reading to try, now that the type has refused this one.
+    pub(super) fn other_reading(&self) -> Option<Self> {
+        match self.null {
+            Null::UnlessText => Some(Self { null: Null::Yes, ..self.clone() }),
+            Null::Yes => None,
+            // For a number type that asks for text.
+            Null::No => {
+                let plain = number::respell(trim(&self.text), self.notation)?;
+                (plain != self.text).then(|| Self {
+                    text: plain.into(),
+                    notation: Notation::PLAIN,
+                    ..*self
+                })
+            }
+        }
+    }
+
+    #[cold]
+    fn is_not(&self, expected: &str) -> Misfit {
+        self.is_not_because(expected, number::advice(trim(&self.text), self.notation))
+    }
+
+    #[cold]
+    fn is_not_because(&self, expected: &str, advice: Option<&str>) -> Misfit {
+        let shown = excerpt(&self.text);
+        let message = if self.text.is_empty() {
+            format!(
+                "the cell is empty, but must be {expected}; fill it, or make the field an `Option`"
+            )
+        } else if self.null != Null::No {
+            format!(
+                "{shown} stands for no value, but the cell must be {expected}; make the field an `Option`"
+            )
+        } else {
+            let advice = self.null_advice().or(advice);
+            format!(
+                "{shown} is not {expected}{}",
+                advice.map(|it| format!("; {it}")).unwrap_or_default()
+            )
+        };
+        Misfit::new(Fault::new(message), Cause::Explained)
+    }
+
+    fn null_advice(&self) -> Option<&'static str> {
+        let is_likely = LIKELY_NULLS.iter().any(|null| null.eq_ignore_ascii_case(&self.text));
+        is_likely.then_some("if it stands for no value, add it to `Files::null_markers`")
+    }
+
+    /// Adds the cell and a remedy to what the user's type has said.
+    #[cold]
+    pub(super) fn explain(&self, mut misfit: Misfit) -> Misfit {
+        if *misfit.cause() == Cause::Explained {
+            return misfit;
+        }
+        let (message, shown) = (misfit.message_mut(), excerpt(&self.text));
+        if !message.contains(&shown) {
+            *message = format!("cannot read {shown}: {message}");
+        }
+        let advice = match self.null {
+            Null::No => {
+                self.null_advice().or_else(|| number::advice(trim(&self.text), self.notation))
+            }
+            Null::Yes | Null::UnlessText => {
+                Some("if it may have no value, make the field an `Option`")
+            }
+        };
+        message.extend(advice.into_iter().flat_map(|advice| ["; ", advice]));
+        misfit
+    }
+}
+
+macro_rules! deserialize_numbers {
+    ($($method:ident $visit:ident $type:ident)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+            visitor.$visit(self.number(concat!("a number of type ", stringify!($type)))?)
+        }
+    )*};
+}
+
+macro_rules! deserialize_texts {
+    ($($method:ident)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+            match Spelling::asked_by(&visitor) {
+                None => visitor.visit_str(self.value()),
+                Some(spelling) => self.date(spelling, visitor),
+            }
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for &Cell<'_> {
+    type Error = Misfit;
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        if let Some(spelling) = Spelling::asked_by(&visitor) {
+            return self.date(spelling, visitor);
+        }
+        match self.guise {
+            Guise::Unknown => visitor.visit_str(&self.respelt()?),
+            Guise::Text => visitor.visit_str(self.value()),
+            Guise::Bool => self.deserialize_bool(visitor),
+            Guise::Integer => match self.number("") {
+                Ok(unsigned) => visitor.visit_u64(unsigned),
+                Err(_) => visitor.visit_i64(self.number("a whole number")?),
+            },
+            Guise::F32 => self.deserialize_f32(visitor),
+            Guise::F64 => self.deserialize_f64(visitor),
+            Guise::Date(spelling) => self.date(spelling, visitor),
+            Guise::Null => visitor.visit_unit(),
+            Guise::List => visitor.visit_seq(SeqDeserializer::new(std::iter::empty::<u8>())),
+        }
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        let text = trim(self.value());
+        let is_among = |words: [&str; 3]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+        if is_among(["true", "1", "t"]) {
+            visitor.visit_bool(true)
+        } else if is_among(["false", "0", "f"]) {
+            visitor.visit_bool(false)
+        } else {
+            Err(self.is_not_because(
+                "true or false",
+                Some("for other words, read it as an enum of them"),
+            ))
+        }
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        if self.null == Null::Yes { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        visitor.visit_unit()
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        visitor.visit_unit()
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        visitor.visit_unit()
+    }
+
+    #[inline]
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        variants: &'static [&str],
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        let text = self.value();
+        let exact = variants.iter().find(|variant| **variant == text);
+        let alike = || variants.iter().find(|variant| same_name(variant, text));
+        visitor.visit_enum(exact.or_else(alike).map_or(text, |variant| variant).into_deserializer())
+    }
+
+    deserialize_texts! {
+        deserialize_str deserialize_string deserialize_char deserialize_identifier
+        deserialize_bytes deserialize_byte_buf
+    }
+
+    deserialize_numbers! {
+        deserialize_i8 visit_i8 i8 deserialize_u8 visit_u8 u8
+        deserialize_i16 visit_i16 i16 deserialize_u16 visit_u16 u16
+        deserialize_i32 visit_i32 i32 deserialize_u32 visit_u32 u32
+        deserialize_i64 visit_i64 i64 deserialize_u64 visit_u64 u64
+        deserialize_i128 visit_i128 i128 deserialize_u128 visit_u128 u128
+        deserialize_f32 visit_f32 f32 deserialize_f64 visit_f64 f64
+    }
+
+    serde::forward_to_deserialize_any! { seq tuple tuple_struct map struct }
+}

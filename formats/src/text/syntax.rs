@@ -1,0 +1,222 @@
+//! The grammar of CSV: what each byte means, given those before it.
+//!
+//! [`Syntax::step`] is its only definition. Finding where a record ends, splitting it into cells
+//! and surveying a piece of a file all follow that, and only skip bytes that it would pass over.
+//!
+//! Whether a line break ends a record depends on all that came before. But few states are possible
+//! at any byte. So each piece of a file can work out, on its own, which state it would end in from
+//! each of them; chaining those gives every piece's start.
+
+use memchr::{memchr, memchr2, memchr3};
+use serde::{Deserialize, Serialize};
+
+use crate::options::Escapes;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Syntax {
+    pub separator: u8,
+    pub has_quotes: bool,
+    pub escapes: Option<Escapes>,
+    pub comment: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    #[default]
+    RecordStart,
+    /// The cell has only spaces so far: a quote opens it.
+    CellStart,
+    /// In an unquoted cell: a quote is an inch mark.
+    Bare,
+    /// After a backslash in an unquoted cell.
+    BareEscaped,
+    Quoted,
+    QuotedEscaped,
+    /// Just after a quote in a quoted cell: another makes it an escaped quote.
+    Closed,
+    Comment,
+}
+
+impl State {
+    const ALL: [Self; 8] = [
+        Self::RecordStart,
+        Self::CellStart,
+        Self::Bare,
+        Self::BareEscaped,
+        Self::Quoted,
+        Self::QuotedEscaped,
+        Self::Closed,
+        Self::Comment,
+    ];
+
+    pub fn is_in_quotes(self) -> bool {
+        matches!(self, Self::Quoted | Self::QuotedEscaped)
+    }
+}
+
+impl Syntax {
+    /// The state after `byte`. A record has ended when that is `RecordStart`.
+    #[inline(always)]
+    pub fn step(self, state: State, byte: u8) -> State {
+        use State::*;
+        match (state, byte) {
+            (BareEscaped, _) => Bare,
+            (Quoted, b'"') => Closed,
+            (Quoted, b'\\') if self.escapes.is_some() => QuotedEscaped,
+            (Quoted | QuotedEscaped, _) => Quoted,
+            (_, b'\n' | b'\r') => RecordStart,
+            (Comment, _) => Comment,
+            (RecordStart, _) if Some(byte) == self.comment => Comment,
+            _ if byte == self.separator => CellStart,
+            (RecordStart | CellStart | Closed, b'"') if self.has_quotes => Quoted,
+            (RecordStart | CellStart, b' ') => CellStart,
+            (_, b'\\') if self.has_bare_escapes() => BareEscaped,
+            _ => Bare,
+        }
+    }
+
+    #[inline]
+    pub fn has_bare_escapes(self) -> bool {
+        self.escapes == Some(Escapes::Everywhere)
+    }
+
+    /// How many of `bytes` leave a quoted cell as it is.
+    #[inline]
+    pub fn quoted_run(self, bytes: &[u8]) -> usize {
+        let end = match self.escapes {
+            None => memchr(b'"', bytes),
+            Some(_) => memchr2(b'"', b'\\', bytes),
+        };
+        end.unwrap_or(bytes.len())
+    }
+
+    /// Finds the byte that ends the current record. If there is none, `state` is left ready for
+    /// the bytes that follow.
+    #[inline]
+    pub fn find_end(self, state: &mut State, bytes: &[u8]) -> Option<usize> {
+        self.run(state, bytes, |rest| memchr3(b'"', b'\n', b'\r', rest))
+    }
+
+    /// Moves over all of `bytes`.
+    fn pass(self, state: &mut State, mut bytes: &[u8]) {
+        let next = |rest: &[u8]| match self.comment {
+            None => memchr(b'"', rest),
+            Some(_) => memchr3(b'"', b'\n', b'\r', rest),
+        };
+        while let Some(end) = self.run(state, bytes, next) {
+            bytes = &bytes[end + 1..];
+        }
+    }
+
+    /// Steps up to the end of a record. Outside quotes, it jumps to the byte that `next` finds.
+    #[inline]
+    fn run(
+        self,
+        state: &mut State,
+        bytes: &[u8],
+        next: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Option<usize> {
+        let mut at = 0;
+        loop {
+            let rest = &bytes[at..];
+            at += match *state {
+                State::Quoted => self.quoted_run(rest),
+                State::Comment => memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
+                State::BareEscaped | State::QuotedEscaped | State::Closed => 0,
+                _ if self.has_bare_escapes() => 0,
+                State::RecordStart if self.comment.is_some() => 0,
+                State::RecordStart | State::CellStart | State::Bare => {
+                    let found = next(rest);
+                    // Most records have no quote, and what is before their end does not matter.
+                    if let Some(end) = found.filter(|&end| rest[end] != b'"') {
+                        *state = State::RecordStart;
+                        return Some(at + end);
+                    }
+                    let plain = &rest[..found.unwrap_or(rest.len())];
+                    *state = self.after_plain(*state, plain);
+                    plain.len()
+                }
+            };
+            *state = self.step(*state, *bytes.get(at)?);
+            if *state == State::RecordStart {
+                return Some(at);
+            }
+            at += 1;
+        }
+    }
+
+    /// The state after unquoted bytes with no quote among them, which their last few decide.
+    fn after_plain(self, state: State, plain: &[u8]) -> State {
+        let last = plain.iter().rposition(|&byte| byte != b' ' || byte == self.separator);
+        let (state, tail) = last.map_or((state, plain), |last| (State::Bare, &plain[last..]));
+        tail.iter().take(2).fold(state, |state, &byte| self.step(state, byte))
+    }
+
+    /// Whether the record that starts with `bytes` has more than `most` cells.
+    pub fn is_wider_than(self, most: usize, bytes: &[u8]) -> bool {
+        if memchr::memchr_iter(self.separator, bytes).count() < most {
+            return false;
+        }
+        let mut state = State::RecordStart;
+        let mut separators = bytes.iter().filter(|&&byte| {
+            state = self.step(state, byte);
+            state == State::CellStart && byte == self.separator
+        });
+        separators.nth(most.saturating_sub(1)).is_some()
+    }
+}
+
+/// The state that some bytes end in, for each state that they could start in.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Transition([State; 8]);
+
+impl Transition {
+    /// That of no bytes.
+    pub const IDENTITY: Self = Self(State::ALL);
+
+    pub fn extend(&mut self, syntax: Syntax, bytes: &[u8]) {
+        let before = self.0;
+        for (index, state) in before.into_iter().enumerate() {
+            // They soon agree on one or two states, and each of those is followed once.
+            match before[..index].iter().position(|&earlier| earlier == state) {
+                Some(earlier) => self.0[index] = self.0[earlier],
+                None => syntax.pass(&mut self.0[index], bytes),
+            }
+        }
+    }
+
+    pub fn apply(self, state: State) -> State {
+        self.0[state as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::{Itertools, iproduct};
+
+    use super::*;
+
+    #[test]
+    fn skipping_bytes_agrees_with_stepping_over_each() {
+        let escapes = [None, Some(Escapes::InQuotes), Some(Escapes::Everywhere)];
+        let texts =
+            (0..=4).flat_map(|len| vec![*b"a, \"\\#\n"; len].into_iter().multi_cartesian_product());
+        let texts = texts.collect_vec();
+        for (separator, has_quotes, escapes, comment, start) in
+            iproduct!(*b", ", [false, true], escapes, [None, Some(b'#')], State::ALL)
+        {
+            let syntax = Syntax { separator, has_quotes, escapes, comment };
+            for text in &texts {
+                let (mut stepped, mut first_end) = (start, None);
+                for (at, &byte) in text.iter().enumerate() {
+                    stepped = syntax.step(stepped, byte);
+                    first_end = first_end.or((stepped == State::RecordStart).then_some(at));
+                }
+                let mut transition = Transition::IDENTITY;
+                transition.extend(syntax, text);
+                let found = (transition.apply(start), syntax.find_end(&mut { start }, text));
+                assert_eq!(found, (stepped, first_end), "{syntax:?} {start:?} {text:?}");
+            }
+        }
+    }
+}

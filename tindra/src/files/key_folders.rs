@@ -1,0 +1,108 @@
+//! The writers that make a `key=value` folder for each key.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use serde::Serialize;
+use tindra_formats::{
+    CsvEncoder, Encoder, JsonEncoder, LineEncoder, Writing, check_folder_columns,
+};
+
+use super::write::write_parts;
+use super::{CsvStyle, Output};
+use crate::error::invalid;
+use crate::{Action, Dataset, Pipe};
+
+/// Pairs that are about to be written, each value into the folder of its key. See [`Dataset::in_folders`].
+#[must_use = "nothing is written until a writer's action runs"]
+pub struct KeyFolders<K, V, P> {
+    pairs: Dataset<(K, V), P>,
+    columns: Vec<String>,
+}
+
+impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
+    /// Prepares to write each value into a folder named for its key, such as `year=2025/`, as Spark's
+    /// `partitionBy` does. A key of several parts takes a name for each, and makes nested folders.
+    ///
+    /// Each partition writes one file for each of its keys, of which it may have 10,000. For one
+    /// file a folder, call [`partition_by`](Self::partition_by) first.
+    ///
+    /// ```
+    /// # use tindra::{Engine, Files, files::CsvStyle};
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # let folder = scratch.path().join("sales");
+    /// let engine = Engine::new()?;
+    /// let sales = engine.parallelize([(2024, 7), (2025, 9)], 1);
+    /// sales.in_folders(["year"]).write_csv(&folder, CsvStyle::new().header(["items"])).wait()?;
+    /// assert!(folder.join("year=2025/part-00000.csv").exists());
+    ///
+    /// let files = Files::find(&folder)?.columns(["year", "items"]);
+    /// assert_eq!(engine.read_csv::<(u32, u32)>(files).collect().wait()?, [(2024, 7), (2025, 9)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn in_folders(
+        &self,
+        columns: impl IntoIterator<Item: Into<String>>,
+    ) -> KeyFolders<K, V, P> {
+        let (mut pairs, columns) =
+            (self.clone(), Vec::from_iter(columns.into_iter().map(Into::into)));
+        if let Err(mistake) = check_folder_columns(&columns) {
+            pairs
+                .meta
+                .flaw
+                .get_or_insert_with(|| Arc::new(invalid(format!("`in_folders`: {mistake}"))));
+        }
+        KeyFolders { pairs, columns }
+    }
+}
+
+impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> KeyFolders<K, V, P> {
+    /// As [`Dataset::write_lines`], for the values.
+    #[track_caller]
+    pub fn write_lines(&self, output: impl Into<Output>) -> Action<u64>
+    where
+        V: Display,
+    {
+        self.write(output.into(), Writing::Lines, || LineEncoder)
+    }
+
+    /// As [`Dataset::write_csv`], for the values.
+    #[track_caller]
+    pub fn write_csv(&self, output: impl Into<Output>, style: CsvStyle) -> Action<u64>
+    where
+        V: Serialize,
+    {
+        self.write(output.into(), Writing::Csv(style.0.clone()), move || {
+            CsvEncoder::new(style.0.clone())
+        })
+    }
+
+    /// As [`Dataset::write_json_lines`], for the values.
+    #[track_caller]
+    pub fn write_json_lines(&self, output: impl Into<Output>) -> Action<u64>
+    where
+        V: Serialize,
+    {
+        self.write(output.into(), Writing::JsonLines, JsonEncoder::default)
+    }
+
+    #[track_caller]
+    fn write<E: Encoder<V>>(
+        &self,
+        output: Output,
+        writing: Writing,
+        encoder: impl Fn() -> E + Send + Sync + 'static,
+    ) -> Action<u64> {
+        let (pipe, columns) = (self.pairs.pipe.clone(), self.columns.clone());
+        write_parts(&self.pairs.meta, output, writing, move |task, partition, attempts| {
+            attempts
+                .write_by_key(&columns, pipe.open(task, partition), encoder(), || task.is_stopped())
+        })
+    }
+}
+
+impl<K, V, P> fmt::Debug for KeyFolders<K, V, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyFolders").field("columns", &self.columns).finish_non_exhaustive()
+    }
+}
