@@ -159,7 +159,7 @@ pub fn folder_value<T: DeserializeOwned>(
     };
     let columns =
         vec![Column { name: column.to_owned(), path: Vec::new(), origin: Origin::Row(0) }];
-    let layout = Layout { columns, has_header: false, buffering: Buffering::None };
+    let layout = Layout::new(columns, false, Buffering::None);
     let built = layout
         .build(&mut Kinds::default(), |_| Cell::of_folder(value.as_deref(), &options.notation));
     built.map_err(|misfit| refusal(misfit.into_fault().in_folder(column).to_string()))

@@ -11,7 +11,7 @@ use super::{FileTrouble, Input};
 use crate::options::OnBadRecord;
 use crate::source::Stop;
 use crate::text::lines::LineFinder;
-use crate::text::records::{Framing, Records};
+use crate::text::records::Records;
 use crate::trouble::{Fault, Trouble};
 
 /// How far a failing task reads back, to report a file's first bad record rather than its own.
@@ -116,9 +116,8 @@ impl<P: Parser> Reader<P> {
         let (text, start) = (self.input.text(file, &shape, &self.stop), range.start);
         let mut records = Records::open(text, range, shape.framing)?;
         // To skip a row, its end must be found.
-        if let (Framing::Csv(syntax), OnBadRecord::Fail) = (shape.framing, text.options.bad_records)
-        {
-            records = records.refusing_wide_rows(vec![syntax]);
+        if text.options.bad_records == OnBadRecord::Fail {
+            records = records.refusing_wide_rows(Vec::new());
         }
         Ok(Open { file, data_start: shape.data_start(), shape, records, start, lines: None })
     }

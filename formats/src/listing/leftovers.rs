@@ -1,6 +1,7 @@
 //! Names that are no data, though they lie among it.
 
 use std::ffi::OsStr;
+use std::path::Path;
 
 pub const SUCCESS: &str = "_SUCCESS";
 
@@ -28,8 +29,20 @@ pub fn is_hidden(name: &OsStr) -> bool {
 pub fn is_leftover(name: &str) -> bool {
     NAMES.contains(&name)
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
-        || name.starts_with("__magic_job-")
+        || is_unfinished(name)
         || is_commit_record(name)
+}
+
+/// Hive and S3A follow these with a task's or a job's id, so `_tmp.csv` is data.
+fn is_unfinished(name: &str) -> bool {
+    let id =
+        ["_tmp.", "_task_tmp.", "__magic_job"].iter().find_map(|start| name.strip_prefix(start));
+    id.is_some_and(|id| id.starts_with(|c: char| c.is_ascii_digit() || c == '-'))
+}
+
+/// Hadoop keeps a job's history beside its output.
+pub fn is_job_history(path: &Path) -> bool {
+    path.ends_with("_logs") && path.join("history").is_dir()
 }
 
 /// Such a record has an id and no extension, so `_started_jobs.csv` is data.

@@ -97,7 +97,9 @@ fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
         let path = folder.join(&name);
         // Opening a named pipe or a device that merely lies there could block for ever.
         let is_special = fs::metadata(&path).is_ok_and(|it| !it.is_file() && !it.is_dir());
-        if !is_special && !leftovers::is_leftover(&name.to_string_lossy()) {
+        let is_leftover =
+            leftovers::is_leftover(&name.to_string_lossy()) || leftovers::is_job_history(&path);
+        if !is_special && !is_leftover {
             paths.push(path);
         }
     }

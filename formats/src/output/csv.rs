@@ -10,6 +10,7 @@ use super::Encoder;
 use super::flatten::{Flat, FlatCell, Kind, Step};
 use crate::notes::Notes;
 use crate::options::{USUAL_SEPARATORS, separator_byte};
+use crate::table::value::same_name;
 use crate::text::signature;
 use crate::trouble::excerpt;
 
@@ -297,19 +298,25 @@ impl Columns {
             Some(given) if given.len() != own.len() => {
                 return Err(wrong_count(own.len(), given.len()));
             }
-            Some(given)
-                if given != own
-                    && (flat.is_map || given.iter().sorted().eq(own.iter().sorted())) =>
-            {
-                if flat.has_unnamed_cells() {
-                    return Err(
-                        "a header cannot reorder the elements of a tuple; reorder the tuple".into(),
-                    );
+            Some(given) => {
+                // The reader matches names in any letter case, so they must mean the same here.
+                let own_name = |name: &String| {
+                    let alike = || own.iter().find(|own| same_name(own, name));
+                    if flat.is_map || own.contains(name) { name } else { alike().unwrap_or(name) }
+                        .clone()
+                };
+                let given = given.iter().map(own_name).collect_vec();
+                if given != own && (flat.is_map || given.iter().sorted().eq(own.iter().sorted())) {
+                    if flat.has_unnamed_cells() {
+                        return Err(
+                            "a header cannot reorder the elements of a tuple; reorder the tuple"
+                                .into(),
+                        );
+                    }
+                    columns.names = given;
+                    columns.order = columns.order_of(flat)?;
                 }
-                columns.names = given.to_vec();
-                columns.order = columns.order_of(flat)?;
             }
-            Some(_) => {}
         }
         Ok(columns)
     }

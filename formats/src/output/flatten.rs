@@ -18,6 +18,8 @@ pub struct Flat {
     /// Whether the next part is that of a `Some` or a newtype, and so no step further in.
     is_wrapped: bool,
     is_in_some: bool,
+    /// Whether some `Option` holds a struct or a tuple that is being walked.
+    is_under_some: bool,
     /// Whether the record is a map, whose cells only their names tell apart.
     pub is_map: bool,
     refusal: Option<String>,
@@ -27,6 +29,7 @@ struct Slot {
     text: Range<usize>,
     path: Range<usize>,
     kind: Kind,
+    is_under_some: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,6 +60,7 @@ impl Flat {
         self.cells.clear();
         self.paths.clear();
         self.path.clear();
+        self.is_under_some = false;
         (self.is_wrapped, self.is_in_some, self.is_map, self.refusal) = (false, false, false, None);
         walk(self, record).map_err(|refusal| refusal.to_string())?;
         self.refusal.take().map_or(Ok(()), Err)
@@ -113,16 +117,18 @@ impl Flat {
             .unique_by(|place| spell(place))
             .filter_map(|place| self.name(place.last()?));
         let uses = uses.map(str::to_uppercase).counts();
-        let name = |path: &[Step]| {
-            // A tuple in a struct is found by the start of its columns' names.
-            let is_in_named_tuple = matches!(path.first(), Some(Step::Field(_)))
-                && path.iter().any(|step| matches!(step, Step::Position(_)));
+        let name = |(path, slot): (&[Step], &Slot)| {
+            // In a struct, a tuple is found by the start of its columns' names, and an `Option`
+            // must not take a column that merely has the name of one of its fields.
+            let needs_path = matches!(path.first(), Some(Step::Field(_)))
+                && (slot.is_under_some
+                    || path.iter().any(|step| matches!(step, Step::Position(_))));
             match path.last().and_then(|step| self.name(step)) {
-                Some(own) if uses[&own.to_uppercase()] == 1 && !is_in_named_tuple => own.to_owned(),
+                Some(own) if uses[&own.to_uppercase()] == 1 && !needs_path => own.to_owned(),
                 _ => spell(path),
             }
         };
-        paths().map(name).collect()
+        paths().zip(&self.cells).map(name).collect()
     }
 
     fn name(&self, step: &Step) -> Option<&str> {
@@ -154,7 +160,12 @@ impl Flat {
     fn end_cell(&mut self, start: usize, kind: Kind) {
         let path = self.paths.len()..self.paths.len() + self.path.len();
         self.paths.extend_from_slice(&self.path);
-        self.cells.push(Slot { text: start..self.text.len(), path, kind });
+        self.cells.push(Slot {
+            text: start..self.text.len(),
+            path,
+            kind,
+            is_under_some: self.is_under_some,
+        });
         self.is_in_some = false;
     }
 
@@ -200,6 +211,7 @@ impl Observer for Flat {
             Token::Bytes(_) => self.refuse("a string of bytes"),
             Token::Variant(_) => self.refuse("an enum variant with data"),
             Token::Tuple(_) | Token::Struct(_) => {
+                self.is_under_some |= self.is_in_some && !self.path.is_empty();
                 if self.is_map {
                     self.refuse("a tuple or a struct, in a map or beside a flattened field");
                 }
@@ -234,7 +246,9 @@ impl Observer for Flat {
             }
             _ => {}
         }
+        let was_under_some = self.is_under_some;
         walk(self, value)?;
+        self.is_under_some = was_under_some;
         if role == Role::Key
             && let Some(key) = self.cells.pop()
         {

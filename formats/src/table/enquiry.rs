@@ -24,19 +24,23 @@ pub enum Expected {
 }
 
 #[derive(Default)]
-struct Findings {
-    expected: Expected,
+pub struct Findings {
+    pub expected: Expected,
+    /// Whether an `Option` is on the way to it.
+    pub is_optional: bool,
     field: Option<u64>,
 }
 
 /// What `T` expects in the field that `path` leads to. Runs that field's own `Deserialize`.
-pub fn expected_at<T: DeserializeOwned>(path: &[Name]) -> Expected {
-    enquire::<T>(path, Goal::Value).expected
+pub fn expected_at<T: DeserializeOwned>(path: &[&str]) -> Findings {
+    enquire::<T>(path, Goal::Value)
 }
 
-/// A number that is the same for a field's name and its aliases.
-pub fn identify_field<T: DeserializeOwned>(name: Name) -> Option<u64> {
-    enquire::<T>(&[name], Goal::Key).field
+/// A number that is the same for a field's name and its aliases. `None` if `T` does not know the
+/// name, or tells none of its keys apart.
+pub fn identify_field<T: DeserializeOwned>(name: &str) -> Option<u64> {
+    let identify = |name| enquire::<T>(&[name], Goal::Key).field;
+    identify(name).filter(|&field| Some(field) != identify("\0"))
 }
 
 /// Whether `T` is like `serde_json::Value`, and unlike a tagged enum.
@@ -44,7 +48,7 @@ pub fn takes_any_value<T: DeserializeOwned>() -> bool {
     catch_unwind(|| T::deserialize(BoolDeserializer::<Error>::new(true)).is_ok()).unwrap_or(false)
 }
 
-fn enquire<T: DeserializeOwned>(path: &[Name], goal: Goal) -> Findings {
+fn enquire<T: DeserializeOwned>(path: &[&str], goal: Goal) -> Findings {
     let mut findings = Findings::default();
     let enquiry = Enquiry { path, goal, is_inside: false, findings: &mut findings };
     // A `deserialize_with` may unwrap the error.
@@ -59,7 +63,7 @@ enum Goal {
 }
 
 struct Enquiry<'a> {
-    path: &'a [Name],
+    path: &'a [&'a str],
     goal: Goal,
     is_inside: bool,
     findings: &'a mut Findings,
@@ -100,11 +104,15 @@ impl<'de> Deserializer<'de> for Enquiry<'_> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.goal == Goal::Key && !self.path.is_empty() {
+            return visitor.visit_map(OneField(Some(self)));
+        }
         self.findings.expected = Expected::Map;
         visitor.visit_map(KeyKind(self.findings))
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.findings.is_optional = true;
         if self.is_inside { visitor.visit_some(self) } else { ended() }
     }
 

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
-use super::enquiry::{self, Expected, Name};
+use super::enquiry::{self, Expected, Findings, Name};
 use super::value::{Buffering, same_name};
 use crate::folders::Folder;
 
@@ -16,6 +16,7 @@ const MOST_PARTS: usize = 2000;
 pub struct Wanted {
     pub(crate) asked: Asked,
     pub(crate) buffering: Buffering,
+    identify_field: fn(&str) -> Option<u64>,
 }
 
 pub enum Asked {
@@ -32,7 +33,7 @@ pub enum Asked {
 pub struct Field {
     /// Its name and its aliases.
     pub names: Vec<Name>,
-    expected_at: fn(&[Name]) -> Expected,
+    expected_at: fn(&[&str]) -> Findings,
     parts: OnceLock<Parts>,
 }
 
@@ -40,15 +41,19 @@ pub struct Field {
 pub enum Parts {
     None,
     Tuple,
-    Struct(Vec<(Name, Parts)>),
+    Struct {
+        fields: Vec<(Name, Parts)>,
+        /// If so, its columns must be named by their whole paths.
+        is_optional: bool,
+    },
 }
 
 impl Wanted {
     pub fn of<T: DeserializeOwned>(columns: &[String]) -> Self {
-        let expected = enquiry::expected_at::<T>(&[]);
+        let expected = enquiry::expected_at::<T>(&[]).expected;
         let buffering = match expected {
             Expected::Flattened => Buffering::Flattened,
-            Expected::Anything if !enquiry::takes_any_value::<T>() => Buffering::Varying,
+            Expected::Anything if !enquiry::takes_any_value::<T>() => Buffering::Enum,
             _ => Buffering::None,
         };
         let asked = match expected {
@@ -58,14 +63,14 @@ impl Wanted {
             Expected::Anything => Asked::Anything,
             Expected::Tuple | Expected::Other => Asked::AllByPosition,
         };
-        Self { asked, buffering }
+        Self { asked, buffering, identify_field: enquiry::identify_field::<T> }
     }
 
-    pub(crate) fn names(&self) -> Vec<&str> {
-        match &self.asked {
-            Asked::Columns(names) => names.iter().map(String::as_str).collect(),
-            _ => self.fields().iter().flat_map(|field| field.names.iter().copied()).collect(),
-        }
+    /// The name of the field that a folder is for, in a struct that also has a flattened field.
+    pub(crate) fn field_beside_flattened(&self, folder: &Folder) -> Option<String> {
+        let names = [folder.column.clone(), folder.column.to_lowercase()];
+        let is_field = |name: &String| (self.identify_field)(name).is_some();
+        names.into_iter().find(|name| self.buffering == Buffering::Flattened && is_field(name))
     }
 
     pub(crate) fn fields(&self) -> &[Field] {
@@ -74,10 +79,7 @@ impl Wanted {
 }
 
 fn fields<T: DeserializeOwned>(names: &[Name]) -> Vec<Field> {
-    // A hand-written struct may tell none of its keys apart.
-    let unknown = enquiry::identify_field::<T>("\0");
-    let identity = |name| enquiry::identify_field::<T>(name).filter(|&id| Some(id) != unknown);
-    let groups = names.iter().chunk_by(|&&name| identity(name).ok_or(name));
+    let groups = names.iter().chunk_by(|&&name| enquiry::identify_field::<T>(name).ok_or(name));
     let field =
         |names| Field { names, expected_at: enquiry::expected_at::<T>, parts: OnceLock::new() };
     groups.into_iter().map(|(_, names)| field(names.copied().collect())).collect()
@@ -90,12 +92,13 @@ impl Field {
     }
 
     fn parts_at(&self, path: &[Name], room: &mut usize) -> Parts {
-        match (self.expected_at)(path) {
+        let Findings { expected, is_optional, .. } = (self.expected_at)(path);
+        match expected {
             Expected::Tuple => Parts::Tuple,
             Expected::Struct(names) if path.len() < DEEPEST && names.len() <= *room => {
                 *room -= names.len();
                 let part = |&name| (name, self.parts_at(&[path, &[name]].concat(), room));
-                Parts::Struct(names.iter().map(part).collect())
+                Parts::Struct { fields: names.iter().map(part).collect(), is_optional }
             }
             _ => Parts::None,
         }

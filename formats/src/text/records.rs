@@ -53,8 +53,8 @@ pub struct Records {
     framing: Framing,
     comment: Option<u8>,
     limit: usize,
-    /// A record is refused as soon as one of these finds more than `most_cells` in it.
-    watched: Vec<Syntax>,
+    /// If rows that are too wide are refused, the other syntaxes that the file may be in.
+    rivals: Option<Vec<Syntax>>,
     most_cells: usize,
     read_size: usize,
     buffer: Vec<u8>,
@@ -78,7 +78,7 @@ impl Records {
             framing,
             comment: text.options.comment_byte().map_err(Trouble::File)?,
             limit: text.options.record_limit(),
-            watched: Vec::new(),
+            rivals: None,
             most_cells: text.options.column_limit(),
             read_size: FIRST_READ,
             buffer: Vec::new(),
@@ -89,9 +89,10 @@ impl Records {
         })
     }
 
-    /// Refuses a row with too many cells in any of `syntaxes`, before all of it has been read.
-    pub fn refusing_wide_rows(self, syntaxes: Vec<Syntax>) -> Self {
-        Self { watched: syntaxes, ..self }
+    /// Refuses a row with too many cells before all of it has been read. One with no separator in
+    /// it is also refused if it has too many in one of `rivals`.
+    pub fn refusing_wide_rows(self, rivals: Vec<Syntax>) -> Self {
+        Self { rivals: Some(rivals), ..self }
     }
 
     /// Moves to the next record that is no comment, if there is one.
@@ -221,7 +222,9 @@ impl Records {
     #[cold]
     fn check_width(&self, len: usize) -> Result<(), Trouble> {
         let bytes = &self.buffer[self.next..][..len.min(self.limit)];
-        if self.watched.iter().any(|syntax| syntax.is_wider_than(self.most_cells, bytes)) {
+        let (Some(rivals), Framing::Csv(own)) = (&self.rivals, self.framing) else { return Ok(()) };
+        let is_too_wide = |syntax: &Syntax| syntax.is_wider_than(self.most_cells, bytes);
+        if is_too_wide(&own) || (rivals.iter().any(is_too_wide) && !own.is_wider_than(1, bytes)) {
             return Err(self.fatal(Fault::too_wide(self.most_cells)));
         }
         Ok(())

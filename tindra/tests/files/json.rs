@@ -75,3 +75,38 @@ fn the_decimal_mark_applies_to_strings_and_not_to_numbers() {
     let log = log.with(|files| files.columns(["n"]).decimal_mark(DecimalMark::Comma));
     assert_eq!(log.table(), Ok(vec![1.234, 1234.0]));
 }
+
+#[test]
+fn a_whole_float_is_an_integer_and_leaves_other_values_alone() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Tally {
+        any: serde_json::Value,
+        n: Option<u32>,
+        list: Vec<i128>,
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "kind")]
+    enum Event {
+        Count { n: u8, text: String },
+    }
+    let tally = Tally { any: 2.0.into(), n: Some(100_000), list: vec![-1, 3] };
+    assert_eq!(json(r#"{"any": 2.0, "n": 1e+05, "list": [-1.0,3.00]}"#).table(), Ok(vec![tally]));
+    let event = json(r#"{"n": 1.0, "text": "\" 1.0 ", "kind": "Count"}"#).table();
+    assert_eq!(event, Ok(vec![Event::Count { n: 1, text: "\" 1.0 ".into() }]));
+    assert_eq!(crate::table_of(json(format!("{:?}", [1.0; 500])).files), Ok(vec![vec![1_u8; 500]]));
+    assert_refused(json("[1.0, 1.5]").table::<(u8, u8)>(), &["column 9", "1.5"]);
+}
+
+#[test]
+fn pythons_nan_is_named_and_can_be_a_null() {
+    let log = json("{\"loss\": 0.5}\n{\"loss\": NaN}\n{\"loss\": -Infinity}\n");
+    type Step = std::collections::BTreeMap<String, Option<f64>>;
+    assert_refused(log.table::<Step>(), &["line 2", "NaN is not JSON", "`Files::null_markers`"]);
+    let log = log.with(|files| files.null_markers(["NaN", "-Infinity"]));
+    assert!(log.table::<Step>().unwrap().iter().map(|step| step["loss"]).eq([
+        Some(0.5),
+        None,
+        None
+    ]));
+    assert_eq!(log.with(|files| files.columns(["loss"])).table(), Ok(vec![Some(0.5), None, None]));
+}

@@ -33,12 +33,27 @@ fn every_way_of_saving_gives_the_same_lines() {
         utf16(marked, u16::to_be_bytes),
         gzip(utf16(marked, u16::to_le_bytes)),
         [gzip("ñ€🦀\n\ne"), gzip("nd\n")].concat(),
+        [gzip("ñ€🦀\n"), vec![0; 3], gzip("\nend"), vec![0; 90]].concat(),
         #[cfg(feature = "zstd")]
         zstd::encode_all(marked.as_bytes(), 1).unwrap(),
     ];
     for bytes in forms {
         assert_eq!(sample("a", bytes).lines().unwrap(), ["ñ€🦀", "", "end"]);
     }
+}
+
+#[cfg(feature = "zstd")]
+#[test]
+fn zstd_with_a_long_window_is_read_unless_the_window_is_limited() {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.window_log(30).unwrap();
+    std::io::Write::write_all(&mut encoder, b"long").unwrap();
+    let long = sample("a.zst", encoder.finish().unwrap());
+    assert_eq!(long.lines().unwrap(), ["long"]);
+    assert_refused(
+        long.with(|files| files.max_zstd_window(8 << 20)).lines(),
+        &["`Files::max_zstd_window`"],
+    );
 }
 
 #[test]

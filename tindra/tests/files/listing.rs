@@ -38,6 +38,97 @@ fn a_glob_reads_each_match_once() {
 }
 
 #[test]
+fn what_hadoop_and_spark_leave_beside_their_data_is_not_listed() {
+    let root = tempfile::tempdir().unwrap();
+    let data = ["_metadata.csv", "_started_jobs.csv", "k=1/part-0", "part-0"];
+    tree(root.path(), &data);
+    tree(
+        root.path(),
+        &[
+            "_temporary/0/attempt_1/part-0",
+            "k=1/_temporary/part-0",
+            "_spark_metadata/0",
+            "_logs/history/job",
+            "_task_tmp.-ext-1/0",
+        ],
+    );
+    tree(
+        root.path(),
+        &[
+            "_SUCCESS",
+            "_committed_12",
+            "_started_12",
+            "_metadata",
+            "k=1/part-1._COPYING_",
+            "k=1_$folder$",
+        ],
+    );
+    for pattern in ["", "*", "**", "**/*", "*/../*"] {
+        assert_eq!(
+            lines(Files::find(root.path().join(pattern)).unwrap()).len(),
+            data.len(),
+            "{pattern}"
+        );
+    }
+    assert_eq!(lines(Files::find(root.path().join("**/part-*")).unwrap()), data[2..]);
+    let asked_for = Files::find(root.path().join("_temporary/*/*/part-0")).unwrap();
+    assert_eq!(lines(asked_for), ["_temporary/0/attempt_1/part-0"]);
+}
+
+#[test]
+fn a_file_is_read_twice_only_if_it_is_named_twice() {
+    let root = tempfile::tempdir().unwrap();
+    tree(root.path(), &["a", "b"]);
+    let read = |patterns: &[&str]| {
+        lines(Files::find_all(patterns.iter().map(|it| root.path().join(it))).unwrap())
+    };
+    assert_eq!(read(&["b", "", "*", "a"]), ["b", "a"]);
+    assert_eq!(read(&["a", "a"]), ["a", "a"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_is_also_linked_to_is_listed_once_by_its_own_path() {
+    let root = tempfile::tempdir().unwrap();
+    tree(root.path(), &["year=2025/a"]);
+    for (link, to) in [("latest", "year=2025"), ("current", "year=2025/a")] {
+        std::os::unix::fs::symlink(to, root.path().join(link)).unwrap();
+    }
+    for pattern in ["", "*", "*/a", "**/*"] {
+        let files = Files::find(root.path().join(pattern)).unwrap();
+        assert_eq!(Vec::from_iter(files.names().map(Path::new)), [root.path().join("year=2025/a")]);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_name_that_is_not_utf8_is_matched_like_any_other() {
+    use std::os::unix::ffi::OsStrExt;
+
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    tree(&folder, &["a.csv"]);
+    fs::write(folder.join(std::ffi::OsStr::from_bytes(b"\xff.csv")), "odd").unwrap();
+    for pattern in [folder.join("*.csv"), root.path().join("**/*.csv")] {
+        assert_eq!(lines(Files::find(pattern).unwrap()), ["a.csv", "odd"]);
+    }
+}
+
+#[test]
+fn a_folder_with_brackets_may_start_a_glob() {
+    let root = tempfile::tempdir().unwrap();
+    tree(root.path(), &["sales [2024]/a.csv", "sales 2/b.csv"]);
+    assert_eq!(
+        lines(Files::find(root.path().join("sales [2024]/*.csv")).unwrap()),
+        ["sales [2024]/a.csv"]
+    );
+    assert_eq!(
+        lines(Files::find(root.path().join("sales [12]/*.csv")).unwrap()),
+        ["sales 2/b.csv"]
+    );
+}
+
+#[test]
 fn an_existing_name_is_not_taken_for_a_glob() {
     let root = tempfile::tempdir().unwrap();
     tree(root.path(), &["a[1]", "a1"]);

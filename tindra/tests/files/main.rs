@@ -1,18 +1,29 @@
 //! Reading and writing files, through the public API.
 
+mod commit;
 mod csv;
+mod dates;
+mod dialects;
+mod generated;
 mod json;
+mod key_folders;
 mod lines;
 mod listing;
 mod output;
+mod refusals;
+mod round_trip;
 mod splits;
 
 use std::fmt::Debug;
+use std::fs;
 use std::io::Write;
+use std::path::Path;
 use std::sync::LazyLock;
 
+use proptest::test_runner::{Config, RngSeed};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tindra::files::CsvStyle;
 use tindra::{Engine, Error, ErrorKind, Files};
 
 static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::builder().threads(3).build().unwrap());
@@ -97,4 +108,58 @@ fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 
 fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(to_bytes).collect()
+}
+
+fn config(cases: u32) -> Config {
+    Config { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::with_cases(cases) }
+}
+
+fn table_of<T: Record>(files: Files) -> Result<Vec<T>, String> {
+    ENGINE.read_table(files).collect().wait().map_err(bad_input)
+}
+
+fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = root.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    root
+}
+
+fn names(folder: &Path) -> Vec<String> {
+    let mut names: Vec<_> = fs::read_dir(folder)
+        .unwrap()
+        .map(|child| child.unwrap().file_name().into_string().unwrap())
+        .collect();
+    names.sort();
+    names
+}
+
+fn joined(folder: &Path) -> String {
+    names(folder).iter().map(|name| fs::read_to_string(folder.join(name)).unwrap()).collect()
+}
+
+fn as_csv(style: CsvStyle, records: impl IntoIterator<Item: Serialize>) -> Result<String, String> {
+    let mut text = Vec::new();
+    style.write(&mut text, records).map_err(|error| error.to_string())?;
+    Ok(String::from_utf8(text).unwrap())
+}
+
+#[cfg(unix)]
+const TARGET: &str = "TINDRA_TEST_FOLDER";
+
+/// Runs one test again in another process, after some shell commands, with `TARGET` set.
+#[cfg(unix)]
+fn rerun(test: &str, before: &str, target: &Path) -> std::process::Command {
+    let mut command = std::process::Command::new("sh");
+    command
+        .arg("-c")
+        .arg(format!("{before} exec \"$@\""))
+        .arg("sh")
+        .arg(std::env::current_exe().unwrap());
+    command.args(["--exact", "--nocapture", test]);
+    command.env(TARGET, target).stdout(std::process::Stdio::piped());
+    command
 }

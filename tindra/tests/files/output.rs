@@ -8,20 +8,7 @@ use serde::{Deserialize, Serialize};
 use tindra::files::{CsvStyle, Output, Row};
 use tindra::{Action, Engine, Error, ErrorKind, Files};
 
-use crate::ENGINE;
-
-fn names(folder: &Path) -> Vec<String> {
-    let mut names: Vec<_> = fs::read_dir(folder)
-        .unwrap()
-        .map(|child| child.unwrap().file_name().into_string().unwrap())
-        .collect();
-    names.sort();
-    names
-}
-
-fn joined(folder: &Path) -> String {
-    names(folder).iter().map(|name| fs::read_to_string(folder.join(name)).unwrap()).collect()
-}
+use crate::{ENGINE, as_csv, joined, names};
 
 fn write(output: impl Into<Output>, line: &str) -> Result<u64, Error> {
     ENGINE.parallelize(vec![line.to_owned()], 1).write_lines(output).wait()
@@ -43,12 +30,6 @@ fn write_numbers(
         number
     });
     numbers.write_lines(output)
-}
-
-fn as_csv(style: CsvStyle, records: impl IntoIterator<Item: Serialize>) -> Result<String, String> {
-    let mut text = Vec::new();
-    style.write(&mut text, records).map_err(|error| error.to_string())?;
-    Ok(String::from_utf8(text).unwrap())
 }
 
 #[test]
@@ -243,24 +224,10 @@ fn a_running_job_survives_another_job_s_sweep() {
 #[cfg(unix)]
 mod in_another_process {
     use std::io::{BufRead, BufReader};
-    use std::process::{Command, Stdio};
+    use std::process::Stdio;
 
     use super::*;
-
-    const TARGET: &str = "TINDRA_TEST_OUTPUT";
-
-    /// Runs one test of this module again, after some shell commands, with `TARGET` set.
-    fn rerun(test: &str, before: &str, target: &Path) -> Command {
-        let mut command = Command::new("sh");
-        command
-            .arg("-c")
-            .arg(format!("{before} exec \"$@\""))
-            .arg("sh")
-            .arg(std::env::current_exe().unwrap());
-        command.args(["--exact", "--nocapture", &format!("output::in_another_process::{test}")]);
-        command.env(TARGET, target).stdout(Stdio::piped());
-        command
-    }
+    use crate::{TARGET, rerun};
 
     #[test]
     fn a_kill_leaves_no_output_and_the_next_job_tidies_up() {
@@ -272,7 +239,11 @@ mod in_another_process {
         }
         let root = tempfile::tempdir().unwrap();
         let out = root.path().join("out");
-        let mut command = rerun("a_kill_leaves_no_output_and_the_next_job_tidies_up", "", &out);
+        let mut command = rerun(
+            "output::in_another_process::a_kill_leaves_no_output_and_the_next_job_tidies_up",
+            "",
+            &out,
+        );
         let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
         assert!(
             BufReader::new(child.stdout.as_mut().unwrap())
@@ -301,7 +272,7 @@ mod in_another_process {
         let root = tempfile::tempdir().unwrap();
         let out = root.path().join("out");
         let child = rerun(
-            "a_write_that_runs_out_of_room_leaves_nothing",
+            "output::in_another_process::a_write_that_runs_out_of_room_leaves_nothing",
             "trap '' XFSZ; ulimit -f 4;",
             &out,
         )

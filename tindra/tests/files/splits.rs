@@ -2,22 +2,13 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use tindra::Files;
-use tindra::files::CsvStyle;
+use tindra::files::{CsvStyle, Escapes};
 
-use crate::{ENGINE, bad_input};
-
-fn config() -> ProptestConfig {
-    ProptestConfig {
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..ProptestConfig::with_cases(300)
-    }
-}
+use crate::{ENGINE, bad_input, config};
 
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(config(300))]
 
     #[test]
     fn lines_are_those_of_the_standard_library(text in "\n(a|é|🦀|\r|\n|\r\n){0,30}a?\n", size in 1..20_u64) {
@@ -56,6 +47,31 @@ proptest! {
     fn malformed_csv_has_one_outcome(text in "(a|,|\"| |\r|\n|a,a\n|a,\"){0,20}", size in 1..20_u64, limit in 3..40_usize) {
         let files = Files::from_bytes("a", format!("x,y\n{text}")).max_record_size(limit);
         let read = |files| ENGINE.read_csv::<Vec<String>>(files).collect().wait().map_err(bad_input);
+        prop_assert_eq!(read(files.clone().split_size(size)), read(files));
+    }
+
+    #[test]
+    fn any_dialect_has_one_outcome(
+        text in "(a|,|\"| |\r|\n|\r\n|#|\\\\|N|a,a\n|\n#){0,20}",
+        switches in vec(any::<bool>(), 7),
+        size in 1..9_u64,
+    ) {
+        let options: [fn(Files) -> Files; 7] = [
+            |files| files.escapes(Escapes::InQuotes),
+            |files| files.escapes(Escapes::Everywhere),
+            |files| files.comment('#'),
+            |files| files.skip_rows(1).no_header(),
+            Files::no_quotes,
+            Files::short_rows,
+            Files::keep_blank_rows,
+        ];
+        let chosen = options.iter().zip(switches).filter(|(_, is_on)| *is_on);
+        let files = chosen.fold(Files::from_bytes("a", format!("x,y\n{text}")), |files, (set, _)| set(files));
+        let read = |files: Files| {
+            let bad = ENGINE.accumulator();
+            let rows = ENGINE.read_csv::<Vec<String>>(files.skip_and_list_bad_records(&bad)).collect();
+            rows.wait().map(|rows| (rows, bad.value())).map_err(bad_input)
+        };
         prop_assert_eq!(read(files.clone().split_size(size)), read(files));
     }
 }

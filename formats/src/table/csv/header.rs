@@ -1,10 +1,12 @@
 //! Finds a CSV file's header and separator, and the column of each name that the job asks for.
 
+use std::slice;
+
 use itertools::Itertools;
 
 use super::cells::Room;
 use super::preamble;
-use super::top::{Top, TopRow};
+use super::top::{Sought, Top, TopRow};
 use super::{Header, Table};
 use crate::folders::Folder;
 use crate::table::enquiry::Name;
@@ -21,8 +23,7 @@ impl Table {
     /// Returns `None` if the file has no record at all.
     pub fn find(text: Text<'_>, wanted: &Wanted) -> Result<Option<Self>, Trouble> {
         let (options, folders) = (text.options, Folder::above(&text.entry.name));
-        let mut names = wanted.names();
-        names.retain(|name| folder_named(&folders, name).is_none());
+        let mut names = sought(wanted, &folders, |_| false);
         let mut top = Top::read(text, if names.is_empty() { preamble::GLANCE } else { SEARCHED })?;
         // A program may have written its own header as the first record.
         let has_all_names = || {
@@ -31,6 +32,11 @@ impl Table {
         };
         let is_noted =
             text.entry.notes.no_header && options.skip_rows.is_none() && !has_all_names();
+        if is_noted && !options.no_header && matches!(wanted.asked, Asked::AllByName) {
+            let message = "the file was written without a header, so its columns have no names; set \
+                           `Files::no_header` to number them, or `Files::skip_rows` to 0 if its first record names them";
+            return Err(Trouble::File(message.into()));
+        }
         let has_header = !options.no_header && !is_noted;
         if !has_header {
             names.clear();
@@ -42,15 +48,17 @@ impl Table {
         }
         let mut best = top.best(&names, SEARCHED);
         if let Some(row) = best.filter(|_| !names.is_empty()) {
-            let lacking = wanted.fields().iter().filter(|field| row.matches(&field.names) == 0);
-            let inner = lacking
-                .flat_map(|field| part_names(&field.names[..1], field.parts()))
+            // The header may name the parts of a field, and a row of data happen to name the field.
+            let rivals = top
+                .rows_above(row)
+                .filter(|above| above.len() == row.len())
+                .chain([row])
                 .collect_vec();
-            if !inner.is_empty() {
-                best = top.best(
-                    &names.iter().copied().chain(inner.iter().map(String::as_str)).collect_vec(),
-                    SEARCHED,
-                );
+            let is_lacking =
+                |own: &Sought| rivals.iter().any(|row| row.matches(slice::from_ref(own)) == 0);
+            let with_parts = sought(wanted, &folders, is_lacking);
+            if with_parts != names {
+                best = top.best(&with_parts, SEARCHED);
             }
         }
         let found = best.map(|row| {
@@ -97,8 +105,7 @@ impl Table {
         folders: &[Folder],
     ) -> Result<Self, Trouble> {
         let len = first.map_or(1, TopRow::len);
-        let mut layout =
-            Layout { columns: Vec::new(), has_header: false, buffering: wanted.buffering };
+        let mut layout = Layout::new(Vec::new(), false, wanted.buffering);
         match &wanted.asked {
             Asked::Columns(names) if !text.options.no_header => {
                 let column = |name: &String| {
@@ -142,14 +149,37 @@ impl Table {
             }
             Asked::AllByName | Asked::AllByPosition | Asked::Anything => {
                 most = width;
-                names.all_columns(width, wanted, folders)?
+                names.all_columns(width, wanted)?
             }
         };
         let is_assumed = matches!(wanted.asked, Asked::AllByPosition | Asked::Anything);
-        let layout = Layout { columns, has_header: true, buffering: wanted.buffering };
+        let mut layout = Layout::new(columns, true, wanted.buffering);
+        if matches!(wanted.asked, Asked::AllByName) && wanted.buffering == Buffering::Flattened {
+            offer_folders(&mut layout, wanted, folders);
+        }
         let header = Header { offset: row.offset, line: row.line.clone(), width, is_assumed };
         Ok(Self { header: Some(header), ..Self::new(text, row.syntax, layout, width, most) })
     }
+}
+
+/// What to look for in the header. A field that `is_lacking` is also sought by its parts.
+fn sought(
+    wanted: &Wanted,
+    folders: &[Folder],
+    is_lacking: impl Fn(&Sought) -> bool,
+) -> Vec<Sought> {
+    if let Asked::Columns(names) = &wanted.asked {
+        let own = names.iter().filter(|name| folder_named(folders, name).is_none());
+        return own.map(|name| vec![name.clone()]).collect();
+    }
+    let names = |field: &Field| {
+        let mut names = field.names.iter().map(|name| name.to_string()).collect_vec();
+        if is_lacking(&names) {
+            names.extend(field.names.iter().flat_map(|&name| part_names(&[name], field.parts())));
+        }
+        names
+    };
+    wanted.fields().iter().filter(|field| field.folder(folders).is_none()).map(names).collect()
 }
 
 fn row_column(name: String, position: usize) -> Column {
@@ -161,12 +191,27 @@ fn folder_column(name: &str, folder: Option<&Folder>) -> Option<Column> {
     Some(Column { name: name.to_owned(), path: Vec::new(), origin })
 }
 
+/// A struct does not tell the names in a flattened field, so folders that may be for one are offered.
+fn offer_folders(layout: &mut Layout, wanted: &Wanted, folders: &[Folder]) {
+    for folder in folders {
+        let field = wanted.field_beside_flattened(folder);
+        let Some(column) = folder_column(field.as_ref().unwrap_or(&folder.column), Some(folder))
+        else {
+            continue;
+        };
+        if !layout.columns.iter().any(|own| same_name(&own.name, &column.name)) {
+            layout.columns.insert(layout.columns.len() - layout.offered, column);
+            layout.offered += usize::from(field.is_none());
+        }
+    }
+}
+
 /// The names that the columns of a field of several parts may have.
 fn part_names(path: &[Name], parts: &Parts) -> Vec<String> {
     match parts {
         Parts::None => Vec::new(),
-        Parts::Tuple => vec![format!("{}._1", path.join("."))],
-        Parts::Struct(fields) => {
+        Parts::Tuple => vec![format!("{}._", path.join("."))],
+        Parts::Struct { fields, .. } => {
             let names = |(name, parts): &(Name, Parts)| {
                 let path = [path, &[name]].concat();
                 part_names(&path, parts).into_iter().chain([path.join("."), name.to_string()])
@@ -194,33 +239,28 @@ impl Names {
         Err(Trouble::Record(self.offset, Fault::new(message).unskippable()))
     }
 
+    /// A field of several parts has a column of its own only if that is named exactly so.
+    fn position_of_part(&self, name: &str, parts: &Parts) -> Result<Option<usize>, Trouble> {
+        match parts {
+            Parts::None => self.position(name),
+            _ => Ok(self.cells.iter().position(|cell| cell == name)),
+        }
+    }
+
     fn column(&self, name: &str, folders: &[Folder]) -> Result<Column, Trouble> {
         let own = self.position(name)?.map(|position| row_column(name.to_owned(), position));
         own.or_else(|| folder_column(name, folder_named(folders, name)))
             .ok_or_else(|| self.lacks(name, ""))
     }
 
-    fn all_columns(
-        &self,
-        width: usize,
-        wanted: &Wanted,
-        folders: &[Folder],
-    ) -> Result<Vec<Column>, Trouble> {
+    fn all_columns(&self, width: usize, wanted: &Wanted) -> Result<Vec<Column>, Trouble> {
         let names = &self.cells[..width];
         if matches!(wanted.asked, Asked::AllByName)
             && let Some(name) = names.iter().duplicates().next()
         {
             self.position(name)?;
         }
-        let mut columns =
-            names.iter().cloned().zip(0..).map(|(name, at)| row_column(name, at)).collect_vec();
-        // Such a struct does not tell which names it has.
-        for folder in folders.iter().filter(|_| wanted.buffering == Buffering::Flattened) {
-            if !columns.iter().any(|column| same_name(&column.name, &folder.column)) {
-                columns.extend(folder_column(&folder.column, Some(folder)));
-            }
-        }
-        Ok(columns)
+        Ok(names.iter().cloned().zip(0..).map(|(name, at)| row_column(name, at)).collect_vec())
     }
 
     fn field_columns(&self, fields: &[Field], folders: &[Folder]) -> Result<Vec<Column>, Trouble> {
@@ -228,8 +268,16 @@ impl Names {
         for field in fields {
             let before = columns.len();
             for &name in &field.names {
-                let own =
-                    self.position(name)?.map(|position| row_column(name.to_owned(), position));
+                let is_another_fields = |cell: &String| {
+                    cell != name && fields.iter().any(|it| it.names.contains(&&**cell))
+                };
+                let is_contested =
+                    self.cells.iter().any(|cell| same_name(cell, name) && is_another_fields(cell));
+                let position = self.position_of_part(
+                    name,
+                    if is_contested { field.parts() } else { &Parts::None },
+                )?;
+                let own = position.map(|position| row_column(name.to_owned(), position));
                 columns.extend(own.map(|column| Column { path: vec![name], ..column }));
             }
             if columns.len() == before {
@@ -265,7 +313,7 @@ impl Names {
                 let positions = self.cells.iter().positions(|cell| cell.starts_with(&prefix));
                 columns.extend(positions.map(|position| column(position, [path, &[""]].concat())));
             }
-            Parts::Struct(fields) => {
+            Parts::Struct { fields, is_optional } => {
                 for (name, parts) in fields {
                     let path = [path, &[name]].concat();
                     let is_free = |position: &usize| {
@@ -273,7 +321,11 @@ impl Names {
                             .iter()
                             .any(|it| matches!(it.origin, Origin::Row(taken) if taken == *position))
                     };
-                    match self.position(&path.join("."))?.or(self.position(name)?.filter(is_free)) {
+                    let by_path = self.position_of_part(&path.join("."), parts)?;
+                    let by_name = self
+                        .position_of_part(name, parts)?
+                        .filter(|at| !is_optional && is_free(at));
+                    match by_path.or(by_name) {
                         Some(position) => columns.push(column(position, path)),
                         None => self.add_parts(&path, parts, columns)?,
                     }

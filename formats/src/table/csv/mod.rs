@@ -124,9 +124,7 @@ impl Table {
         };
         let fits = |word: Option<&'static str>| {
             let cell = |index: usize| {
-                let text = word.unwrap_or(&self.layout.columns[index].name);
-                let is_null = text.is_empty() || self.notation.is_null_marker(text);
-                Cell::new(text.into(), if is_null { Null::Yes } else { Null::No }, &self.notation)
+                Cell::heading(word.unwrap_or(&self.layout.columns[index].name), &self.notation)
             };
             self.layout.build::<T>(&mut Kinds::default(), cell).is_ok()
         };

@@ -10,7 +10,6 @@ use crate::trouble::{Fault, Trouble, excerpt};
 
 /// How many rows are looked at.
 pub const GLANCE: usize = 20;
-const NO_NAMES: &[&str] = &[];
 
 fn is_number(cell: &str) -> bool {
     cell.trim_start_matches(['-', '+']).starts_with(|c: char| c.is_ascii_digit())
@@ -20,6 +19,17 @@ fn has_number(row: &TopRow) -> bool {
     row.cells().any(|cell| is_number(&cell))
 }
 
+fn is_like_header(row: &TopRow, text: Text<'_>) -> bool {
+    let notation = &text.options.notation;
+    !row.cells().any(|cell| cell.is_empty() || is_number(&cell) || notation.is_null_marker(&cell))
+}
+
+/// Prose has a space after its commas, where the row below it has none.
+fn is_prose(line: &str, below: &TopRow) -> bool {
+    let spaced = format!("{} ", char::from(below.syntax.separator));
+    line.contains(&spaced) && !below.line.contains(&spaced)
+}
+
 /// The top of the file, without the lines that start with `#` if they cannot be the header.
 pub fn skip_comments(top: Top<'_>) -> Result<Top<'_>, Trouble> {
     if !top.text.starts_with(b'#')? {
@@ -27,33 +37,26 @@ pub fn skip_comments(top: Top<'_>) -> Result<Top<'_>, Trouble> {
     }
     let Some((comments, text)) = hashed_lines(top.text)? else { return Ok(top) };
     let below = Top::read(text, GLANCE)?;
-    let Some(header) = below.best(NO_NAMES, 1) else { return Ok(top) };
-    let notation = &text.options.notation;
-    let is_value = |cell: &str| cell.is_empty() || is_number(cell) || notation.is_null_marker(cell);
-    if header.cells().any(|cell| is_value(&cell)) {
+    let Some(header) = below.best(&[], 1) else { return Ok(top) };
+    if !is_like_header(header, text) {
         return Ok(top);
     }
-    let mut rows = below.views.iter().flatten().filter(|row| row.syntax == header.syntax);
-    let data = rows.nth(1);
+    let data = below.row_after(header);
     let is_of_other_width = |line: &String| {
         let room = Room { kept: 0, limit: usize::MAX };
         let width = cells::split(header.syntax, line, room, &mut Vec::new());
         !width.is_ok_and(|width| width.cells == header.len())
     };
-    // Prose has a space after its commas.
-    let spaced = format!("{} ", char::from(header.syntax.separator));
-    let is_prose = |line: &String| {
-        line.starts_with("# ") && line.contains(&spaced) && !header.line.contains(&spaced)
-    };
     let has_numbers_below = data.is_some_and(has_number);
     let is_table = data.is_none_or(|data| data.len() == header.len());
-    let is_comment = |line| is_of_other_width(line) || (has_numbers_below && is_prose(line));
+    let is_comment =
+        |line: &String| is_of_other_width(line) || (has_numbers_below && is_prose(line, header));
     let first = &comments[0];
     if is_table && (has_numbers_below || first.starts_with("# ")) && comments.iter().all(is_comment)
     {
         return Ok(below);
     }
-    if first.starts_with("# ") && (has_numbers_below || header.len() == 1 || is_prose(first)) {
+    if first.starts_with("# ") && (has_numbers_below || is_prose(first, header)) {
         let message = format!(
             "{} may be a comment or the header; set `Files::comment` to '#' if it is a comment, \
              or else `Files::skip_rows` to 0",
@@ -83,8 +86,24 @@ fn hashed_lines(mut text: Text<'_>) -> Result<Option<(Vec<String>, Text<'_>)>, T
     Ok(None)
 }
 
-/// Refuses a file in which a table of one width starts below `first`, which is of another.
+/// Refuses a file in which a table starts below `first`, which is prose or of another width.
 pub fn check_is_no_title(top: &Top<'_>, first: Option<&TopRow>) -> Result<(), Trouble> {
+    if let Some(first) = first
+        && let Some(second) = top.row_after(first).filter(|second| second.len() == first.len())
+        && is_prose(&first.line, second)
+        && is_like_header(second, top.text)
+        && top.row_after(second).is_some_and(has_number)
+    {
+        let message = format!(
+            "{} may be a title; set `Files::skip_rows` to {} if it is, or else to 0",
+            excerpt(&first.line),
+            top.text.line_at(second.offset)? - 1,
+        );
+        return Err(Trouble::Record(first.offset, Fault::new(message).unskippable()));
+    }
+    let is_no_table = |first: &TopRow| {
+        first.width() == 1 || top.row_after(first).is_some_and(|next| next.len() != first.len())
+    };
     for rows in &top.views {
         let Some(at) = start_of_table(rows, top.text.options.short_rows) else { continue };
         let (title, header) = (&rows[0], &rows[at]);
@@ -92,9 +111,7 @@ pub fn check_is_no_title(top: &Top<'_>, first: Option<&TopRow>) -> Result<(), Tr
         let is_likely = if first.is_none_or(|first| first.syntax == header.syntax) {
             header.cells().next().is_some_and(|cell| !is_number(&cell))
         } else {
-            first.is_some_and(|first| first.len() == 1)
-                && !has_number(header)
-                && has_number(&rows[at + 1])
+            first.is_some_and(is_no_table) && !has_number(header) && has_number(&rows[at + 1])
         };
         if is_likely {
             let otherwise = if title.width() > header.width() {

@@ -15,6 +15,10 @@ use crate::trouble::{Fault, Trouble};
 /// Past its first two rows, no more of a file than this is searched for the header.
 const SEARCHED_BYTES: u64 = 256 << 10;
 
+/// The names, any of which shows that a row has one field or column. One that ends in `._` is
+/// the start of the names of a tuple's columns.
+pub type Sought = Vec<String>;
+
 /// A record that is not blank, as one separator splits it.
 pub struct TopRow {
     pub syntax: Syntax,
@@ -43,9 +47,13 @@ impl TopRow {
         self.cells().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
 
-    pub fn matches(&self, names: &[impl AsRef<str>]) -> usize {
-        let has = |name: &str| self.cells().any(|cell| same_name(&cell, name));
-        names.iter().filter(|name| has(name.as_ref())).count()
+    pub fn matches(&self, names: &[Sought]) -> usize {
+        let has = |name: &String| {
+            let is_start = name.ends_with("._");
+            self.cells()
+                .any(|cell| if is_start { cell.starts_with(name) } else { same_name(&cell, name) })
+        };
+        names.iter().filter(|sought| sought.iter().any(has)).count()
     }
 
     fn is_like(&self, next: Option<&Self>) -> bool {
@@ -142,7 +150,7 @@ impl<'a> Top<'a> {
     }
 
     /// The row that holds most of `names`. With none, the first row as it is best split.
-    pub fn best(&self, names: &[impl AsRef<str>], count: usize) -> Option<&TopRow> {
+    pub fn best(&self, names: &[Sought], count: usize) -> Option<&TopRow> {
         let rank = |row: &TopRow, next: Option<&TopRow>| {
             let (matches, is_like_next) = (row.matches(names), row.is_like(next));
             let rank = Rank {
@@ -166,6 +174,14 @@ impl<'a> Top<'a> {
         });
         // Of equals, `min` gives the first.
         ranked.min_by_key(|&(row, next)| Reverse(rank(row, next))).map(|(row, _)| row)
+    }
+
+    pub fn rows_above(&self, row: &TopRow) -> impl Iterator<Item = &TopRow> {
+        self.views.iter().flatten().filter(|it| it.syntax == row.syntax && it.offset < row.offset)
+    }
+
+    pub fn row_after(&self, row: &TopRow) -> Option<&TopRow> {
+        self.views.iter().flatten().find(|it| it.syntax == row.syntax && it.offset > row.offset)
     }
 
     /// The trouble that explains why `best` is nothing, or only one cell that has no wanted name.

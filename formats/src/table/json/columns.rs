@@ -26,11 +26,7 @@ impl Columns {
                 folder.map_or(Origin::Row(index), |folder| Origin::Folder(folder.value.clone()));
             Column { name: name.clone(), path: Vec::new(), origin }
         };
-        Self(Layout {
-            columns: names.iter().enumerate().map(column).collect(),
-            has_header: true,
-            buffering,
-        })
+        Self(Layout::new(names.iter().enumerate().map(column).collect(), true, buffering))
     }
 
     /// The outer error is of the JSON, and the inner of its cells.

@@ -4,11 +4,12 @@ mod columns;
 mod folders;
 mod repair;
 
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
 use self::columns::Columns;
 use self::folders::{FolderField, WithFolders};
-use super::value::{Buffering, Kinds};
+use super::value::{Kinds, date};
 use super::wanted::{Asked, Wanted};
 use crate::folders::Folder;
 use crate::options::Notation;
@@ -41,14 +42,20 @@ impl JsonLines {
                     Some(FolderField { names, value: field.folder(&folders)?.value.clone() })
                 }))
             }
-            _ if wanted.buffering == Buffering::Flattened => {
-                let field = |folder: Folder| FolderField {
-                    names: vec![folder.column],
-                    value: folder.value,
-                };
-                lines.folder_fields.extend(folders.into_iter().map(field));
-            }
-            _ => {}
+            _ => lines.folder_fields.extend(folders.iter().unique_by(|it| &it.column).filter_map(
+                |folder| {
+                    let names = vec![wanted.field_beside_flattened(folder)?];
+                    Some(FolderField { names, value: folder.value.clone() })
+                },
+            )),
+        }
+        let mut formats = lines.notation.date_formats.iter().filter(|_| lines.columns.is_none());
+        // A date is respelt only once the type has refused it.
+        if let Some(format) = formats.find(|format| date::is_mistaken_for_iso(format)) {
+            return Err(Trouble::File(format!(
+                "a date written as {format:?} would be taken for an ISO date; \
+                 name the fields to read with `Files::columns`"
+            )));
         }
         Ok(lines)
     }

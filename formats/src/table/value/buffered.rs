@@ -4,120 +4,136 @@
 //! a number. Guessing would turn the postcode `0150` into one. So the type is asked: offered a list
 //! in one column, its refusal says what it expects there.
 
+use itertools::Itertools;
+
 use super::cell::{Cell, Guise, Null};
 use super::date::Spelling;
-use super::misfit::{Cause, Misfit};
+use super::misfit::{Cause, Misfit, cause_of};
 
 /// Asking takes an attempt at the record for each column. Past this many, cells stay text.
 const MOST_COLUMNS: usize = 2000;
+/// How many variants of a tagged enum are remembered.
+const MOST_VARIANTS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Buffering {
     None,
     Flattened,
-    /// Each record may be another variant, with other columns.
-    Varying,
+    Enum,
 }
 
-/// What the type expects in each column of one file, as far as that has been found out.
+/// What has been found out about the type, from the records of one file that it has accepted.
 #[derive(Default)]
-pub struct Kinds(Vec<Option<Kind>>);
+pub struct Kinds {
+    variants: Vec<Variant>,
+    /// How many of the columns it is given.
+    pub(super) width: Option<usize>,
+}
+
+/// What the type expects in each column, when the tags of its enums are these.
+struct Variant {
+    tags: Vec<(usize, String)>,
+    kinds: Vec<Option<Kind>>,
+}
 
 #[derive(Clone, Copy)]
-struct Kind {
+pub(super) struct Kind {
     guise: Guise,
     is_optional: bool,
+    is_tag: bool,
 }
+
+type Refusal<'a> = &'a dyn Fn(&[Cell<'_>]) -> Option<Cause>;
 
 impl Kinds {
     pub(super) fn build<T>(
         &mut self,
-        buffering: Buffering,
         cells: &mut [Cell<'_>],
         attempt: impl Fn(&[Cell<'_>]) -> Result<T, Misfit>,
     ) -> Result<T, Misfit> {
-        let refusal = |cells: &[Cell<'_>]| attempt(cells).err();
-        if !self.0.is_empty() {
-            self.dress(cells);
-            if buffering == Buffering::Varying {
-                self.learn(cells, &refusal);
-            }
-            if let Ok(value) = attempt(cells) {
-                return Ok(value);
-            }
+        let has_tags =
+            |variant: &&Variant| variant.tags.iter().all(|(at, tag)| cells[*at].text == *tag);
+        if let Some(variant) = self.variants.iter().find(has_tags) {
+            dress(cells, &variant.kinds);
+            return attempt(cells);
         }
-        // Afresh, so that the outcome does not depend on the records before this one.
-        self.0 = vec![None; cells.len()];
-        self.dress(cells);
-        self.learn(cells, &refusal);
-        attempt(cells).inspect_err(|_| self.0.clear())
+        let refusal = |cells: &[Cell<'_>]| cause_of(|| attempt(cells));
+        let kinds = learn(cells, &refusal);
+        // A bad cell hides what the type expects after it.
+        if refusal(cells).is_none() && self.variants.len() < MOST_VARIANTS {
+            let tags = kinds.iter().positions(|kind| kind.is_some_and(|kind| kind.is_tag));
+            let tags = tags.map(|at| (at, cells[at].text.to_string())).collect();
+            self.variants.push(Variant { tags, kinds });
+            self.width = Some(cells.len());
+        }
+        attempt(cells)
     }
+}
 
-    fn dress(&self, cells: &mut [Cell<'_>]) {
-        for (cell, kind) in cells.iter_mut().zip(&self.0) {
-            cell.guise = kind.map_or(Guise::Unknown, |kind| kind.guise_of(cell));
-        }
+fn dress(cells: &mut [Cell<'_>], kinds: &[Option<Kind>]) {
+    for (cell, kind) in cells.iter_mut().zip(kinds) {
+        cell.guise = kind.map_or(Guise::Unknown, |kind| kind.guise_of(cell));
     }
+}
 
-    fn learn(&mut self, cells: &mut [Cell<'_>], refusal: &dyn Fn(&[Cell<'_>]) -> Option<Misfit>) {
-        // A column is reached only once those that the type takes before it are right.
-        while cells.len() <= MOST_COLUMNS && self.has_more_to_learn(cells, refusal) {
-            let mut has_learnt = false;
-            for at in 0..cells.len() {
-                if self.0[at].is_none() {
-                    self.0[at] = Kind::ask(cells, at, refusal);
-                    has_learnt |= self.0[at].is_some();
-                }
-            }
-            if !has_learnt {
-                break;
-            }
+/// Finds the kind of each column whose type is particular, and leaves the cells in those guises.
+pub(super) fn learn(cells: &mut [Cell<'_>], refusal: Refusal<'_>) -> Vec<Option<Kind>> {
+    let mut kinds = vec![None; cells.len()];
+    // A column is reached only once those that the type takes before it are right.
+    while cells.len() <= MOST_COLUMNS && has_more_to_learn(cells, &kinds, refusal) {
+        let known = kinds.iter().flatten().count();
+        for (at, kind) in kinds.iter_mut().enumerate() {
+            *kind = kind.or_else(|| Kind::ask(cells, at, refusal));
+        }
+        if kinds.iter().flatten().count() == known {
+            break;
         }
     }
+    kinds
+}
 
-    fn has_more_to_learn(
-        &self,
-        cells: &mut [Cell<'_>],
-        refusal: &dyn Fn(&[Cell<'_>]) -> Option<Misfit>,
-    ) -> bool {
-        if self.0.iter().all(Option::is_some) {
-            return false;
-        }
-        let unknown = cells.iter_mut().zip(&self.0).filter(|(_, kind)| kind.is_none());
-        unknown.for_each(|(cell, _)| cell.guise = Guise::List);
-        let is_refused = refusal(cells).is_some();
-        self.dress(cells);
-        is_refused
-    }
+fn has_more_to_learn(cells: &mut [Cell<'_>], kinds: &[Option<Kind>], refusal: Refusal<'_>) -> bool {
+    let unknown = cells.iter_mut().zip(kinds).filter(|(_, kind)| kind.is_none());
+    unknown.for_each(|(cell, _)| cell.guise = Guise::List);
+    let is_refused = refusal(cells).is_some();
+    dress(cells, kinds);
+    is_refused
 }
 
 impl Kind {
     /// Leaves the cell in the guise that was found.
-    fn ask(
-        cells: &mut [Cell<'_>],
-        at: usize,
-        refusal: &dyn Fn(&[Cell<'_>]) -> Option<Misfit>,
-    ) -> Option<Self> {
+    fn ask(cells: &mut [Cell<'_>], at: usize, refusal: Refusal<'_>) -> Option<Self> {
         let mut offer = |guise| {
             cells[at].guise = guise;
-            let refusal = refusal(cells);
+            let cause = refusal(cells);
             cells[at].guise = Guise::Unknown;
-            refusal
+            cause
         };
-        let list_refusal = offer(Guise::List)?;
-        let Cause::GivenList(expected) = list_refusal.cause() else { return None };
-        let is_optional = offer(Guise::Null).is_none_or(|it| *it.cause() != Cause::GivenNull);
-        let kind = Self { guise: guise_for(expected), is_optional };
+        let Some(Cause::GivenList(expected)) = offer(Guise::List) else { return None };
+        let is_optional = offer(Guise::Null) != Some(Cause::GivenNull);
+        let kind = Self {
+            guise: guise_for(&expected),
+            is_optional,
+            is_tag: expected == "variant identifier",
+        };
         cells[at].guise = kind.guise_of(&cells[at]);
         Some(kind)
     }
 
     fn guise_of(self, cell: &Cell<'_>) -> Guise {
-        let is_null = match cell.null {
-            Null::UnlessText => self.guise != Guise::Text,
-            null => null == Null::Yes,
+        let is_value = || {
+            self.guise == Guise::Text
+                || cell.text.parse::<f64>().is_ok()
+                || cell.text.parse::<bool>().is_ok()
         };
-        if self.is_optional && is_null { Guise::Null } else { self.guise }
+        match cell.null {
+            Null::No => self.guise,
+            Null::Yes if self.is_optional => Guise::Null,
+            Null::UnlessText if self.is_optional && !is_value() => Guise::Null,
+            // The type is left to refuse it, or to make a flattened `Option` of it `None`.
+            Null::Yes => Guise::Text,
+            Null::UnlessText => self.guise,
+        }
     }
 }
 

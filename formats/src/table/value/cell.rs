@@ -47,6 +47,8 @@ pub(super) enum Guise {
     Null,
     /// What no cell is, to make the type say what it expects.
     List,
+    /// As `Unknown`, in a first row that is being tried as a record.
+    Heading,
 }
 
 impl<'a> Cell<'a> {
@@ -60,6 +62,13 @@ impl<'a> Cell<'a> {
         Self::new(text.into(), Null::No, Notation::PLAIN)
     }
 
+    /// A cell of a first row that may be the header.
+    pub fn heading(text: &'a str, notation: &'a Notation) -> Self {
+        let null =
+            if text.is_empty() || notation.is_null_marker(text) { Null::Yes } else { Null::No };
+        Self { text: text.into(), null, notation, guise: Guise::Heading }
+    }
+
     pub fn missing() -> Self {
         Self::new("".into(), Null::Yes, Notation::PLAIN)
     }
@@ -68,10 +77,10 @@ impl<'a> Cell<'a> {
     pub fn of_folder(value: Option<&'a str>, notation: &'a Notation) -> Self {
         let null = match value {
             None => Null::Yes,
-            Some("") => Null::UnlessText,
-            Some(text) if notation.is_null_marker(text) => Null::Yes,
-            // DuckDB may write a null so.
-            Some("NULL") => Null::UnlessText,
+            // A null has a name of its own, though DuckDB once wrote `NULL`.
+            Some(text) if matches!(text, "" | "NULL") || notation.is_null_marker(text) => {
+                Null::UnlessText
+            }
             Some(_) => Null::No,
         };
         // The numbers in a name are plain, whatever those in the files are like.
@@ -229,7 +238,7 @@ impl<'de> Deserializer<'de> for &Cell<'_> {
             return self.date(spelling, visitor);
         }
         match self.guise {
-            Guise::Unknown => visitor.visit_str(&self.respelt()?),
+            Guise::Unknown | Guise::Heading => visitor.visit_str(&self.respelt()?),
             Guise::Text => visitor.visit_str(self.value()),
             Guise::Bool => self.deserialize_bool(visitor),
             Guise::Integer => match self.number("") {
@@ -241,6 +250,16 @@ impl<'de> Deserializer<'de> for &Cell<'_> {
             Guise::Date(spelling) => self.date(spelling, visitor),
             Guise::Null => visitor.visit_unit(),
             Guise::List => visitor.visit_seq(SeqDeserializer::new(std::iter::empty::<u8>())),
+        }
+    }
+
+    /// The tag of an enum is asked for so, and must be found like any buffered cell.
+    #[inline]
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        if self.guise == Guise::List {
+            self.deserialize_any(visitor)
+        } else {
+            visitor.visit_str(self.value())
         }
     }
 
@@ -302,8 +321,7 @@ impl<'de> Deserializer<'de> for &Cell<'_> {
     }
 
     deserialize_texts! {
-        deserialize_str deserialize_string deserialize_char deserialize_identifier
-        deserialize_bytes deserialize_byte_buf
+        deserialize_str deserialize_string deserialize_char deserialize_bytes deserialize_byte_buf
     }
 
     deserialize_numbers! {

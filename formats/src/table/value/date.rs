@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use chrono::format::{Parsed, StrftimeItems};
+use chrono::{NaiveDate, NaiveTime};
 use itertools::Itertools;
 use serde::de::Expected;
 
@@ -89,6 +90,15 @@ pub fn check_formats(formats: &[String]) -> Result<(), String> {
     }
 }
 
+/// Whether chrono would accept a date in this format unasked, and get it wrong.
+pub fn is_mistaken_for_iso(format: &str) -> bool {
+    let sample = NaiveDate::from_ymd_opt(2001, 2, 3).unwrap_or_default();
+    let mut text = String::new();
+    let _ = write!(text, "{}", sample.and_time(NaiveTime::MIN).and_utc().format(format));
+    NaiveDate::parse_and_remainder(&text, "%Y-%m-%d")
+        .is_ok_and(|(date, rest)| date != sample && !rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
 /// The text to give the type. `None` if the type might guess, or two formats disagree.
 pub fn respell<'a>(text: &'a str, spelling: Spelling, formats: &[String]) -> Option<Cow<'a, str>> {
     let is_as_wanted = spelling == Spelling::Date && text.len() == 10 && text.as_bytes()[4] == b'-';
@@ -110,7 +120,9 @@ pub fn advice(text: &str, spelling: Spelling, formats: &[String]) -> Option<&'st
         return Some("it fits two of `Files::date_format`, with different meanings; keep one");
     };
     Some(match Moment::parse(formatted.as_deref().unwrap_or(text)) {
-        Some(moment) if moment.spell(spelling).is_some() => "no such day or time exists",
+        Some(moment) if moment.spell(spelling).is_some() => {
+            "no such day or time exists; correct it, or set `Files::date_format` if it is not ISO"
+        }
         Some(Moment { date: None, .. }) => "it has no date, so read it as a time of day",
         Some(Moment { offset: Some(_), .. }) => {
             "it has an offset, so read it as a type such as `DateTime<Utc>`"

@@ -1,10 +1,23 @@
 //! Why a record does not fit the user's type.
 
+use std::cell::Cell;
 use std::fmt;
 
 use serde::de::{self, Expected, Unexpected};
 
 use crate::trouble::{Fault, shorten};
+
+thread_local! {
+    /// serde drops the error of a flattened `Option`, and makes it `None`. The constructor of the
+    /// error, which has no `self`, is the only place that hears of it.
+    static LAST_CAUSE: Cell<Option<Cause>> = const { Cell::new(None) };
+}
+
+/// Why `attempt` failed, or else why a part of it did whose error serde has dropped.
+pub(super) fn cause_of<T>(attempt: impl FnOnce() -> Result<T, Misfit>) -> Option<Cause> {
+    LAST_CAUSE.take();
+    attempt().map_or_else(|misfit| Some(misfit.0.cause), |_| LAST_CAUSE.take())
+}
 
 #[derive(Debug)]
 pub struct Misfit(Box<Details>);
@@ -17,7 +30,7 @@ struct Details {
     cause: Cause,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Cause {
     /// The type was given a list, and says what it expects instead.
     GivenList(String),
@@ -102,6 +115,7 @@ impl de::Error for Misfit {
             Unexpected::Unit => Cause::GivenNull,
             _ => Cause::Other,
         };
+        LAST_CAUSE.set(Some(misfit.0.cause.clone()));
         misfit
     }
 

@@ -15,14 +15,23 @@ pub use self::misfit::Misfit;
 use self::record::Cells;
 pub use self::record::{Column, Origin};
 
+/// After this many cells have been mended in turn, the rest are at once, so that time stays linear.
+const SINGLE_MENDS: usize = 200;
+
 /// The columns of one file that a record is made of.
 pub struct Layout {
     pub columns: Vec<Column>,
     pub has_header: bool,
     pub buffering: Buffering,
+    /// How many columns at the end are from folders, and only for a flattened struct that names one.
+    pub offered: usize,
 }
 
 impl Layout {
+    pub fn new(columns: Vec<Column>, has_header: bool, buffering: Buffering) -> Self {
+        Self { columns, has_header, buffering, offered: 0 }
+    }
+
     /// `cell` gives the cell with an index of `columns`. `kinds` is kept from record to record.
     #[inline]
     pub fn build<'a, T: DeserializeOwned>(
@@ -44,12 +53,33 @@ impl Layout {
         kinds: &mut Kinds,
         mut cells: Vec<Cell<'_>>,
     ) -> Result<T, Misfit> {
-        let attempt = |cells: &[Cell<'_>]| self.attempt::<T>(&self.columns, cells);
+        if self.offered > 0 {
+            cells.truncate(kinds.width.unwrap_or_else(|| self.width_taken::<T>(&cells)));
+        }
+        let attempt = |cells: &[Cell<'_>]| self.attempt::<T>(&self.columns[..cells.len()], cells);
         let outcome = match self.buffering {
             Buffering::None => attempt(&cells),
-            buffering => kinds.build(buffering, &mut cells, attempt),
+            Buffering::Flattened | Buffering::Enum => kinds.build(&mut cells, attempt),
         };
         outcome.or_else(|misfit| self.mend(cells, misfit))
+    }
+
+    /// Leaves out the columns on offer unless `T` names one. A flattened map would take any.
+    fn width_taken<T: DeserializeOwned>(&self, cells: &[Cell<'_>]) -> usize {
+        let own = cells.len() - self.offered;
+        let takes_offered = |columns: &[Column]| {
+            let refusal =
+                |cells: &[Cell<'_>]| misfit::cause_of(|| self.attempt::<T>(columns, cells));
+            let kinds = buffered::learn(&mut cells[..columns.len()].to_vec(), &refusal);
+            kinds[own..].iter().any(Option::is_some)
+        };
+        let mut with_stranger = self.columns[..=own].to_vec();
+        with_stranger[own].name = "\0".into();
+        if takes_offered(&self.columns) && !takes_offered(&with_stranger) {
+            cells.len()
+        } else {
+            own
+        }
     }
 
     fn attempt<T: DeserializeOwned>(
@@ -75,7 +105,7 @@ impl Layout {
         mut cells: Vec<Cell<'_>>,
         mut misfit: Misfit,
     ) -> Result<T, Misfit> {
-        let mut columns = self.columns.clone();
+        let mut columns = self.columns[..cells.len()].to_vec();
         let mut indexes: Vec<_> = (0..cells.len()).collect();
         // Each refusal so far, with its cell as it was written.
         let mut refusals: Vec<Misfit> = Vec::new();
@@ -96,6 +126,11 @@ impl Layout {
             };
             if let Some(other) = cells[at].other_reading() {
                 cells[at] = other;
+                if refusals.len() >= SINGLE_MENDS {
+                    for cell in &mut cells[at + 1..] {
+                        *cell = cell.other_reading().unwrap_or_else(|| cell.clone());
+                    }
+                }
             } else if cells[at].null == Null::Yes && !columns[at].path.is_empty() {
                 // The field may have a default, as one with `skip_serializing_if` does.
                 columns.remove(at);

@@ -86,7 +86,8 @@ fn ungroup(unsigned: &str, mark: DecimalMark) -> Option<String> {
 #[inline(never)]
 pub fn parse_unusual<N: FromStr>(text: &str) -> Option<N> {
     // Data frames write the whole number 12 as `12.0`, in every row.
-    if let Some(Ok(number)) = text.strip_suffix(".0").map(str::parse) {
+    let digits = text.strip_suffix(".0").filter(|it| it.bytes().all(|byte| byte.is_ascii_digit()));
+    if let Some(Ok(number)) = digits.map(str::parse) {
         return Some(number);
     }
     let plain = respell_as(text, None, false)?;

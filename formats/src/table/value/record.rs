@@ -5,7 +5,7 @@
 use itertools::Itertools;
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::cell::{Cell, Null};
+use super::cell::{Cell, Guise, Null};
 use super::misfit::Misfit;
 
 type Name = &'static str;
@@ -210,6 +210,9 @@ impl<'de, 'c, F: Fn(usize) -> Cell<'c>> Deserializer<'de> for &mut Cells<'_, F> 
         let field_of = |column: &Column| fields.iter().position(|field| *field == column.name);
         let named = self.columns[self.next..].iter().map_while(field_of).take(fields.len());
         let len = named.clone().count();
+        if len > 0 && (self.cell)(self.next).guise == Guise::Heading {
+            return Err(Misfit::of_file("a row that names a field is the header".into()));
+        }
         if !named.clone().is_sorted() && named.clone().all_unique() {
             return visitor.visit_map(self.split_off(len, self.depth));
         }
