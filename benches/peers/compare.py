@@ -212,7 +212,8 @@ def sorting(megabytes: int, command: Callable[[Path, Path], Command]) -> Run:
 
 
 def sort_lines(source: Path, folder: Path) -> Command:
-    flags = ["--threads", "2", "--memory", "64MiB", "--output"]
+    # GNU sort does not sync its output either.
+    flags = ["--threads", "2", "--memory", "64MiB", "--no-sync", "--output"]
     return [BUILT / "examples/sort_lines", *flags, folder, source]
 
 

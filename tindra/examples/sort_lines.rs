@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tindra::files::Output;
+use tindra::files::{Compression, Output};
 use tindra::{Action, Engine, Files, Plans};
 
 /// Sorts lines in byte order, into part files that are in name order.
@@ -20,9 +20,23 @@ struct Args {
     /// Replace the output of an earlier run
     #[arg(long)]
     overwrite: bool,
+    /// Compress the parts, with `gzip` or `zstd`
+    #[arg(long, value_name = "FORMAT", value_parser = compression)]
+    compress: Option<Compression>,
+    /// Do not wait for the parts to reach the disk
+    #[arg(long)]
+    no_sync: bool,
     /// Files, folders or globs; `-` is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+}
+
+fn compression(text: &str) -> Result<Compression, &'static str> {
+    match text {
+        "gzip" => Ok(Compression::Gzip),
+        "zstd" => Ok(Compression::Zstd),
+        _ => Err("give `gzip` or `zstd`"),
+    }
 }
 
 fn sort_lines(engine: &Engine, (files, output): (Files, Output)) -> Action<u64> {
@@ -32,7 +46,8 @@ fn sort_lines(engine: &Engine, (files, output): (Files, Output)) -> Action<u64> 
 fn main() -> ExitCode {
     common::main(Plans::new().with(sort_lines), |args: Args, program| {
         let files = program.files(&args.files)?;
-        let output = Output::new(args.output);
+        let output = args.compress.into_iter().fold(Output::new(args.output), Output::compression);
+        let output = if args.no_sync { output.no_sync() } else { output };
         let output = if args.overwrite { output.overwrite() } else { output };
         program.run(program.engine.plan(sort_lines, (files, output)))?;
         Ok(())

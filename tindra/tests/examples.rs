@@ -128,6 +128,22 @@ fn report_sums_exactly_joins_and_keeps_formulas_text() {
 }
 
 #[test]
+fn report_names_the_flag_for_each_oddity_of_an_export() {
+    let export = b"shop,amount\n\"a \\\"b\\\"\",1\nc,NA\nc\n# note\nc,($2)\n";
+    let folder = Folder::with(&[("export.csv", export)]);
+    let mut line = "report --by shop --sum amount export.csv".to_owned();
+    for flag in ["--escapes in-quotes", "--null NA", "--short-rows", "--comment #", "--accounting"]
+    {
+        // With short rows allowed, the comment would be one.
+        if !flag.starts_with("--comment") {
+            folder.assert_refuses(&line, &[flag.split(' ').next().unwrap()]);
+        }
+        line = format!("{line} {flag}");
+    }
+    assert_eq!(folder.output(&line), "key,count,sum\n\"a \"\"b\"\"\",1,1\nc,3,-2\n");
+}
+
+#[test]
 fn sort_lines_sorts_past_its_memory_and_overwrites_only_when_asked() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut lines: Vec<_> =
@@ -137,7 +153,8 @@ fn sort_lines_sorts_past_its_memory_and_overwrites_only_when_asked() {
     lines.sort();
     assert!(joined(&folder.0.path().join("out")) == lines.concat());
     folder.assert_refuses("sort_lines --output out in.txt", &["out", "--overwrite"]);
-    folder.output("sort_lines --overwrite --output out in.txt");
+    folder.output("sort_lines --overwrite --compress gzip --no-sync --output out in.txt");
+    assert!(folder.0.path().join("out/part-00000.txt.gz").exists());
 }
 
 /// The files of a folder, joined in name order.

@@ -15,12 +15,19 @@ use tindra::files::Encoding;
 use tindra::{Action, Engine, EngineBuilder, Files, Plans};
 
 /// The library's messages name the method that settles a problem; here a flag does.
-const FLAGS: [(&str, &str); 7] = [
+const FLAGS: [(&str, &str); 14] = [
     ("`Files::encoding`", "--encoding"),
     ("`Files::max_record_size`", "--max-record-size"),
     ("`Files::separator`", "--separator"),
     ("`Files::decimal_mark`", "--decimal-mark"),
     ("`Files::no_quotes`", "--no-quotes"),
+    ("`Files::escapes`", "--escapes"),
+    ("`Files::null_markers`", "--null"),
+    ("`Files::comment`", "--comment"),
+    ("`Files::skip_rows`", "--skip-rows"),
+    ("`Files::short_rows`", "--short-rows"),
+    ("`Files::accounting`", "--accounting"),
+    ("`Files::max_columns`", "--max-columns"),
     ("`Output::overwrite`", "--overwrite"),
     ("`memory_limit`", "--memory"),
 ];

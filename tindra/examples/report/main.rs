@@ -7,6 +7,7 @@
 mod amount;
 #[path = "../common/mod.rs"]
 mod common;
+mod dialect;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,12 +16,13 @@ use clap::Parser;
 use compact_str::CompactString;
 use foldhash::{HashMap, HashMapExt};
 use serde::{Deserialize, Serialize};
-use tindra::files::{CsvStyle, DecimalMark};
+use tindra::files::CsvStyle;
 use tindra::{Action, Engine, Files, Plans};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::amount::Amount;
 use crate::common::Program;
+use crate::dialect::Dialect;
 
 /// Counts and sums rows by a column. Reads CSV, TSV and JSON Lines, by file name.
 #[derive(Parser)]
@@ -37,18 +39,8 @@ struct Args {
     /// The column that must match in both tables
     #[arg(long, value_name = "COLUMN", requires = "join")]
     on: Option<String>,
-    /// The character between cells [default: found from the header]
-    #[arg(long, value_name = "CHARACTER", value_parser = separator)]
-    separator: Option<char>,
-    /// `point` for 1,234.5 or `comma` for 1.234,5 [default: plain numbers only]
-    #[arg(long, value_name = "MARK", value_parser = decimal_mark)]
-    decimal_mark: Option<DecimalMark>,
-    /// Take quotes as ordinary text
-    #[arg(long)]
-    no_quotes: bool,
-    /// Keep the spaces round cells
-    #[arg(long)]
-    keep_spaces: bool,
+    #[command(flatten)]
+    dialect: Dialect,
     /// Files, folders or globs; `-` is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -126,11 +118,7 @@ fn composed(key: Key) -> Key {
 
 impl Args {
     fn tables(&self, program: &Program, paths: &[PathBuf]) -> anyhow::Result<Files> {
-        let mut files = program.files(paths)?;
-        files = self.separator.into_iter().fold(files, Files::separator);
-        files = self.decimal_mark.into_iter().fold(files, Files::decimal_mark);
-        files = if self.no_quotes { files.no_quotes() } else { files };
-        Ok(if self.keep_spaces { files.keep_spaces() } else { files })
+        Ok(self.dialect.apply(program.files(paths)?))
     }
 
     fn groups(&self, program: &Program) -> anyhow::Result<Vec<(Key, Tally)>> {
@@ -205,22 +193,6 @@ fn point_out_lookalikes(groups: &[(Key, Tally)]) {
                 "note: keys that differ only in letter case, character width, outer spaces or a final period are counted apart, such as {other:?} and {key:?}"
             ));
         }
-    }
-}
-
-fn separator(text: &str) -> Result<char, &'static str> {
-    if matches!(text, "tab" | "\\t") {
-        Ok('\t')
-    } else {
-        text.parse().or(Err("give one character, or `tab`"))
-    }
-}
-
-fn decimal_mark(text: &str) -> Result<DecimalMark, &'static str> {
-    match text {
-        "point" | "." => Ok(DecimalMark::Point),
-        "comma" | "," => Ok(DecimalMark::Comma),
-        _ => Err("give `point` or `comma`"),
     }
 }
 
