@@ -19,6 +19,8 @@ use crate::trouble::Trouble;
 /// A pipe can be read only once, so it is kept in memory, up to this size.
 const PIPE_LIMIT: u64 = 256 << 20;
 
+const SMALL: u64 = 64 << 10;
+
 /// Tells whether the task should stop.
 pub type Stop = Rc<dyn Fn() -> bool>;
 
@@ -96,6 +98,16 @@ impl Entry {
             }
         };
         Ok(Box::new(Stoppable { inner: inner.take(end.saturating_sub(start)), stop: stop.clone() }))
+    }
+
+    /// The same entry in memory, if it is small and on disk. Then its top can be read many times.
+    pub(crate) fn load_if_small(&self, stop: &Stop) -> io::Result<Option<Self>> {
+        if self.len > SMALL || matches!(self.place, Place::Memory(_)) {
+            return Ok(None);
+        }
+        let mut bytes = Vec::with_capacity(self.len as usize);
+        self.open(0..self.len, stop)?.read_to_end(&mut bytes)?;
+        Ok(Some(Self { place: Place::Memory(bytes.into()), ..self.clone() }))
     }
 
     /// Opens all of it, decompressed.

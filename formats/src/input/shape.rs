@@ -56,7 +56,9 @@ impl Shape {
     ) -> Result<Self, Trouble> {
         date::check_formats(&options.notation.date_formats).map_err(Trouble::File)?;
         let (format, options) = (format.of(entry), &entry.notes.amend(options));
-        let text = Text::probe(entry, options, format == Format::Csv, stop)?;
+        let loaded = if format == Format::Csv { entry.load_if_small(stop)? } else { None };
+        let text =
+            Text::probe(loaded.as_ref().unwrap_or(entry), options, format == Format::Csv, stop)?;
         let text = text.skip_lines(options.skip_rows.unwrap_or(0))?;
         let content = match format {
             Format::Lines => Content::Lines,

@@ -36,7 +36,7 @@ pub fn expand(glob: &Path) -> io::Result<Vec<PathBuf>> {
         paths = next;
     }
     let wants_folders = glob.to_string_lossy().ends_with(is_separator);
-    paths.retain(|path| is_folder(path) || (!wants_folders && path.symlink_metadata().is_ok()));
+    paths.retain(|path| (!wants_folders && path.symlink_metadata().is_ok()) || is_folder(path));
     if paths.is_empty() {
         return Err(io::Error::new(io::ErrorKind::NotFound, "no file matches"));
     }

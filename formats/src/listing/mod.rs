@@ -8,6 +8,8 @@ use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use itertools::Itertools;
+
 use crate::notes::Notes;
 use crate::source::Entry;
 
@@ -40,7 +42,7 @@ impl Listing {
             return self.add_file(pattern, real, Mention::Named);
         };
         let mut files = files_under(roots)?.into_iter();
-        files.try_for_each(|(path, real)| self.add_file(&path, real, Mention::Found))
+        files.try_for_each(|Found { path, real, .. }| self.add_file(&path, real, Mention::Found))
     }
 
     fn add_file(&mut self, path: &Path, real: PathBuf, mention: Mention) -> io::Result<()> {
@@ -62,30 +64,66 @@ impl Listing {
     }
 }
 
-/// The files that are in `roots` or under them, each once and with its real path, in name order.
-fn files_under(roots: Vec<PathBuf>) -> io::Result<Vec<(PathBuf, PathBuf)>> {
-    // Paths with more links come later, so that a file keeps its own, with its `key=value` folders.
-    let links_in = |path: &Path| path.ancestors().filter(|above| above.is_symlink()).count();
-    let mut pending: BinaryHeap<_> =
-        roots.into_iter().map(|root| Reverse((links_in(&root), root))).collect();
+/// A path that a listing has come to.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Found {
+    /// How many links are on the way. Paths with more are visited later, so that a file keeps its
+    /// own, with its `key=value` folders.
+    links: usize,
+    path: PathBuf,
+    real: PathBuf,
+    is_folder: bool,
+}
+
+impl Found {
+    fn at(path: PathBuf) -> io::Result<Self> {
+        let real = fs::canonicalize(&path).map_err(|error| naming(&path, error))?;
+        let links = path.ancestors().filter(|above| above.is_symlink()).count();
+        Ok(Self { links, is_folder: real.is_dir(), path, real })
+    }
+
+    /// As [`at`](Self::at), for a path in this folder. It takes one call to the system, unless that is a link.
+    fn child(&self, path: PathBuf) -> io::Result<Self> {
+        match (path.file_name(), path.symlink_metadata()) {
+            (Some(name), Ok(metadata)) if !metadata.is_symlink() => Ok(Self {
+                links: self.links,
+                real: self.real.join(name),
+                is_folder: metadata.is_dir(),
+                path,
+            }),
+            _ => Self::at(path),
+        }
+    }
+}
+
+/// The files that are in `roots` or under them, each once, in name order.
+fn files_under(roots: Vec<PathBuf>) -> io::Result<Vec<Found>> {
+    let mut pending = BinaryHeap::new();
+    for (parent, roots) in &roots.into_iter().chunk_by(|root| root.parent().map(Path::to_owned)) {
+        let parent = parent.and_then(|parent| Found::at(parent).ok());
+        for root in roots {
+            pending.push(Reverse(match &parent {
+                Some(parent) => parent.child(root)?,
+                None => Found::at(root)?,
+            }));
+        }
+    }
     let (mut files, mut seen) = (Vec::new(), HashSet::new());
-    while let Some(Reverse((links, path))) = pending.pop() {
-        let failed = |error| naming(&path, error);
-        let real = fs::canonicalize(&path).map_err(failed)?;
-        if !seen.insert(real.clone()) {
+    while let Some(Reverse(found)) = pending.pop() {
+        if !seen.insert(found.real.clone()) {
             continue;
         }
-        if !path.is_dir() {
-            files.push((path, real));
+        if !found.is_folder {
+            files.push(found);
             continue;
         }
-        for child in children(&path).map_err(failed)? {
+        for child in children(&found.path).map_err(|error| naming(&found.path, error))? {
             if !child.file_name().is_some_and(leftovers::is_hidden) {
-                pending.push(Reverse((links + usize::from(child.is_symlink()), child)));
+                pending.push(Reverse(found.child(child)?));
             }
         }
     }
-    files.sort();
+    files.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(files)
 }
 
@@ -93,10 +131,12 @@ fn files_under(roots: Vec<PathBuf>) -> io::Result<Vec<(PathBuf, PathBuf)>> {
 fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for child in fs::read_dir(Path::new(".").join(folder))? {
-        let name = child?.file_name();
+        let child = child?;
+        let name = child.file_name();
         let path = folder.join(&name);
         // Opening a named pipe or a device that merely lies there could block for ever.
-        let is_special = fs::metadata(&path).is_ok_and(|it| !it.is_file() && !it.is_dir());
+        let is_special = !child.file_type()?.is_file()
+            && fs::metadata(&path).is_ok_and(|it| !it.is_file() && !it.is_dir());
         let is_leftover =
             leftovers::is_leftover(&name.to_string_lossy()) || leftovers::is_job_history(&path);
         if !is_special && !is_leftover {

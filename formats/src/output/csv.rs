@@ -10,7 +10,7 @@ use super::Encoder;
 use super::flatten::{Flat, FlatCell, Kind, Step};
 use crate::notes::Notes;
 use crate::options::{USUAL_SEPARATORS, separator_byte};
-use crate::table::value::same_name;
+use crate::table::value::{same_name, trim};
 use crate::text::signature;
 use crate::trouble::excerpt;
 
@@ -160,9 +160,10 @@ impl CsvStyle {
                     let is_quoted = quotes_all || is_marker || needs_quotes(text, separator);
                     out.extend(is_quoted.then_some(b'"'));
                     out.extend((self.is_spreadsheet_safe && is_formula(text)).then_some(b'\''));
-                    for piece in text.split_inclusive('"') {
-                        out.extend_from_slice(piece.as_bytes());
-                        out.extend(piece.ends_with('"').then_some(b'"'));
+                    if is_quoted && text.contains('"') {
+                        out.extend_from_slice(text.replace('"', "\"\"").as_bytes());
+                    } else {
+                        out.extend_from_slice(text.as_bytes());
                     }
                     out.extend(is_quoted.then_some(b'"'));
                 }
@@ -197,9 +198,10 @@ impl CsvStyle {
 
 /// Readers that find the separator for themselves must not split at the other usual ones.
 fn needs_quotes(text: &str, separator: u8) -> bool {
-    let is_special =
-        |byte| byte == separator || USUAL_SEPARATORS.contains(&byte) || b"\"\r\n".contains(&byte);
-    text.bytes().any(is_special) || text.trim().len() != text.len() || text.starts_with('\u{feff}')
+    let is_special = |byte| {
+        byte == separator || matches!(byte, b',' | b'\t' | b';' | b'|' | b'"' | b'\r' | b'\n')
+    };
+    text.bytes().any(is_special) || trim(text).len() != text.len() || text.starts_with('\u{feff}')
 }
 
 fn is_formula(cell: &str) -> bool {

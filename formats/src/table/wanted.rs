@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
 use super::enquiry::{self, Expected, Findings, Name};
-use super::value::{Buffering, same_name};
+use super::value::{Buffering, Column, same_name};
 use crate::folders::Folder;
 
 /// Bounds on the search of a type that holds itself.
@@ -16,6 +16,7 @@ const MOST_PARTS: usize = 2000;
 pub struct Wanted {
     pub(crate) asked: Asked,
     pub(crate) buffering: Buffering,
+    takes_list: bool,
     identify_field: fn(&str) -> Option<u64>,
 }
 
@@ -63,7 +64,8 @@ impl Wanted {
             Expected::Anything => Asked::Anything,
             Expected::Tuple | Expected::Other => Asked::AllByPosition,
         };
-        Self { asked, buffering, identify_field: enquiry::identify_field::<T> }
+        let takes_list = matches!(asked, Asked::Fields(_)) && enquiry::takes_list::<T>();
+        Self { asked, buffering, takes_list, identify_field: enquiry::identify_field::<T> }
     }
 
     /// The name of the field that a folder is for, in a struct that also has a flattened field.
@@ -71,6 +73,14 @@ impl Wanted {
         let names = [folder.column.clone(), folder.column.to_lowercase()];
         let is_field = |name: &String| (self.identify_field)(name).is_some();
         names.into_iter().find(|name| self.buffering == Buffering::Flattened && is_field(name))
+    }
+
+    /// Whether the record is a struct that can be given `columns` in order, without their names.
+    pub(crate) fn takes_in_order(&self, columns: &[Column]) -> bool {
+        let is_of = |(column, field): (&Column, &Field)| matches!(column.path[..], [name] if field.names.contains(&name));
+        self.takes_list
+            && columns.len() == self.fields().len()
+            && columns.iter().zip(self.fields()).all(is_of)
     }
 
     pub(crate) fn fields(&self) -> &[Field] {

@@ -80,11 +80,17 @@ impl Syntax {
         self.escapes == Some(Escapes::Everywhere)
     }
 
-    /// How many of `bytes` leave a quoted cell as it is.
+    /// Whether every separator in `record` ends a cell, and no byte needs reading otherwise.
     #[inline]
+    pub fn is_plain(self, record: &[u8]) -> bool {
+        !self.has_bare_escapes() && !(self.has_quotes && memchr(b'"', record).is_some())
+    }
+
+    /// How many of `bytes` leave a quoted cell as it is.
+    #[inline(always)]
     pub fn quoted_run(self, bytes: &[u8]) -> usize {
         let end = match self.escapes {
-            None => memchr(b'"', bytes),
+            None => find_near(b'"', bytes),
             Some(_) => memchr2(b'"', b'\\', bytes),
         };
         end.unwrap_or(bytes.len())
@@ -118,31 +124,35 @@ impl Syntax {
     ) -> Option<usize> {
         let mut at = 0;
         loop {
-            let rest = &bytes[at..];
-            at += match *state {
-                State::Quoted => self.quoted_run(rest),
-                State::Comment => memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
-                State::BareEscaped | State::QuotedEscaped | State::Closed => 0,
-                _ if self.has_bare_escapes() => 0,
-                State::RecordStart if self.comment.is_some() => 0,
-                State::RecordStart | State::CellStart | State::Bare => {
-                    let found = next(rest);
-                    // Most records have no quote, and what is before their end does not matter.
-                    if let Some(end) = found.filter(|&end| rest[end] != b'"') {
-                        *state = State::RecordStart;
-                        return Some(at + end);
-                    }
-                    let plain = &rest[..found.unwrap_or(rest.len())];
-                    *state = self.after_plain(*state, plain);
-                    plain.len()
+            if *state == State::Quoted {
+                at += self.quoted_run(&bytes[at..]);
+                *state = self.step(State::Quoted, *bytes.get(at)?);
+                at += 1;
+            } else if self.can_jump(*state) && *bytes.get(at)? != b'"' {
+                let (rest, found) = (&bytes[at..], next(&bytes[at..]));
+                // Most records have no quote, and what is before their end does not matter.
+                if let Some(end) = found.filter(|&end| rest[end] != b'"') {
+                    *state = State::RecordStart;
+                    return Some(at + end);
                 }
-            };
+                let plain = &rest[..found.unwrap_or(rest.len())];
+                *state = self.after_plain(*state, plain);
+                at += plain.len();
+            }
             *state = self.step(*state, *bytes.get(at)?);
             if *state == State::RecordStart {
                 return Some(at);
             }
             at += 1;
         }
+    }
+
+    /// Whether only quotes and line breaks can change what follows.
+    #[inline(always)]
+    fn can_jump(self, state: State) -> bool {
+        let is_plain = matches!(state, State::CellStart | State::Bare)
+            || (state == State::RecordStart && self.comment.is_none());
+        is_plain && !self.has_bare_escapes()
     }
 
     /// The state after unquoted bytes with no quote among them, which their last few decide.
@@ -164,6 +174,26 @@ impl Syntax {
         });
         separators.nth(most.saturating_sub(1)).is_some()
     }
+}
+
+/// As `memchr`. Most cells are too short to repay a call to that, so this first tests a word at a time.
+#[inline(always)]
+pub fn find_near(byte: u8, bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    const NEAR: usize = 32;
+    let mut at = 0;
+    while let Some(word) = bytes[at..].first_chunk() {
+        if at == NEAR {
+            return memchr(byte, &bytes[at..]).map(|found| at + found);
+        }
+        let word = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+        let zero_bytes = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        if zero_bytes != 0 {
+            return Some(at + zero_bytes.trailing_zeros() as usize / 8);
+        }
+        at += 8;
+    }
+    bytes[at..].iter().position(|&other| other == byte).map(|found| at + found)
 }
 
 /// The state that some bytes end in, for each state that they could start in.

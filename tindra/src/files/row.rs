@@ -64,6 +64,11 @@ impl<'de> Visitor<'de> for RowVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Row, A::Error> {
-        std::iter::from_fn(|| map.next_entry::<String, String>().transpose()).collect()
+        // The hint may come from bytes that are being decoded, so it is trusted only so far.
+        let mut cells = Vec::with_capacity(map.size_hint().unwrap_or(0).min(1024));
+        while let Some(cell) = map.next_entry()? {
+            cells.push(cell);
+        }
+        Ok(Row(cells))
     }
 }

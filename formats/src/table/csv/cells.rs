@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::options::Escapes;
 use crate::table::value::trim;
 use crate::text::lines::breaks_in;
-use crate::text::syntax::{State, Syntax};
+use crate::text::syntax::{State, Syntax, find_near};
 use crate::trouble::{Fault, excerpt};
 
 /// How many cells of a record are wanted, and how many it may have.
@@ -32,16 +32,65 @@ pub fn split(
 ) -> Result<Width, Box<Fault>> {
     spans.clear();
     let bytes = record.as_bytes();
+    if syntax.is_plain(bytes) && split_plain(syntax.separator, bytes, room.kept, spans) {
+        return Ok(Width { cells: spans.len(), overflows: false });
+    }
+    split_any(syntax, record, room, spans)
+}
+
+/// Splits at every separator. Gives up, and returns false, if that makes more than `most` cells.
+#[inline]
+fn split_plain(separator: u8, bytes: &[u8], most: usize, spans: &mut Vec<Span>) -> bool {
+    let mut start = 0;
+    for (index, chunk) in bytes.chunks(64).enumerate() {
+        let mut found = positions_of(separator, chunk);
+        while found != 0 {
+            let end = index * 64 + found.trailing_zeros() as usize;
+            spans.push(Span::bare(start, end));
+            (start, found) = (end + 1, found & (found - 1));
+        }
+        if spans.len() >= most {
+            return false;
+        }
+    }
+    spans.push(Span::bare(start, bytes.len()));
+    spans.len() <= most
+}
+
+/// A bit for each of up to 64 bytes that is `byte`. Unlike a search for each, this has no branch
+/// that depends on the lengths of cells.
+#[inline]
+fn positions_of(byte: u8, chunk: &[u8]) -> u64 {
+    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
+    /// Multiplying by it gathers the top bit of each byte in the top byte.
+    const GATHER: u64 = 0x0002_0408_1020_4081;
+    let in_word = |word: &[u8; 8]| {
+        let word = u64::from_le_bytes(*word) ^ u64::from_le_bytes([byte; 8]);
+        let zero_bytes = !(((word & LOW_BITS) + LOW_BITS) | word | LOW_BITS);
+        zero_bytes.wrapping_mul(GATHER) >> 56
+    };
+    let Some(last) = chunk.last_chunk() else {
+        return chunk.iter().rfold(0, |found, &other| found << 1 | u64::from(other == byte));
+    };
+    // The last word overlaps the one before it.
+    let words = chunk.as_chunks().0.iter().zip((0..).step_by(8));
+    words.fold(in_word(last) << (chunk.len() - 8), |found, (word, at)| found | in_word(word) << at)
+}
+
+fn split_any(
+    syntax: Syntax,
+    record: &str,
+    room: Room,
+    spans: &mut Vec<Span>,
+) -> Result<Width, Box<Fault>> {
+    spans.clear();
+    let bytes = record.as_bytes();
     let (mut start, mut width) = (0, Width { cells: 0, overflows: false });
-    let has_bare_escapes = syntax.has_bare_escapes();
     loop {
-        let first = bytes.get(start).map(|&byte| syntax.step(State::CellStart, byte));
-        let (span, end) = if first == Some(State::Bare) && !has_bare_escapes {
-            let end = next_separator(syntax.separator, bytes, start);
-            (Span { start, end, is_quoted: false, is_escaped: false }, end)
-        } else {
-            step_over_cell(syntax, bytes, start)
-                .map_err(|opening| stray_quote(record, opening, width.cells))?
+        let (span, end) = match simple_cell(syntax, bytes, start) {
+            Some(found) => found,
+            None => step_over_cell(syntax, bytes, start)
+                .map_err(|opening| stray_quote(record, opening, width.cells))?,
         };
         width.cells += 1;
         if width.cells <= room.kept {
@@ -58,10 +107,32 @@ pub fn split(
     }
 }
 
-/// Returns the cell and where it ends, or else where its quote opened.
-#[inline]
+/// Returns the cell and where it ends, if it has no escapes and no spaces round it.
+#[inline(always)]
+fn simple_cell(syntax: Syntax, bytes: &[u8], start: usize) -> Option<(Span, usize)> {
+    let bare = |end| Some((Span::bare(start, end), end));
+    let ends_at = |at: usize| bytes.get(at).is_none_or(|&byte| byte == syntax.separator);
+    if ends_at(start) {
+        return bare(start);
+    }
+    match syntax.step(State::CellStart, bytes[start]) {
+        State::Bare if !syntax.has_bare_escapes() => {
+            bare(next_separator(syntax.separator, bytes, start))
+        }
+        State::Quoted => {
+            let end = start + 1 + syntax.quoted_run(&bytes[start + 1..]);
+            let is_closed = syntax.step(State::Quoted, *bytes.get(end)?) == State::Closed;
+            let span = Span { start: start + 1, end, is_quoted: true, is_escaped: false };
+            (is_closed && ends_at(end + 1)).then_some((span, end + 1))
+        }
+        _ => None,
+    }
+}
+
+/// Returns any cell and where it ends, or else where its quote opened.
+#[inline(never)]
 fn step_over_cell(syntax: Syntax, bytes: &[u8], start: usize) -> Result<(Span, usize), usize> {
-    let mut span = Span { start, end: start, is_quoted: false, is_escaped: false };
+    let mut span = Span::bare(start, start);
     let (mut state, mut at) = (State::CellStart, start);
     loop {
         match state {
@@ -93,19 +164,9 @@ fn step_over_cell(syntax: Syntax, bytes: &[u8], start: usize) -> Result<(Span, u
     if state.is_in_quotes() { Err(span.start - 1) } else { Ok((span, at)) }
 }
 
-/// Most cells are too short to repay a call to `memchr`, so this tests a word at a time.
-#[inline]
-fn next_separator(separator: u8, bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    while let Some(word) = bytes[at..].first_chunk() {
-        let word = u64::from_le_bytes(*word) ^ (ONES * u64::from(separator));
-        let zero_bytes = word.wrapping_sub(ONES) & !word & (ONES << 7);
-        if zero_bytes != 0 {
-            return at + zero_bytes.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    at + bytes[at..].iter().take_while(|&&byte| byte != separator).count()
+#[inline(always)]
+fn next_separator(separator: u8, bytes: &[u8], at: usize) -> usize {
+    find_near(separator, &bytes[at..]).map_or(bytes.len(), |found| at + found)
 }
 
 #[cold]
@@ -133,6 +194,11 @@ pub struct Span {
 }
 
 impl Span {
+    #[inline]
+    fn bare(start: usize, end: usize) -> Self {
+        Self { start, end, is_quoted: false, is_escaped: false }
+    }
+
     #[inline(always)]
     pub fn written(self, record: &str, trims: bool) -> &str {
         let text = &record[self.start..self.end];

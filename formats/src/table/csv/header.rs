@@ -154,6 +154,7 @@ impl Table {
         };
         let is_assumed = matches!(wanted.asked, Asked::AllByPosition | Asked::Anything);
         let mut layout = Layout::new(columns, true, wanted.buffering);
+        layout.is_in_order = wanted.takes_in_order(&layout.columns);
         if matches!(wanted.asked, Asked::AllByName) && wanted.buffering == Buffering::Flattened {
             offer_folders(&mut layout, wanted, folders);
         }

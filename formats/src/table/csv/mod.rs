@@ -55,13 +55,19 @@ impl Table {
         if !self.split(record, spans)? {
             return Ok(None);
         }
-        let cell = |index: usize| match &self.layout.columns[index].origin {
-            Origin::Row(position) => {
-                spans.get(*position).map_or_else(Cell::missing, |&span| self.cell(span, record))
-            }
-            Origin::Folder(value) => Cell::of_folder(value.as_deref(), &self.notation),
-        };
-        self.layout.build(kinds, cell).map(Some).map_err(|misfit| self.place(misfit, record, spans))
+        let spans = &spans[..];
+        let built = self.layout.build(
+            kinds,
+            #[inline(always)]
+            |index: usize| match &self.layout.columns[index].origin {
+                Origin::Row(position) if *position < spans.len() => {
+                    self.cell(spans[*position], record)
+                }
+                Origin::Row(_) => Cell::missing(),
+                Origin::Folder(value) => Cell::of_folder(value.as_deref(), &self.notation),
+            },
+        );
+        built.map(Some).map_err(|misfit| self.place(misfit, record, spans))
     }
 
     /// Returns whether the record is a row.

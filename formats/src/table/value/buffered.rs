@@ -46,6 +46,15 @@ pub(super) struct Kind {
 type Refusal<'a> = &'a dyn Fn(&[Cell<'_>]) -> Option<Cause>;
 
 impl Kinds {
+    /// The kinds of the columns, if they are known and depend on no tag.
+    #[inline]
+    pub(super) fn of_every_record(&self) -> Option<&[Option<Kind>]> {
+        self.variants
+            .first()
+            .filter(|variant| variant.tags.is_empty())
+            .map(|variant| &*variant.kinds)
+    }
+
     pub(super) fn build<T>(
         &mut self,
         cells: &mut [Cell<'_>],
@@ -68,6 +77,14 @@ impl Kinds {
         }
         attempt(cells)
     }
+}
+
+#[inline(always)]
+pub(super) fn dressed(mut cell: Cell<'_>, kind: Option<Kind>) -> Cell<'_> {
+    if let Some(kind) = kind {
+        cell.guise = kind.guise_of(&cell);
+    }
+    cell
 }
 
 fn dress(cells: &mut [Cell<'_>], kinds: &[Option<Kind>]) {
@@ -120,6 +137,7 @@ impl Kind {
         Some(kind)
     }
 
+    #[inline]
     fn guise_of(self, cell: &Cell<'_>) -> Guise {
         let is_value = || {
             self.guise == Guise::Text

@@ -112,17 +112,21 @@ impl<'a> Cell<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn number<N: FromStr>(&self, expected: &str) -> Result<N, Misfit> {
-        let plain = self.respelt()?;
-        let text = trim(&plain);
-        match text.parse() {
-            Ok(number) => Ok(number),
-            Err(_) => number::parse_unusual(text).ok_or_else(|| self.is_not(expected)),
+        let is_plain = self.notation.decimal_mark.is_none() && self.null != Null::Yes;
+        match is_plain.then(|| self.text.parse()) {
+            Some(Ok(number)) => Ok(number),
+            _ => self.unusual_number(expected),
         }
     }
 
     #[inline(never)]
+    fn unusual_number<N: FromStr>(&self, expected: &str) -> Result<N, Misfit> {
+        number::parse(trim(&self.respelt()?)).ok_or_else(|| self.is_not(expected))
+    }
+
+    #[inline]
     fn date<'de, V: Visitor<'de>>(
         &self,
         spelling: Spelling,
@@ -130,11 +134,33 @@ impl<'a> Cell<'a> {
     ) -> Result<V::Value, Misfit> {
         let formats = &self.notation.date_formats;
         let text = trim(self.value());
-        let spelt = date::respell(text, spelling, formats);
-        let value = spelt.and_then(|spelt| visitor.visit_str::<Misfit>(&spelt).ok());
+        let value = if formats.is_empty() && spelling.surely_takes(text.as_bytes()) {
+            visitor.visit_str::<Misfit>(text).ok()
+        } else {
+            date::respell(text, spelling, formats)
+                .and_then(|it| visitor.visit_str::<Misfit>(&it).ok())
+        };
         value.ok_or_else(|| {
             self.is_not_because(spelling.noun(), date::advice(text, spelling, formats))
         })
+    }
+
+    #[inline(never)]
+    fn in_guise<'de, V: Visitor<'de>>(&self, visitor: V) -> Result<V::Value, Misfit> {
+        match self.guise {
+            Guise::Unknown | Guise::Heading => visitor.visit_str(&self.respelt()?),
+            Guise::Text => visitor.visit_str(self.value()),
+            Guise::Bool => self.deserialize_bool(visitor),
+            Guise::Integer => match self.number("") {
+                Ok(unsigned) => visitor.visit_u64(unsigned),
+                Err(_) => visitor.visit_i64(self.number("a whole number")?),
+            },
+            Guise::F32 => self.deserialize_f32(visitor),
+            Guise::F64 => self.deserialize_f64(visitor),
+            Guise::Date(spelling) => self.date(spelling, visitor),
+            Guise::Null => visitor.visit_unit(),
+            Guise::List => visitor.visit_seq(empty_list()),
+        }
     }
 
     /// The next reading to try, now that the type has refused this one.
@@ -208,6 +234,10 @@ impl<'a> Cell<'a> {
     }
 }
 
+fn empty_list() -> SeqDeserializer<std::iter::Empty<u8>, Misfit> {
+    SeqDeserializer::new(std::iter::empty())
+}
+
 macro_rules! deserialize_numbers {
     ($($method:ident $visit:ident $type:ident)*) => {$(
         #[inline]
@@ -237,27 +267,18 @@ impl<'de> Deserializer<'de> for &Cell<'_> {
         if let Some(spelling) = Spelling::asked_by(&visitor) {
             return self.date(spelling, visitor);
         }
-        match self.guise {
-            Guise::Unknown | Guise::Heading => visitor.visit_str(&self.respelt()?),
-            Guise::Text => visitor.visit_str(self.value()),
-            Guise::Bool => self.deserialize_bool(visitor),
-            Guise::Integer => match self.number("") {
-                Ok(unsigned) => visitor.visit_u64(unsigned),
-                Err(_) => visitor.visit_i64(self.number("a whole number")?),
-            },
-            Guise::F32 => self.deserialize_f32(visitor),
-            Guise::F64 => self.deserialize_f64(visitor),
-            Guise::Date(spelling) => self.date(spelling, visitor),
-            Guise::Null => visitor.visit_unit(),
-            Guise::List => visitor.visit_seq(SeqDeserializer::new(std::iter::empty::<u8>())),
+        let is_plain = self.notation.decimal_mark.is_none() && !self.notation.accounting;
+        if self.guise == Guise::Text || (self.guise == Guise::Unknown && is_plain) {
+            return visitor.visit_str(self.value());
         }
+        self.in_guise(visitor)
     }
 
     /// The tag of an enum is asked for so, and must be found like any buffered cell.
-    #[inline]
+    #[inline(always)]
     fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
         if self.guise == Guise::List {
-            self.deserialize_any(visitor)
+            visitor.visit_seq(empty_list())
         } else {
             visitor.visit_str(self.value())
         }

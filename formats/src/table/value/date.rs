@@ -39,13 +39,20 @@ impl Spelling {
     #[inline(always)]
     pub(super) fn asked_by<V: Expected>(visitor: &V) -> Option<Self> {
         let name = type_name::<V>();
+        // The commonest are known without asking.
+        if name.starts_with("chrono::") && name.ends_with("::NaiveDateVisitor") {
+            return Some(Self::Date);
+        } else if name.starts_with("chrono::") && name.ends_with("::DateTimeVisitor") {
+            return Some(Self::Instant);
+        }
         let is_known = name.starts_with("chrono::")
             || name.starts_with("<jiff::")
             || name.starts_with("time::serde::");
         if is_known { Self::of(visitor) } else { None }
     }
 
-    fn of(visitor: &dyn Expected) -> Option<Self> {
+    #[inline]
+    fn of(visitor: &impl Expected) -> Option<Self> {
         struct Lookup(Option<Spelling>);
         impl Write for Lookup {
             fn write_str(&mut self, description: &str) -> fmt::Result {
@@ -54,7 +61,7 @@ impl Spelling {
             }
         }
         let mut lookup = Lookup(None);
-        write!(lookup, "{visitor}").ok().and(lookup.0)
+        write!(lookup, "{}", visitor as &dyn Expected).ok().and(lookup.0)
     }
 
     pub(super) fn described_as(description: &str) -> Option<Self> {
@@ -69,6 +76,22 @@ impl Spelling {
             "an `OffsetDateTime`" => Self::SpacedInstant,
             _ => return None,
         })
+    }
+
+    /// Whether `text` has the usual form, and so needs no respelling.
+    #[inline]
+    pub(super) fn surely_takes(self, text: &[u8]) -> bool {
+        let at = |index: usize, byte: u8| text.get(index) == Some(&byte);
+        let has_seconds = at(4, b'-') && at(16, b':');
+        let end = text.get("2025-03-31T14:05:00".len()..).unwrap_or_default();
+        let fraction =
+            end.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();
+        match (self, &end[fraction..]) {
+            (Self::Date, _) => text.len() == 10 && at(4, b'-'),
+            (Self::DateTime, []) => has_seconds && at(10, b'T'),
+            (Self::Instant, [b'Z'] | [b'+' | b'-', _, _, b':', _, _]) => has_seconds,
+            _ => false,
+        }
     }
 
     pub(super) fn noun(self) -> &'static str {
@@ -101,10 +124,6 @@ pub fn is_mistaken_for_iso(format: &str) -> bool {
 
 /// The text to give the type. `None` if the type might guess, or two formats disagree.
 pub fn respell<'a>(text: &'a str, spelling: Spelling, formats: &[String]) -> Option<Cow<'a, str>> {
-    let is_as_wanted = spelling == Spelling::Date && text.len() == 10 && text.as_bytes()[4] == b'-';
-    if is_as_wanted && formats.is_empty() {
-        return Some(text.into());
-    }
     let formatted = by_formats(text, formats).ok()?;
     match Moment::parse(formatted.as_deref().unwrap_or(text)).and_then(|it| it.spell(spelling)) {
         Some(spelt) => Some(spelt.into()),

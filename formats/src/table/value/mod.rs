@@ -8,11 +8,12 @@ pub mod number;
 mod record;
 
 use serde::de::DeserializeOwned;
+use serde::de::value::SeqAccessDeserializer;
 
 pub use self::buffered::{Buffering, Kinds};
 pub use self::cell::{Cell, Null};
 pub use self::misfit::Misfit;
-use self::record::Cells;
+use self::record::{Cells, InOrder};
 pub use self::record::{Column, Origin};
 
 /// After this many cells have been mended in turn, the rest are at once, so that time stays linear.
@@ -25,11 +26,13 @@ pub struct Layout {
     pub buffering: Buffering,
     /// How many columns at the end are from folders, and only for a flattened struct that names one.
     pub offered: usize,
+    /// Whether the columns are exactly the fields of a struct that can take them in order.
+    pub is_in_order: bool,
 }
 
 impl Layout {
     pub fn new(columns: Vec<Column>, has_header: bool, buffering: Buffering) -> Self {
-        Self { columns, has_header, buffering, offered: 0 }
+        Self { columns, has_header, buffering, offered: 0, is_in_order: false }
     }
 
     /// `cell` gives the cell with an index of `columns`. `kinds` is kept from record to record.
@@ -39,9 +42,25 @@ impl Layout {
         kinds: &mut Kinds,
         cell: impl Fn(usize) -> Cell<'a>,
     ) -> Result<T, Misfit> {
-        if self.buffering == Buffering::None
-            && let Ok(value) = T::deserialize(Cells::new(&self.columns, self.has_header, &cell))
-        {
+        let built = match (self.buffering, kinds.of_every_record()) {
+            _ if self.is_in_order => T::deserialize(SeqAccessDeserializer::new(InOrder(
+                Cells::new(&self.columns, true, &cell),
+            )))
+            .ok(),
+            (Buffering::None, _) => {
+                T::deserialize(Cells::new(&self.columns, self.has_header, &cell)).ok()
+            }
+            (_, Some(known)) => {
+                let columns = &self.columns[..known.len()];
+                let dressed = inlined(
+                    #[inline(always)]
+                    |at: usize| buffered::dressed(cell(at), known[at]),
+                );
+                T::deserialize(Cells::new(columns, self.has_header, &dressed)).ok()
+            }
+            (_, None) => None,
+        };
+        if let Some(value) = built {
             return Ok(value);
         }
         self.build_with_care(kinds, (0..self.columns.len()).map(cell).collect())
@@ -148,9 +167,15 @@ impl Layout {
     }
 }
 
+/// Only as an argument can a closure be given an attribute.
+fn inlined<F>(closure: F) -> F {
+    closure
+}
+
 /// Whether two column names differ only in letter case, or in spaces round them.
+#[inline]
 pub fn same_name(a: &str, b: &str) -> bool {
-    let (a, b) = (a.trim(), b.trim());
+    let (a, b) = (trim(a), trim(b));
     if a.is_ascii() && b.is_ascii() {
         return a.eq_ignore_ascii_case(b);
     }

@@ -82,9 +82,11 @@ fn ungroup(unsigned: &str, mark: DecimalMark) -> Option<String> {
     Some(groups.concat() + &rest.replacen(mark, ".", 1))
 }
 
-/// Parses what `N` itself does not: a `−`, and a whole number written as `12.0` or `1e+05`.
-#[inline(never)]
-pub fn parse_unusual<N: FromStr>(text: &str) -> Option<N> {
+/// Parses also what `N` itself does not: a `−`, and a whole number written as `12.0` or `1e+05`.
+pub fn parse<N: FromStr>(text: &str) -> Option<N> {
+    if let Ok(number) = text.parse() {
+        return Some(number);
+    }
     // Data frames write the whole number 12 as `12.0`, in every row.
     let digits = text.strip_suffix(".0").filter(|it| it.bytes().all(|byte| byte.is_ascii_digit()));
     if let Some(Ok(number)) = digits.map(str::parse) {

@@ -43,7 +43,7 @@ impl<'a, 'c, F: Fn(usize) -> Cell<'c>> Cells<'a, F> {
         Self { columns, cell, has_header, next: 0, depth: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<T>(&mut self, read: impl FnOnce(&Cell<'_>) -> Result<T, Misfit>) -> Result<T, Misfit> {
         let index = self.next;
         if index >= self.columns.len() {
@@ -216,7 +216,12 @@ impl<'de, 'c, F: Fn(usize) -> Cell<'c>> Deserializer<'de> for &mut Cells<'_, F> 
         if !named.clone().is_sorted() && named.clone().all_unique() {
             return visitor.visit_map(self.split_off(len, self.depth));
         }
-        if len < fields.len() && self.columns.iter().filter_map(field_of).count() == fields.len() {
+        // A column that is named by its path has a namesake elsewhere.
+        let has_paths = || self.columns.iter().any(|column| column.name.contains('.'));
+        if len < fields.len()
+            && self.columns.iter().filter_map(field_of).count() == fields.len()
+            && !has_paths()
+        {
             return Err(Misfit::of_file(format!(
                 "the columns {fields:?} are not where the record type has them; \
                  give the order with `Files::columns`"
@@ -276,14 +281,14 @@ impl<'de, 'c, F: Fn(usize) -> Cell<'c>> de::SeqAccess<'de> for Cells<'_, F> {
 impl<'de, 'c, F: Fn(usize) -> Cell<'c>> de::MapAccess<'de> for Cells<'_, F> {
     type Error = Misfit;
 
-    #[inline]
+    #[inline(always)]
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Misfit> {
         let Some(column) = self.columns.get(self.next) else { return Ok(None) };
         let key = column.path.get(self.depth).copied().unwrap_or(&column.name);
-        seed.deserialize(&Cell::plain(key)).map(Some)
+        seed.deserialize(Key(key)).map(Some)
     }
 
     #[inline]
@@ -297,4 +302,50 @@ impl<'de, 'c, F: Fn(usize) -> Cell<'c>> de::MapAccess<'de> for Cells<'_, F> {
             }
         }
     }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.columns.len() - self.next)
+    }
+}
+
+/// The cells of a struct that has one for each field, in order. No names need be compared.
+pub(super) struct InOrder<'a, F>(pub Cells<'a, F>);
+
+impl<'de, 'c, F: Fn(usize) -> Cell<'c>> de::SeqAccess<'de> for InOrder<'_, F> {
+    type Error = Misfit;
+
+    #[inline(always)]
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Misfit> {
+        self.0.read(|cell| seed.deserialize(cell)).map(Some)
+    }
+}
+
+/// A column's name. It is read as a cell, since a map's keys may be numbers.
+struct Key<'a>(&'a str);
+
+macro_rules! forward_to_plain_cell {
+    ($($method:ident($($argument:ident: $type:ty),*))*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, Misfit> {
+            Cell::plain(self.0).$method($($argument,)* visitor)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Key<'_> {
+    type Error = Misfit;
+
+    #[inline(always)]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
+        visitor.visit_str(self.0)
+    }
+
+    serde::forward_to_deserialize_any! { identifier ignored_any seq tuple tuple_struct map struct }
+
+    for_single_values!(forward_to_plain_cell);
+
+    forward_to_plain_cell! { deserialize_option() deserialize_newtype_struct(name: Name) }
 }
