@@ -37,6 +37,7 @@ test_snippets! {
     architecture: "../../docs/architecture.md",
     failure: "../../docs/failure.md",
     files: "../../docs/files.md",
+    writing: "../../docs/writing.md",
     guide: "../../docs/guide.md",
     memory: "../../docs/memory.md",
     observing: "../../docs/observing.md",

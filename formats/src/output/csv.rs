@@ -56,6 +56,7 @@ impl CsvStyle {
         records: impl IntoIterator<Item: Serialize>,
     ) -> io::Result<()> {
         let invalid = |message| io::Error::new(io::ErrorKind::InvalidInput, message);
+        self.check().map_err(invalid)?;
         let (mut out, mut encoder) = (io::BufWriter::new(out), CsvEncoder::new(self.clone()));
         let (mut line, mut is_first) = (Vec::new(), true);
         for record in records {
@@ -131,7 +132,7 @@ impl CsvStyle {
             || signature::not_text(&line, "").is_some();
         let start = out.len();
         self.write_line(cells, quotes_all || is_misleading, out)?;
-        if out[start..].starts_with(b"\"\0") {
+        if out[start..][..2].contains(&0) {
             return Err(
                 "a file that starts with a NUL looks like UTF-16; give it a `CsvStyle::header`"
                     .into(),
@@ -180,7 +181,7 @@ impl CsvStyle {
         Ok(is_blank && first_kind == Some(Kind::Null))
     }
 
-    fn check_null_marker(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Result<(), String> {
         let separator = separator_byte(self.separator.unwrap_or(','))?;
         match &self.null_marker {
             Some(marker)
@@ -250,7 +251,6 @@ impl CsvEncoder {
         let columns = match &mut self.columns {
             Some(columns) => columns,
             none => {
-                style.check_null_marker()?;
                 let columns = none.insert(Columns::of(flat, style.header.as_deref())?);
                 let own = flat.is_named().then_some(&columns.names[..]);
                 facts.header =

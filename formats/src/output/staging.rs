@@ -39,6 +39,9 @@ impl Staging {
     pub fn begin(output: &Output, writing: Writing) -> Result<Self, Failure> {
         let is_built = output.compression.map_or(Ok(()), Compression::check_is_built);
         is_built.map_err(|message| Failure::new(FailureKind::InvalidJob, message))?;
+        if let Writing::Csv(style) = &writing {
+            style.check().map_err(|reason| output.refusal(&reason))?;
+        }
         let failed = |error| output.io_failure(&error);
         let target = target::resolve(output.path()).map_err(failed)?;
         let parent = target.parent().unwrap_or(&target);

@@ -83,7 +83,7 @@ impl Syntax {
     /// Whether every separator in `record` ends a cell, and no byte needs reading otherwise.
     #[inline]
     pub fn is_plain(self, record: &[u8]) -> bool {
-        !self.has_bare_escapes() && !(self.has_quotes && memchr(b'"', record).is_some())
+        !self.has_bare_escapes() && (!self.has_quotes || memchr(b'"', record).is_none())
     }
 
     /// How many of `bytes` leave a quoted cell as it is.

@@ -296,6 +296,16 @@ fn an_optional_struct_comes_back_and_takes_no_strangers_column() {
 }
 
 #[test]
+fn a_flattened_number_comes_back_from_a_file_of_one_column() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Counts {
+        #[serde(flatten)]
+        by_name: BTreeMap<String, u8>,
+    }
+    assert_comes_back(&[Counts { by_name: [("a".to_owned(), 1)].into() }]);
+}
+
+#[test]
 fn a_header_of_the_records_names_in_another_case_sets_the_order() {
     let written = crate::as_csv(CsvStyle::new().header(["Y", "X"]), [Point { x: 1, y: 2 }]);
     assert_eq!(written.unwrap(), "Y,X\n2,1\n");
@@ -304,6 +314,10 @@ fn a_header_of_the_records_names_in_another_case_sets_the_order() {
 #[test]
 fn what_csv_would_change_is_refused_by_name() {
     let csv = || Some(CsvStyle::new());
+    assert_refused(
+        refusal(&[1], Some(CsvStyle::new().null_marker("a,b"))),
+        &["cannot stand for a null"],
+    );
     assert_refused(refusal(&[Some(None::<u8>)], csv()), &["`Some`"]);
     assert_refused(refusal(&[None, Some(Point { x: 1, y: 2 })], csv()), &["same shape"]);
     assert_refused(refusal(&[BTreeMap::from([("at", (1, 2))])], csv()), &["\"at\"", "JSON Lines"]);

@@ -110,7 +110,9 @@ impl Layout {
             T::deserialize(Cells::new(columns, self.has_header, &|at| cells[at].borrowed()));
         match (outcome, cells) {
             // A decimal asks for anything, and was offered a map or a list.
-            (Err(misfit), [only]) if misfit.is_of_whole_record() => {
+            (Err(misfit), [only])
+                if misfit.is_of_whole_record() && self.buffering != Buffering::Flattened =>
+            {
                 T::deserialize(only).map_err(|misfit| misfit.in_cell(0))
             }
             (outcome, _) => outcome,
