@@ -102,6 +102,6 @@ fn a_format_applies_to_dates_alone_in_any_kind_of_record() {
         log.clone().with(|files| files.date_format("%d-%m-%y")).table::<Visit>(),
         &["`Files::columns`"],
     );
-    assert_refused(log.table::<Visit>(), &["2025", "`Files::date_format`"]);
+    assert_refused(log.table::<Visit>(), &["cannot read \"01", "`Files::date_format`"]);
     assert_eq!(log.with(|files| files.date_format("%d/%m/%Y")).table(), Ok(vec![visit]));
 }

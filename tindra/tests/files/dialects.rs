@@ -165,6 +165,12 @@ fn a_title_is_named_as_one_with_the_lines_to_skip() {
 }
 
 #[test]
+fn a_footer_does_not_hide_a_title() {
+    let table = csv("Sales\nshop,items\nmill,3\nEnd of report\n").table_skipping::<Row>();
+    assert_refused(table, &["line 2", "`Files::skip_rows` to 1"]);
+}
+
+#[test]
 fn rows_to_skip_are_lines_whatever_they_hold_and_still_count_in_errors() {
     let table = csv("\"open\r\n\r\nshop,items\r\nmill,x\r\n").with(|files| files.skip_rows(2));
     assert_refused(table.table::<Sale>(), &["line 4"]);

@@ -171,7 +171,10 @@ impl Table {
         }
         let model = match &self.header {
             Some(header) if expected == 1 => {
-                advice += "; if that is a title, pass over it with `Files::skip_rows`";
+                advice.insert_str(
+                    0,
+                    "if that is a title, pass over it with `Files::skip_rows`; or else ",
+                );
                 format!("the header, {},", excerpt(&header.line))
             }
             Some(_) => "the header".into(),

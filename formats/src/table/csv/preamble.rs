@@ -135,6 +135,11 @@ pub fn check_is_no_title(top: &Top<'_>, first: Option<&TopRow>) -> Result<(), Tr
 
 /// The first full row of those that are alike down to the last, if it is not the first of all.
 fn start_of_table(rows: &[TopRow], allows_short_rows: bool) -> Option<usize> {
+    // The last row of a short file may be a footer.
+    let rows = match rows {
+        [.., above, last] if last.len() < above.len() => &rows[..rows.len() - 1],
+        _ => rows,
+    };
     let len = rows.last()?.len();
     let alike = rows.iter().rposition(|row| row.len() != len).map_or(0, |unlike| unlike + 1);
     let width = rows[alike..].iter().map(TopRow::width).max()?;

@@ -127,9 +127,7 @@ fn malformed(line: &str, text: &str, error: &Error) -> Box<Fault> {
     let mut message =
         shorten(message.rsplit_once(" at line ").map_or(&message, |(cause, _)| cause), 300);
     let written = value_at(text, error).map_or("", |at| &text[at]);
-    let is_like_date = written.starts_with('"')
-        && written.contains(|c: char| c.is_ascii_digit())
-        && written.contains(['/', '-', '.', ':']);
+    let is_of_type = |given| message.starts_with(&format!("invalid type: {given}"));
     let advice = if !error.is_data() && matches!(written, "NaN" | "Infinity" | "-Infinity") {
         message = format!("{written} is not JSON, though Python writes it");
         "; to read it as null, add it to `Files::null_markers`"
@@ -137,11 +135,19 @@ fn malformed(line: &str, text: &str, error: &Error) -> Box<Fault> {
         "; if the file is one JSON array, convert it to JSON Lines, with one value a line"
     } else if !error.is_data() {
         "; in JSON Lines each line must be one whole JSON value"
-    } else if is_like_date
-        && !message.starts_with("invalid type")
-        && !message.starts_with("unknown")
-    {
-        "; if it is a date that is not ISO, set `Files::date_format` to its format"
+    } else if is_of_type("null") || message.starts_with("missing field") {
+        "; if it may have no value, make the field an `Option`"
+    } else if is_of_type("string") {
+        "; to read strings as numbers, name the fields with `Files::columns`; \
+         if it stands for no value, add it to `Files::null_markers`"
+    } else if written.starts_with('"') && !message.starts_with("unknown") {
+        message = format!("cannot read {}: {message}", shorten(written, 60));
+        let has_digit = written.contains(|c: char| c.is_ascii_digit());
+        if has_digit {
+            "; if it is a date that is not ISO, set `Files::date_format` to its format"
+        } else {
+            ""
+        }
     } else {
         ""
     };

@@ -182,11 +182,16 @@ impl<'a> Cell<'a> {
 
     #[cold]
     fn is_not(&self, expected: &str) -> Misfit {
-        self.is_not_because(expected, number::advice(trim(&self.text), self.notation))
+        let text = trim(&self.text);
+        let otherwise = match number::respell(text, self.notation) {
+            Some(_) => "correct it, or give the field a type that holds it",
+            None => "correct it, or read the column as text",
+        };
+        self.is_not_because(expected, number::advice(text, self.notation).unwrap_or(otherwise))
     }
 
     #[cold]
-    fn is_not_because(&self, expected: &str, advice: Option<&str>) -> Misfit {
+    fn is_not_because(&self, expected: &str, advice: &str) -> Misfit {
         let shown = excerpt(&self.text);
         let message = if self.text.is_empty() {
             format!(
@@ -197,11 +202,7 @@ impl<'a> Cell<'a> {
                 "{shown} stands for no value, but the cell must be {expected}; make the field an `Option`"
             )
         } else {
-            let advice = self.null_advice().or(advice);
-            format!(
-                "{shown} is not {expected}{}",
-                advice.map(|it| format!("; {it}")).unwrap_or_default()
-            )
+            format!("{shown} is not {expected}; {}", self.null_advice().unwrap_or(advice))
         };
         Misfit::new(Fault::new(message), Cause::Explained)
     }
@@ -292,10 +293,7 @@ impl<'de> Deserializer<'de> for &Cell<'_> {
         } else if is_among(["false", "0", "f"]) {
             visitor.visit_bool(false)
         } else {
-            Err(self.is_not_because(
-                "true or false",
-                Some("for other words, read it as an enum of them"),
-            ))
+            Err(self.is_not_because("true or false", "for other words, read it as an enum of them"))
         }
     }
 

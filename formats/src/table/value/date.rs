@@ -134,11 +134,11 @@ pub fn respell<'a>(text: &'a str, spelling: Spelling, formats: &[String]) -> Opt
     }
 }
 
-pub fn advice(text: &str, spelling: Spelling, formats: &[String]) -> Option<&'static str> {
+pub fn advice(text: &str, spelling: Spelling, formats: &[String]) -> &'static str {
     let Ok(formatted) = by_formats(text, formats) else {
-        return Some("it fits two of `Files::date_format`, with different meanings; keep one");
+        return "it fits two of `Files::date_format`, with different meanings; keep one";
     };
-    Some(match Moment::parse(formatted.as_deref().unwrap_or(text)) {
+    match Moment::parse(formatted.as_deref().unwrap_or(text)) {
         Some(moment) if moment.spell(spelling).is_some() => {
             "no such day or time exists; correct it, or set `Files::date_format` if it is not ISO"
         }
@@ -154,7 +154,7 @@ pub fn advice(text: &str, spelling: Spelling, formats: &[String]) -> Option<&'st
         None => {
             "it is not ISO, and fits no format given by `Files::date_format`; correct it, or add its format"
         }
-    })
+    }
 }
 
 struct Ambiguous;
