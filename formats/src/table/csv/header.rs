@@ -1,20 +1,20 @@
-//! Finds a CSV file's header and separator, and the column of each name that the job asks for.
+//! Finds a CSV file's header and separator, and so how its rows are read.
 
 use std::slice;
 
 use itertools::Itertools;
 
 use super::cells::Room;
+use super::names::{Names, folder_column, offer_folders, part_names, row_column};
 use super::preamble;
 use super::top::{Sought, Top, TopRow};
 use super::{Header, Table};
 use crate::folders::Folder;
-use crate::table::enquiry::Name;
-use crate::table::value::{Buffering, Column, Layout, Origin, same_name};
-use crate::table::wanted::{Asked, Field, Parts, Wanted, folder_named};
+use crate::table::value::{Buffering, Layout, Origin};
+use crate::table::wanted::{Asked, Field, Wanted, folder_named};
 use crate::text::Text;
 use crate::text::syntax::Syntax;
-use crate::trouble::{Fault, Trouble, excerpt};
+use crate::trouble::{Trouble, excerpt};
 
 /// How many records may come above the header.
 const SEARCHED: usize = 100;
@@ -25,19 +25,7 @@ impl Table {
         let (options, folders) = (text.options, Folder::above(&text.entry.name));
         let mut names = sought(wanted, &folders, |_| false);
         let mut top = Top::read(text, if names.is_empty() { preamble::GLANCE } else { SEARCHED })?;
-        // A program may have written its own header as the first record.
-        let has_all_names = || {
-            !names.is_empty()
-                && top.best(&names, 1).is_some_and(|row| row.matches(&names) == names.len())
-        };
-        let is_noted =
-            text.entry.notes.no_header && options.skip_rows.is_none() && !has_all_names();
-        if is_noted && !options.no_header && matches!(wanted.asked, Asked::AllByName) {
-            let message = "the file was written without a header, so its columns have no names; set \
-                           `Files::no_header` to number them, or `Files::skip_rows` to 0 if its first record names them";
-            return Err(Trouble::File(message.into()));
-        }
-        let has_header = !options.no_header && !is_noted;
+        let has_header = has_header(&top, wanted, &names)?;
         if !has_header {
             names.clear();
         } else if names.is_empty() && options.skip_rows.is_none() {
@@ -46,21 +34,7 @@ impl Table {
             }
             preamble::check_is_no_title(&top, top.best(&names, 1))?;
         }
-        let mut best = top.best(&names, SEARCHED);
-        if let Some(row) = best.filter(|_| !names.is_empty()) {
-            // The header may name the parts of a field, and a row of data happen to name the field.
-            let rivals = top
-                .rows_above(row)
-                .filter(|above| above.len() == row.len())
-                .chain([row])
-                .collect_vec();
-            let is_lacking =
-                |own: &Sought| rivals.iter().any(|row| row.matches(slice::from_ref(own)) == 0);
-            let with_parts = sought(wanted, &folders, is_lacking);
-            if with_parts != names {
-                best = top.best(&with_parts, SEARCHED);
-            }
-        }
+        let best = best_row(&top, wanted, &folders, &names);
         let found = best.map(|row| {
             if has_header {
                 Self::with_header(top.text, row, wanted, &folders, !names.is_empty())
@@ -163,6 +137,41 @@ impl Table {
     }
 }
 
+/// Goes by the options, and by the note of a folder that was written without a header.
+fn has_header(top: &Top<'_>, wanted: &Wanted, names: &[Sought]) -> Result<bool, Trouble> {
+    let Text { entry, options, .. } = top.text;
+    if options.no_header || !entry.notes.no_header || options.skip_rows.is_some() {
+        return Ok(!options.no_header);
+    }
+    // A program may have written its own header as the first record.
+    if matches!(wanted.asked, Asked::AllByName) {
+        let message = "the file was written without a header, so its columns have no names; \
+                       set `Files::no_header` to number them, \
+                       or `Files::skip_rows` to 0 if its first record names them";
+        return Err(Trouble::File(message.into()));
+    }
+    Ok(!names.is_empty() && top.best(names, 1).is_some_and(|row| row.matches(names) == names.len()))
+}
+
+/// The likeliest header, given that it may name the parts of a field rather than the field.
+fn best_row<'a>(
+    top: &'a Top<'_>,
+    wanted: &Wanted,
+    folders: &[Folder],
+    names: &[Sought],
+) -> Option<&'a TopRow> {
+    let best = top.best(names, SEARCHED)?;
+    if names.is_empty() {
+        return Some(best);
+    }
+    // A row of data may happen to name the field, and so outrank such a header.
+    let rivals =
+        top.rows_above(best).filter(|above| above.len() == best.len()).chain([best]).collect_vec();
+    let is_lacking = |own: &Sought| rivals.iter().any(|row| row.matches(slice::from_ref(own)) == 0);
+    let with_parts = sought(wanted, folders, is_lacking);
+    if with_parts == names { Some(best) } else { top.best(&with_parts, SEARCHED) }
+}
+
 /// What to look for in the header. A field that `is_lacking` is also sought by its parts.
 fn sought(
     wanted: &Wanted,
@@ -181,168 +190,4 @@ fn sought(
         names
     };
     wanted.fields().iter().filter(|field| field.folder(folders).is_none()).map(names).collect()
-}
-
-fn row_column(name: String, position: usize) -> Column {
-    Column { name, path: Vec::new(), origin: Origin::Row(position) }
-}
-
-fn folder_column(name: &str, folder: Option<&Folder>) -> Option<Column> {
-    let origin = Origin::Folder(folder?.value.clone());
-    Some(Column { name: name.to_owned(), path: Vec::new(), origin })
-}
-
-/// A struct does not tell the names in a flattened field, so folders that may be for one are offered.
-fn offer_folders(layout: &mut Layout, wanted: &Wanted, folders: &[Folder]) {
-    for folder in folders {
-        let field = wanted.field_beside_flattened(folder);
-        let Some(column) = folder_column(field.as_ref().unwrap_or(&folder.column), Some(folder))
-        else {
-            continue;
-        };
-        if !layout.columns.iter().any(|own| same_name(&own.name, &column.name)) {
-            layout.columns.insert(layout.columns.len() - layout.offered, column);
-            layout.offered += usize::from(field.is_none());
-        }
-    }
-}
-
-/// The names that the columns of a field of several parts may have.
-fn part_names(path: &[Name], parts: &Parts) -> Vec<String> {
-    match parts {
-        Parts::None => Vec::new(),
-        Parts::Tuple => vec![format!("{}._", path.join("."))],
-        Parts::Struct { fields, .. } => {
-            let names = |(name, parts): &(Name, Parts)| {
-                let path = [path, &[name]].concat();
-                part_names(&path, parts).into_iter().chain([path.join("."), name.to_string()])
-            };
-            fields.iter().flat_map(names).collect()
-        }
-    }
-}
-
-/// The cells of the header.
-struct Names {
-    cells: Vec<String>,
-    offset: u64,
-}
-
-impl Names {
-    fn position(&self, name: &str) -> Result<Option<usize>, Trouble> {
-        let mut found = self.cells.iter().positions(|cell| cell == name).collect_vec();
-        if found.is_empty() {
-            found.extend(self.cells.iter().positions(|cell| same_name(cell, name)));
-        }
-        let [first, second, ..] = found[..] else { return Ok(found.first().copied()) };
-        let (name, first, second) = (excerpt(name), first + 1, second + 1);
-        let message = format!("columns {first} and {second} are both named {name}; rename one");
-        Err(Trouble::Record(self.offset, Fault::new(message).unskippable()))
-    }
-
-    /// A field of several parts has a column of its own only if that is named exactly so.
-    fn position_of_part(&self, name: &str, parts: &Parts) -> Result<Option<usize>, Trouble> {
-        match parts {
-            Parts::None => self.position(name),
-            _ => Ok(self.cells.iter().position(|cell| cell == name)),
-        }
-    }
-
-    fn column(&self, name: &str, folders: &[Folder]) -> Result<Column, Trouble> {
-        let own = self.position(name)?.map(|position| row_column(name.to_owned(), position));
-        own.or_else(|| folder_column(name, folder_named(folders, name)))
-            .ok_or_else(|| self.lacks(name, ""))
-    }
-
-    fn all_columns(&self, width: usize, wanted: &Wanted) -> Result<Vec<Column>, Trouble> {
-        let names = &self.cells[..width];
-        if matches!(wanted.asked, Asked::AllByName)
-            && let Some(name) = names.iter().duplicates().next()
-        {
-            self.position(name)?;
-        }
-        Ok(names.iter().cloned().zip(0..).map(|(name, at)| row_column(name, at)).collect_vec())
-    }
-
-    fn field_columns(&self, fields: &[Field], folders: &[Folder]) -> Result<Vec<Column>, Trouble> {
-        let (mut columns, mut lacking) = (Vec::new(), Vec::new());
-        for field in fields {
-            let before = columns.len();
-            for &name in &field.names {
-                let is_another_fields = |cell: &String| {
-                    cell != name && fields.iter().any(|it| it.names.contains(&&**cell))
-                };
-                let is_contested =
-                    self.cells.iter().any(|cell| same_name(cell, name) && is_another_fields(cell));
-                let position = self.position_of_part(
-                    name,
-                    if is_contested { field.parts() } else { &Parts::None },
-                )?;
-                let own = position.map(|position| row_column(name.to_owned(), position));
-                columns.extend(own.map(|column| Column { path: vec![name], ..column }));
-            }
-            if columns.len() == before {
-                match folder_column(field.names[0], field.folder(folders)) {
-                    Some(column) => columns.push(Column { path: vec![field.names[0]], ..column }),
-                    None => lacking.push(field),
-                }
-            }
-        }
-        for field in lacking {
-            for &name in &field.names {
-                self.add_parts(&[name], field.parts(), &mut columns)?;
-            }
-        }
-        Ok(columns)
-    }
-
-    /// Finds the parts of a field by their paths, or else by their own names if those are free.
-    fn add_parts(
-        &self,
-        path: &[Name],
-        parts: &Parts,
-        columns: &mut Vec<Column>,
-    ) -> Result<(), Trouble> {
-        let column = |position: usize, path| Column {
-            path,
-            ..row_column(self.cells[position].clone(), position)
-        };
-        match parts {
-            Parts::None => {}
-            Parts::Tuple => {
-                let prefix = format!("{}._", path.join("."));
-                let positions = self.cells.iter().positions(|cell| cell.starts_with(&prefix));
-                columns.extend(positions.map(|position| column(position, [path, &[""]].concat())));
-            }
-            Parts::Struct { fields, is_optional } => {
-                for (name, parts) in fields {
-                    let path = [path, &[name]].concat();
-                    let is_free = |position: &usize| {
-                        !columns
-                            .iter()
-                            .any(|it| matches!(it.origin, Origin::Row(taken) if taken == *position))
-                    };
-                    let by_path = self.position_of_part(&path.join("."), parts)?;
-                    let by_name = self
-                        .position_of_part(name, parts)?
-                        .filter(|at| !is_optional && is_free(at));
-                    match by_path.or(by_name) {
-                        Some(position) => columns.push(column(position, path)),
-                        None => self.add_parts(&path, parts, columns)?,
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn lacks(&self, name: &str, advice: &str) -> Trouble {
-        let more = if self.cells.len() > 30 { ", …" } else { "" };
-        Trouble::NoColumn(format!(
-            "no column is named {}; the header seems to be {}{more}. \
-             Check the name, or set `Files::separator` if those are not the columns{advice}",
-            excerpt(name),
-            self.cells.iter().take(30).map(|cell| excerpt(cell)).join(", "),
-        ))
-    }
 }

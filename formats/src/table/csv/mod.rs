@@ -2,6 +2,7 @@
 
 mod cells;
 mod header;
+mod names;
 mod preamble;
 mod top;
 
