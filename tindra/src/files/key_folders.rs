@@ -72,8 +72,8 @@ impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> K
     where
         V: Serialize,
     {
-        self.write(output.into(), Writing::Csv(style.0.clone()), move || {
-            CsvEncoder::new(style.0.clone())
+        self.write(output.into(), Writing::Csv(style.inner.clone()), move || {
+            CsvEncoder::new(style.inner.clone())
         })
     }
 

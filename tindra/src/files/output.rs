@@ -14,36 +14,38 @@ use super::Compression;
 /// On a cluster it must be on a file system that all workers share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[must_use]
-pub struct Output(pub(super) formats::Output);
+pub struct Output {
+    pub(super) inner: formats::Output,
+}
 
 impl Output {
     /// Names the folder. Nothing is created until the job runs.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self(formats::Output { path: path.as_ref().into(), ..formats::Output::default() })
+        Self { inner: formats::Output { path: path.as_ref().into(), ..formats::Output::default() } }
     }
 
     /// Allows earlier output to be replaced, once the new is complete. That may be Spark's, if it
     /// has a `_SUCCESS` file. A folder that holds anything else is still refused.
     pub fn overwrite(mut self) -> Self {
-        self.0.overwrites = true;
+        self.inner.overwrites = true;
         self
     }
 
     /// Compresses each part, and adds `.gz` or `.zst` to its name.
     pub fn compression(mut self, compression: Compression) -> Self {
-        self.0.compression = Some(compression.inner());
+        self.inner.compression = Some(compression.inner());
         self
     }
 
     /// Adds an empty `_SUCCESS` file, for programs that wait for one.
     pub fn success_marker(mut self) -> Self {
-        self.0.marks_success = true;
+        self.inner.marks_success = true;
         self
     }
 
     /// Commits without waiting for the disk. After a power cut, the folder may be there with parts cut short.
     pub fn no_sync(mut self) -> Self {
-        self.0.skips_sync = true;
+        self.inner.skips_sync = true;
         self
     }
 }

@@ -21,7 +21,9 @@ use tindra_formats as formats;
 /// ```
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[must_use]
-pub struct CsvStyle(pub(super) formats::CsvStyle);
+pub struct CsvStyle {
+    pub(super) inner: formats::CsvStyle,
+}
 
 impl CsvStyle {
     /// Returns the default style.
@@ -31,7 +33,7 @@ impl CsvStyle {
 
     /// Sets the ASCII character between cells.
     pub fn separator(mut self, separator: char) -> Self {
-        self.0.separator = Some(separator);
+        self.inner.separator = Some(separator);
         self
     }
 
@@ -39,20 +41,20 @@ impl CsvStyle {
     ///
     /// If they are the record's own names, they also set the order of its cells. A map allows no others.
     pub fn header(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.0.header = Some(names.into_iter().map(Into::into).collect());
+        self.inner.header = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
     /// Writes `None` as this word, such as `NULL` or `\N`, rather than as an empty cell.
     pub fn null_marker(mut self, marker: impl Into<String>) -> Self {
-        self.0.null_marker = Some(marker.into());
+        self.inner.null_marker = Some(marker.into());
         self
     }
 
     /// Puts an apostrophe before each cell that a spreadsheet would run as a formula: one that
     /// starts with `=`, `+`, `-`, `@`, a tab or a CR, and is not a plain number.
     pub fn spreadsheet_safe(mut self) -> Self {
-        self.0.is_spreadsheet_safe = true;
+        self.inner.is_spreadsheet_safe = true;
         self
     }
 
@@ -65,6 +67,6 @@ impl CsvStyle {
         out: impl Write,
         records: impl IntoIterator<Item: Serialize>,
     ) -> io::Result<()> {
-        self.0.write(out, records)
+        self.inner.write(out, records)
     }
 }

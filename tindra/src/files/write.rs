@@ -56,8 +56,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     where
         T: Serialize,
     {
-        self.write(output.into(), Writing::Csv(style.0.clone()), move || {
-            CsvEncoder::new(style.0.clone())
+        self.write(output.into(), Writing::Csv(style.inner.clone()), move || {
+            CsvEncoder::new(style.inner.clone())
         })
     }
 
@@ -99,7 +99,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
 #[track_caller]
 pub(super) fn write_parts(
     meta: &Meta,
-    Output(output): Output,
+    Output { inner: output }: Output,
     writing: Writing,
     write_part: impl Fn(&Task, usize, &Attempts) -> Result<Option<Part>, Box<Failure>>
     + Send
