@@ -51,6 +51,11 @@ impl Notation {
         self.null_markers.iter().any(|marker| marker == text)
     }
 
+    #[inline]
+    pub(crate) fn has_plain_numbers(&self) -> bool {
+        self.decimal_mark.is_none() && !self.accounting
+    }
+
     pub(crate) fn has_plain_nulls(&self) -> bool {
         self.null_markers.is_empty() && !self.empty_as_text
     }

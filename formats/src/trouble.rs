@@ -68,14 +68,6 @@ impl Fault {
         ))
     }
 
-    pub fn escaped_quote(record: &str) -> Box<Self> {
-        Self::new(format!(
-            "{} seems to escape a quote with a backslash; if so, set `Files::escapes` to in-quotes \
-             for a file from Spark, or to everywhere for one from MySQL",
-            excerpt(record)
-        ))
-    }
-
     /// Every record of the file would have this fault.
     pub fn in_folder(self: Box<Self>, column: &str) -> Box<Self> {
         self.in_column(format_args!("{} (from a folder's name)", excerpt(column))).unskippable()

@@ -27,7 +27,7 @@ use self::unmatched::Tally;
 use crate::folders::Folder;
 use crate::options::Options;
 use crate::source::{Entry, Stop};
-use crate::table::value::{Buffering, Cell, Column, Kinds, Layout, Origin};
+use crate::table::value::{Buffering, Cell, Column, Kinds, Layout};
 use crate::table::wanted::{Wanted, folder_named};
 use crate::text::Text;
 use crate::trouble::Trouble;
@@ -152,15 +152,14 @@ pub fn folder_value<T: DeserializeOwned>(
 ) -> Result<T, Failure> {
     let refusal = |reason| Failure::new(FailureKind::BadInput, format!("{}: {reason}", entry.name));
     let folders = Folder::above(&entry.name);
-    let Some(Folder { value, .. }) = folder_named(&folders, column) else {
+    let Some(folder) = folder_named(&folders, column) else {
         return Err(refusal(format!(
             "it is in no folder named `{column}=…`; check the name, or leave the file out of the listing"
         )));
     };
-    let columns =
-        vec![Column { name: column.to_owned(), path: Vec::new(), origin: Origin::Row(0) }];
-    let layout = Layout::new(columns, false, Buffering::None);
-    let built = layout
-        .build(&mut Kinds::default(), |_| Cell::of_folder(value.as_deref(), &options.notation));
+    let layout = Layout::new(vec![Column::of_folder(column, folder)], false, Buffering::None);
+    let built = layout.build(&mut Kinds::default(), |_| {
+        Cell::of_folder(folder.value.as_deref(), &options.notation)
+    });
     built.map_err(|misfit| refusal(misfit.into_fault().in_folder(column).to_string()))
 }

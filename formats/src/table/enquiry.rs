@@ -2,12 +2,11 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::discriminant;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::de::value::{BoolDeserializer, Error, SeqDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, Visitor};
-
-pub type Name = &'static str;
+use tindra_store::codec::unless_it_panics;
+use tindra_store::walk::Name;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Expected {
@@ -45,21 +44,22 @@ pub fn identify_field<T: DeserializeOwned>(name: &str) -> Option<u64> {
 
 /// Whether `T` is like `serde_json::Value`, and unlike a tagged enum.
 pub fn takes_any_value<T: DeserializeOwned>() -> bool {
-    catch_unwind(|| T::deserialize(BoolDeserializer::<Error>::new(true)).is_ok()).unwrap_or(false)
+    unless_it_panics(|| T::deserialize(BoolDeserializer::<Error>::new(true)).ok()).is_some()
 }
 
 /// Whether a struct takes its fields in order as well as by name, as one that is derived does.
 pub fn takes_list<T: DeserializeOwned>() -> bool {
     let empty = || SeqDeserializer::<_, Error>::new(std::iter::empty::<u8>());
     let is_too_short = |error: Error| error.to_string().starts_with("invalid length");
-    catch_unwind(|| T::deserialize(empty()).map_or_else(is_too_short, |_| true)).unwrap_or(false)
+    unless_it_panics(|| Some(T::deserialize(empty()).map_or_else(is_too_short, |_| true)))
+        .unwrap_or(false)
 }
 
 fn enquire<T: DeserializeOwned>(path: &[&str], goal: Goal) -> Findings {
     let mut findings = Findings::default();
     let enquiry = Enquiry { path, goal, is_inside: false, findings: &mut findings };
     // A `deserialize_with` may unwrap the error.
-    let _ = catch_unwind(AssertUnwindSafe(|| T::deserialize(enquiry).is_ok()));
+    unless_it_panics(|| T::deserialize(enquiry).ok());
     findings
 }
 

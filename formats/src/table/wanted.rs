@@ -4,8 +4,9 @@ use std::sync::OnceLock;
 
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
+use tindra_store::walk::Name;
 
-use super::enquiry::{self, Expected, Findings, Name};
+use super::enquiry::{self, Expected, Findings};
 use super::value::{Buffering, Column, same_name};
 use crate::folders::Folder;
 
@@ -122,4 +123,9 @@ impl Field {
 pub fn folder_named<'a>(folders: &'a [Folder], name: &str) -> Option<&'a Folder> {
     let exact = folders.iter().find(|folder| folder.column == name);
     exact.or_else(|| folders.iter().find(|folder| same_name(&folder.column, name)))
+}
+
+/// The column of this name that one of `folders` gives.
+pub fn folder_column(folders: &[Folder], name: &str) -> Option<Column> {
+    folder_named(folders, name).map(|folder| Column::of_folder(name, folder))
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytesize::ByteSize;
 use encoding_rs::{Encoding, UTF_8};
-use memchr::{memchr, memchr2, memmem};
+use memchr::{memchr, memchr2};
 
 use super::lines::LineCounter;
 use super::syntax::{State, Syntax};
@@ -254,12 +254,8 @@ impl Records {
         let held = &self.buffer[self.next..];
         let line = &held[..memchr(b'\n', held).unwrap_or(held.len()).min(self.limit)];
         match self.framing {
-            Framing::Csv(Syntax { escapes: None, has_quotes: true, .. })
-                if memmem::find(line, b"\\\"").is_some() =>
-            {
-                Fault::escaped_quote(&String::from_utf8_lossy(&line[..line.len().min(256)]))
-            }
-            _ => fault,
+            Framing::Csv(syntax) => syntax.blame_escapes(line, fault),
+            Framing::Lf | Framing::AnyBreak => fault,
         }
     }
 

@@ -7,10 +7,11 @@
 //! at any byte. So each piece of a file can work out, on its own, which state it would end in from
 //! each of them; chaining those gives every piece's start.
 
-use memchr::{memchr, memchr2, memchr3};
+use memchr::{memchr, memchr2, memchr3, memmem};
 use serde::{Deserialize, Serialize};
 
 use crate::options::Escapes;
+use crate::trouble::{Fault, excerpt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Syntax {
@@ -160,6 +161,19 @@ impl Syntax {
         let last = plain.iter().rposition(|&byte| byte != b' ' || byte == self.separator);
         let (state, tail) = last.map_or((state, plain), |last| (State::Bare, &plain[last..]));
         tail.iter().take(2).fold(state, |state, &byte| self.step(state, byte))
+    }
+
+    /// A record that fails to end, to split or to fit may have quotes escaped with a backslash.
+    #[cold]
+    pub fn blame_escapes(self, record: &[u8], mut fault: Box<Fault>) -> Box<Fault> {
+        if self.has_quotes && self.escapes.is_none() && memmem::find(record, b"\\\"").is_some() {
+            fault.message = format!(
+                "{} seems to escape a quote with a backslash; if so, set `Files::escapes` to in-quotes \
+                 for a file from Spark, or to everywhere for one from MySQL",
+                excerpt(&String::from_utf8_lossy(&record[..record.len().min(256)]))
+            );
+        }
+        fault
     }
 
     /// Whether the record that starts with `bytes` has more than `most` cells.

@@ -91,7 +91,7 @@ pub fn decode_message<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Box<Failur
 }
 
 /// Calls serde code of the user's whose failure does not matter.
-pub(crate) fn unless_it_panics<R>(call: impl FnOnce() -> Option<R>) -> Option<R> {
+pub fn unless_it_panics<R>(call: impl FnOnce() -> Option<R>) -> Option<R> {
     catch_unwind(AssertUnwindSafe(call)).ok().flatten()
 }
 

@@ -5,13 +5,13 @@ use std::slice;
 use itertools::Itertools;
 
 use super::cells::Room;
-use super::names::{Names, folder_column, offer_folders, part_names, row_column};
+use super::names::{Names, offer_folders, part_names};
 use super::preamble;
 use super::top::{Sought, Top, TopRow};
 use super::{Header, Table};
 use crate::folders::Folder;
-use crate::table::value::{Buffering, Layout, Origin};
-use crate::table::wanted::{Asked, Field, Wanted, folder_named};
+use crate::table::value::{Buffering, Column, Layout, Origin};
+use crate::table::wanted::{Asked, Field, Wanted, folder_column, folder_named};
 use crate::text::Text;
 use crate::text::syntax::Syntax;
 use crate::trouble::{Trouble, excerpt};
@@ -32,7 +32,7 @@ impl Table {
             if options.comment.is_none() {
                 top = preamble::skip_comments(top)?;
             }
-            preamble::check_is_no_title(&top, top.best(&names, 1))?;
+            preamble::check_is_no_title(&top)?;
         }
         let best = best_row(&top, wanted, &folders, &names);
         let found = best.map(|row| {
@@ -83,7 +83,7 @@ impl Table {
         match &wanted.asked {
             Asked::Columns(names) if !text.options.no_header => {
                 let column = |name: &String| {
-                    folder_column(name, folder_named(folders, name)).ok_or_else(|| {
+                    folder_column(folders, name).ok_or_else(|| {
                         Trouble::NoColumn(format!(
                             "no column is named {}, since the file was written without a header; \
                              read it without `Files::columns`, or write it with `CsvStyle::header`",
@@ -94,7 +94,7 @@ impl Table {
                 layout.columns = names.iter().map(column).try_collect()?;
                 layout.has_header = true;
             }
-            _ => layout.columns.extend((0..len).map(|at| row_column((at + 1).to_string(), at))),
+            _ => layout.columns.extend((0..len).map(|at| Column::in_row((at + 1).to_string(), at))),
         }
         Ok(Self::new(text, syntax, layout, len, len))
     }

@@ -10,7 +10,6 @@ use serde::de::DeserializeOwned;
 
 use self::cells::Room;
 pub use self::cells::Span;
-use self::top::blame_escapes;
 use super::value::{Cell, Kinds, Layout, Misfit, Null, Origin};
 use crate::options::Notation;
 use crate::text::lines::breaks_in;
@@ -73,7 +72,7 @@ impl Table {
 
     /// Returns whether the record is a row.
     fn split(&self, record: &str, spans: &mut Vec<Span>) -> Result<bool, Box<Fault>> {
-        let with_escapes = |fault| blame_escapes(self.syntax, record, fault);
+        let with_escapes = |fault| self.syntax.blame_escapes(record.as_bytes(), fault);
         let width = cells::split(self.syntax, record, self.room, spans).map_err(with_escapes)?;
         if !width.overflows && spans.iter().all(|span| span.is_blank(record)) {
             // Among rows of several cells, an empty line is never one.

@@ -1,11 +1,11 @@
 //! Finds the column of each name or field that a job asks for: in the header, or in a folder's name.
 
 use itertools::Itertools;
+use tindra_store::walk::Name;
 
 use crate::folders::Folder;
-use crate::table::enquiry::Name;
 use crate::table::value::{Column, Layout, Origin, same_name};
-use crate::table::wanted::{Asked, Field, Parts, Wanted, folder_named};
+use crate::table::wanted::{Asked, Field, Parts, Wanted, folder_column};
 use crate::trouble::{Fault, Trouble, excerpt};
 
 /// The cells of the header.
@@ -35,9 +35,8 @@ impl Names {
     }
 
     pub fn column(&self, name: &str, folders: &[Folder]) -> Result<Column, Trouble> {
-        let own = self.position(name)?.map(|position| row_column(name.to_owned(), position));
-        own.or_else(|| folder_column(name, folder_named(folders, name)))
-            .ok_or_else(|| self.lacks(name, ""))
+        let own = self.position(name)?.map(|position| Column::in_row(name.to_owned(), position));
+        own.or_else(|| folder_column(folders, name)).ok_or_else(|| self.lacks(name, ""))
     }
 
     pub fn all_columns(&self, width: usize, wanted: &Wanted) -> Result<Vec<Column>, Trouble> {
@@ -47,7 +46,7 @@ impl Names {
         {
             self.position(name)?;
         }
-        Ok(names.iter().cloned().zip(0..).map(|(name, at)| row_column(name, at)).collect_vec())
+        Ok(names.iter().cloned().zip(0..).map(|(name, at)| Column::in_row(name, at)).collect_vec())
     }
 
     pub fn field_columns(
@@ -68,11 +67,12 @@ impl Names {
                     name,
                     if is_contested { field.parts() } else { &Parts::None },
                 )?;
-                let own = position.map(|position| row_column(name.to_owned(), position));
+                let own = position.map(|position| Column::in_row(name.to_owned(), position));
                 columns.extend(own.map(|column| Column { path: vec![name], ..column }));
             }
             if columns.len() == before {
-                match folder_column(field.names[0], field.folder(folders)) {
+                match field.folder(folders).map(|folder| Column::of_folder(field.names[0], folder))
+                {
                     Some(column) => columns.push(Column { path: vec![field.names[0]], ..column }),
                     None => lacking.push(field),
                 }
@@ -95,7 +95,7 @@ impl Names {
     ) -> Result<(), Trouble> {
         let column = |position: usize, path| Column {
             path,
-            ..row_column(self.cells[position].clone(), position)
+            ..Column::in_row(self.cells[position].clone(), position)
         };
         match parts {
             Parts::None => {}
@@ -137,23 +137,11 @@ impl Names {
     }
 }
 
-pub fn row_column(name: String, position: usize) -> Column {
-    Column { name, path: Vec::new(), origin: Origin::Row(position) }
-}
-
-pub fn folder_column(name: &str, folder: Option<&Folder>) -> Option<Column> {
-    let origin = Origin::Folder(folder?.value.clone());
-    Some(Column { name: name.to_owned(), path: Vec::new(), origin })
-}
-
 /// A struct does not tell the names in a flattened field, so folders that may be for one are offered.
 pub fn offer_folders(layout: &mut Layout, wanted: &Wanted, folders: &[Folder]) {
     for folder in folders {
         let field = wanted.field_beside_flattened(folder);
-        let Some(column) = folder_column(field.as_ref().unwrap_or(&folder.column), Some(folder))
-        else {
-            continue;
-        };
+        let column = Column::of_folder(field.as_ref().unwrap_or(&folder.column), folder);
         if !layout.columns.iter().any(|own| same_name(&own.name, &column.name)) {
             layout.columns.insert(layout.columns.len() - layout.offered, column);
             layout.offered += usize::from(field.is_none());

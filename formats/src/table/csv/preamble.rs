@@ -86,8 +86,9 @@ fn hashed_lines(mut text: Text<'_>) -> Result<Option<(Vec<String>, Text<'_>)>, T
     Ok(None)
 }
 
-/// Refuses a file in which a table starts below `first`, which is prose or of another width.
-pub fn check_is_no_title(top: &Top<'_>, first: Option<&TopRow>) -> Result<(), Trouble> {
+/// Refuses a file in which a table starts below the first row, which is prose or of another width.
+pub fn check_is_no_title(top: &Top<'_>) -> Result<(), Trouble> {
+    let first = top.best(&[], 1);
     if let Some(first) = first
         && let Some(second) = top.row_after(first).filter(|second| second.len() == first.len())
         && is_prose(&first.line, second)

@@ -10,7 +10,7 @@ use crate::table::value::same_name;
 use crate::text::Text;
 use crate::text::records::{Framing, Records};
 use crate::text::syntax::Syntax;
-use crate::trouble::{Fault, Trouble};
+use crate::trouble::Trouble;
 
 /// Past its first two rows, no more of a file than this is searched for the header.
 const SEARCHED_BYTES: u64 = 256 << 10;
@@ -128,7 +128,8 @@ impl<'a> Top<'a> {
                 Ok(_) => has_cut_quotes |= syntax.has_quotes && cuts_quotes(&line, &spans),
                 Err(fault) => {
                     let is_skippable = fault.is_skippable;
-                    let fault = Trouble::Record(offset, blame_escapes(syntax, &line, fault));
+                    let fault =
+                        Trouble::Record(offset, syntax.blame_escapes(line.as_bytes(), fault));
                     if !is_skippable {
                         return Err(fault);
                     } else if rows.is_empty() {
@@ -191,15 +192,6 @@ impl<'a> Top<'a> {
             matches!(fault, Trouble::Record(offset, _) if best.is_none_or(|best| *offset <= best))
         })
     }
-}
-
-/// A row that fails to split or to fit may be one whose quotes are escaped with a backslash.
-#[cold]
-pub fn blame_escapes(syntax: Syntax, record: &str, mut fault: Box<Fault>) -> Box<Fault> {
-    if syntax.has_quotes && syntax.escapes.is_none() && record.contains("\\\"") {
-        fault.message = Fault::escaped_quote(record).message;
-    }
-    fault
 }
 
 fn cuts_quotes(line: &str, spans: &[Span]) -> bool {

@@ -11,7 +11,7 @@ use super::repair;
 use crate::folders::Folder;
 use crate::options::Notation;
 use crate::table::value::{Buffering, Cell, Column, Kinds, Layout, Null, Origin, same_name};
-use crate::table::wanted::folder_named;
+use crate::table::wanted::folder_column;
 use crate::text::Text;
 use crate::text::records::{Framing, Records};
 use crate::trouble::{Fault, Trouble, excerpt, shorten};
@@ -21,10 +21,7 @@ pub struct Columns(Layout);
 impl Columns {
     pub fn new(names: &[String], folders: &[Folder], buffering: Buffering) -> Self {
         let column = |(index, name): (usize, &String)| {
-            let folder = folder_named(folders, name);
-            let origin =
-                folder.map_or(Origin::Row(index), |folder| Origin::Folder(folder.value.clone()));
-            Column { name: name.clone(), path: Vec::new(), origin }
+            folder_column(folders, name).unwrap_or_else(|| Column::in_row(name.clone(), index))
         };
         Self(Layout::new(names.iter().enumerate().map(column).collect(), true, buffering))
     }

@@ -101,7 +101,7 @@ impl<'a> Cell<'a> {
     /// The value, respelt if it is a number in a notation that was given.
     #[inline]
     fn respelt(&self) -> Result<Cow<'_, str>, Misfit> {
-        if self.notation.decimal_mark.is_none() && !self.notation.accounting {
+        if self.notation.has_plain_numbers() {
             return Ok(self.value().into());
         }
         let text = trim(self.value());
@@ -151,10 +151,14 @@ impl<'a> Cell<'a> {
             Guise::Unknown | Guise::Heading => visitor.visit_str(&self.respelt()?),
             Guise::Text => visitor.visit_str(self.value()),
             Guise::Bool => self.deserialize_bool(visitor),
-            Guise::Integer => match self.number("") {
-                Ok(unsigned) => visitor.visit_u64(unsigned),
-                Err(_) => visitor.visit_i64(self.number("a whole number")?),
-            },
+            Guise::Integer => {
+                let whole: i128 = self.number("a whole number")?;
+                match (u64::try_from(whole), i64::try_from(whole)) {
+                    (Ok(unsigned), _) => visitor.visit_u64(unsigned),
+                    (_, Ok(signed)) => visitor.visit_i64(signed),
+                    _ => Err(self.is_not("a whole number")),
+                }
+            }
             Guise::F32 => self.deserialize_f32(visitor),
             Guise::F64 => self.deserialize_f64(visitor),
             Guise::Date(spelling) => self.date(spelling, visitor),
@@ -268,7 +272,7 @@ impl<'de> Deserializer<'de> for &Cell<'_> {
         if let Some(spelling) = Spelling::asked_by(&visitor) {
             return self.date(spelling, visitor);
         }
-        let is_plain = self.notation.decimal_mark.is_none() && !self.notation.accounting;
+        let is_plain = self.notation.has_plain_numbers();
         if self.guise == Guise::Text || (self.guise == Guise::Unknown && is_plain) {
             return visitor.visit_str(self.value());
         }

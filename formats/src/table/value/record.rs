@@ -4,11 +4,11 @@
 
 use itertools::Itertools;
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
+use tindra_store::walk::Name;
 
 use super::cell::{Cell, Guise, Null};
 use super::misfit::Misfit;
-
-type Name = &'static str;
+use crate::folders::Folder;
 
 #[derive(Clone)]
 pub struct Column {
@@ -16,6 +16,20 @@ pub struct Column {
     /// The struct fields that lead to it, if it was found for one. A tuple adds an empty name.
     pub path: Vec<Name>,
     pub origin: Origin,
+}
+
+impl Column {
+    pub fn in_row(name: String, position: usize) -> Self {
+        Self { name, path: Vec::new(), origin: Origin::Row(position) }
+    }
+
+    pub fn of_folder(name: &str, folder: &Folder) -> Self {
+        Self {
+            name: name.to_owned(),
+            path: Vec::new(),
+            origin: Origin::Folder(folder.value.clone()),
+        }
+    }
 }
 
 #[derive(Clone)]
