@@ -146,7 +146,7 @@ pub enum WorkerLoss {
 }
 
 /// What a backend tells the schedulers. Late and repeated reports are harmless, but one run's
-/// [`RunNews::Blocked`] and [`RunNews::Unblocked`] must keep their order.
+/// [`RunNews::Blocked`], [`RunNews::Waiting`] and [`RunNews::Unblocked`] must keep their order.
 #[derive(Clone, Debug)]
 pub enum Report {
     /// A worker can take tasks.
@@ -172,10 +172,28 @@ pub enum RunNews {
     NoThread,
     /// It waits for a block that another run is computing, so it can spare its slot.
     Blocked,
-    /// It has that block.
+    /// It waits for a service, so it can spare its slot. It says so again when its load has changed.
+    Waiting(Load),
+    /// It has what it waited for.
     Unblocked,
     /// Its task asks for the right to commit, once, and waits for [`Command::AnswerCommit`].
     CommitRequested(TaskId),
+}
+
+/// How much a waiting run asks of a service. While a stage's runs on one worker add up to less than
+/// [`FULL`](Self::FULL), another of its tasks would speed it up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Load(pub(crate) u64);
+
+impl Load {
+    /// All that is of use.
+    pub const FULL: Self = Self(1 << 20);
+
+    /// `part` out of `whole`, rounded up, and at most all of it.
+    pub fn of(part: usize, whole: usize) -> Self {
+        let share = (part as u128 * u128::from(Self::FULL.0)).div_ceil(whole.max(1) as u128);
+        Self(share.min(Self::FULL.0.into()) as u64)
+    }
 }
 
 /// How one task went.

@@ -64,9 +64,14 @@ pub struct Pool {
     pub order: JobOrder,
     /// Its jobs past this many wait in a queue.
     pub max_running_jobs: usize,
+    /// How many of its runs may wait for services, for each worker.
+    pub max_waiting_runs: usize,
 }
 
 impl Pool {
+    /// The default of [`max_waiting_runs`](Self::max_waiting_runs).
+    pub const WAITING_RUNS: usize = 512;
+
     /// A fair pool of weight 1, with no minimum or limit.
     pub fn named(name: impl Into<Arc<str>>) -> Self {
         Self {
@@ -75,6 +80,7 @@ impl Pool {
             min_share: 0,
             order: JobOrder::Fair,
             max_running_jobs: usize::MAX,
+            max_waiting_runs: Self::WAITING_RUNS,
         }
     }
 }

@@ -75,7 +75,7 @@ impl TaskScheduler {
         self.give_slot(usage, worker);
     }
 
-    /// A run that waits for another's block gives up its slot.
+    /// A run that waits for another's block, or for a service, gives up its slot.
     pub(super) fn on_run_blocked(&mut self, id: RunId) {
         let Some(run) = self.runs.get(&id).filter(|run| !run.killed) else {
             return;

@@ -15,6 +15,10 @@ impl TaskScheduler {
             self.out.push(Command::Notify(Notice::WorkerAdded(Arc::new(spec))));
             self.on_slots_changed();
             self.leave_room_for_all();
+            let waiting = self.sets.iter().filter(|(_, set)| set.waiting.are_usual);
+            for id in waiting.map(|(id, _)| *id).collect::<Vec<_>>() {
+                self.review_set(id);
+            }
         }
     }
 

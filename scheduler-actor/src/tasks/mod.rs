@@ -18,6 +18,7 @@ mod speculation;
 mod starts;
 mod stuck;
 mod threads;
+mod waiting;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -235,6 +236,7 @@ impl TaskScheduler {
             }
             Event::Run(run, RunNews::NoThread) => self.on_no_thread(run),
             Event::Run(run, RunNews::Blocked) => self.on_run_blocked(run),
+            Event::Run(run, RunNews::Waiting(load)) => self.on_run_waiting(run, load),
             Event::Run(run, RunNews::Unblocked) => self.on_run_unblocked(run),
             Event::Run(run, RunNews::CommitRequested(task)) => self.on_commit_requested(run, task),
             Event::HelperLeftOver(id, thread) => self.add_leftover(LeftoverId::Helper(id), thread),
@@ -266,9 +268,11 @@ impl TaskScheduler {
             .min()
     }
 
-    /// Whether a slot has no task running, and no stuck thread that might be.
+    /// Whether a slot has no task running, and no stuck thread or call that might use its core.
     pub fn has_free_slot(&self) -> bool {
-        self.active.len() < self.workers.slots() && !self.ledger.has_stuck_threads()
+        self.active.len() < self.workers.slots()
+            && !self.ledger.has_stuck_threads()
+            && self.pools.waiting() == 0
     }
 
     /// Whether it holds no record of any job, task set or run.
@@ -345,7 +349,8 @@ impl TaskScheduler {
             return false;
         }
         self.alarms.follow(self.now, id, set);
-        let (job, wants_slot) = (set.attempt.job, set.wants_slot());
+        let wants_slot = set.wants_slot() && !set.waiting.are_enough_everywhere(&self.workers);
+        let job = set.attempt.job;
         // Only the first few claimants are asked, so one that leaves makes way for another.
         if self.pools.set_pending(job, id, wants_slot) {
             self.workers.offer_again();

@@ -27,13 +27,19 @@ pub(super) struct Pools {
     unstarted: BTreeSet<JobId>,
     /// When the latest jobs came, oldest first. Some have gone.
     arrivals: VecDeque<(Time, JobId)>,
+    /// The runs that wait for services, of all pools.
+    waiting: usize,
 }
 
 #[derive(Debug)]
-struct PoolWork {
+pub(super) struct PoolWork {
     jobs: FairQueue<JobId>,
     /// Those of its jobs together.
-    threads: usize,
+    pub(super) threads: usize,
+    /// How many of them wait for services.
+    pub(super) waiting: usize,
+    /// For each worker.
+    pub(super) max_waiting: usize,
 }
 
 /// What a job has to do.
@@ -47,6 +53,8 @@ pub(super) struct JobWork {
     pub(super) paused: BTreeSet<RunId>,
     /// How many runs it has, parked or not, that have not been told to stop.
     pub(super) threads: usize,
+    /// How many of them wait for services.
+    pub(super) waiting: usize,
     /// Whether it may not start yet, because of leftover threads.
     pub(super) is_held: bool,
     is_stale: bool,
@@ -64,6 +72,7 @@ impl Default for Pools {
             jobs: Map::default(),
             unstarted: BTreeSet::new(),
             arrivals: VecDeque::new(),
+            waiting: 0,
         }
     }
 }
@@ -86,8 +95,12 @@ impl Pools {
         self.jobs.get(&job)
     }
 
-    pub(super) fn threads_of(&self, pool: &str) -> usize {
-        self.within[pool].threads
+    pub(super) fn of(&self, pool: &str) -> &PoolWork {
+        &self.within[pool]
+    }
+
+    pub(super) fn waiting(&self) -> usize {
+        self.waiting
     }
 
     /// The first few jobs that want a slot and are able to use one, best claim first.
@@ -159,7 +172,8 @@ impl Pools {
         }
         let own = self.within.entry(Arc::clone(&pool.name)).or_insert_with(|| {
             self.between.join(Arc::clone(&pool.name), pool.weight, pool.min_share);
-            PoolWork { jobs: FairQueue::new(pool.order), threads: 0 }
+            let (jobs, max_waiting) = (FairQueue::new(pool.order), pool.max_waiting_runs);
+            PoolWork { jobs, threads: 0, waiting: 0, max_waiting }
         });
         own.jobs.join(job, 1, 0);
         let work =
@@ -213,6 +227,13 @@ impl Pools {
         };
         add(&mut self.pool_of(job).threads);
         self.update(job, |work| add(&mut work.threads));
+    }
+
+    pub(super) fn add_waiting(&mut self, job: JobId, runs: isize) {
+        let add = |count: &mut usize| *count = count.strict_add_signed(runs);
+        add(&mut self.waiting);
+        add(&mut self.pool_of(job).waiting);
+        add(&mut self.jobs.get_mut(&job).expect("a job outlives its runs").waiting);
     }
 
     pub(super) fn charge(&mut self, job: JobId, time: Duration) {

@@ -8,7 +8,7 @@ use tindra_lineage::{Failure, FailureKind, RunId, TaskId, WorkerId};
 
 use super::set::Pick;
 use super::{Command, EndedRun, News, SetId, TaskScheduler, set_id};
-use crate::backend::{self, Launch, Signal, TaskOutcome, TaskReport, WorkerLoss};
+use crate::backend::{self, Launch, Load, Signal, TaskOutcome, TaskReport, WorkerLoss};
 use crate::{LeftoverId, Notice, Time};
 
 #[derive(Debug)]
@@ -17,6 +17,8 @@ pub(super) struct Run {
     pub(super) state: RunState,
     /// Whether it has been told to stop. Nothing that it reports then counts.
     pub(super) killed: bool,
+    /// What it asked of a service when it last waited for one.
+    pub(super) load: Option<Load>,
     launched_at: Time,
     /// The slot time that it has been charged.
     used: Duration,
@@ -40,7 +42,7 @@ pub(super) enum RunState {
     Active(Time),
     /// It has lent its slot, and wants one back.
     Paused,
-    /// It has no slot and wants none: it waits for a block, or is on its way out.
+    /// It has no slot and wants none: it waits for a block or a service, or is on its way out.
     Aside,
 }
 
@@ -60,6 +62,7 @@ impl TaskScheduler {
                 launch: Arc::clone(&launch),
                 state: RunState::Aside,
                 killed: false,
+                load: None,
                 launched_at: self.now,
                 used: Duration::ZERO,
                 last_to_ask: None,
@@ -130,6 +133,7 @@ impl TaskScheduler {
             self.set_state(id, RunState::Aside);
         }
         self.signal(id, Signal::Kill);
+        self.set_load(id, None);
         self.pools.add_threads(launch.attempt.job, -1);
         self.workers.get_mut(launch.worker).killed += 1;
         self.workers.offer_again();
@@ -142,6 +146,7 @@ impl TaskScheduler {
             return;
         }
         self.set_state(id, RunState::Aside);
+        self.set_load(id, None);
         let Run { launch, killed, launched_at, .. } = self.runs.remove(&id).expect("checked above");
         self.workers.get_mut(launch.worker).runs.remove(&id);
         reports.truncate(launch.tasks.len());

@@ -11,6 +11,7 @@ use super::TaskSetSpec;
 use super::exclusion::Failures;
 use super::locality::{Lane, Lanes};
 use super::speculation::Stragglers;
+use super::waiting::WaitingRuns;
 use super::workers::{Site, Workers};
 use crate::backend::{Assignment, Launch, StageAttempt, TaskOutcome, TaskReport};
 use crate::{JobLabel, Settings, Time};
@@ -27,6 +28,7 @@ pub(super) struct TaskSet {
     pub(super) lanes: Lanes,
     pub(super) failures: Failures,
     pub(super) stragglers: Stragglers,
+    pub(super) waiting: WaitingRuns,
     /// The time under which the scheduler has it filed to be woken.
     pub(super) alarm: Option<Time>,
     max_attempts: u32,
@@ -114,6 +116,7 @@ impl TaskSet {
             lanes: Lanes::new(tasks.len() as u32, spec.preferences, locality_wait, workers),
             failures: Failures::default(),
             stragglers: Stragglers::default(),
+            waiting: WaitingRuns::default(),
             alarm: None,
             max_attempts: spec.max_attempts,
             pending: tasks.len(),
@@ -153,8 +156,8 @@ impl TaskSet {
 
     /// What it would launch at `site`. Copies come last.
     pub(super) fn pick(&mut self, now: Time, site: Site<'_>) -> Option<Pick> {
-        let Self { tasks, failures, .. } = self;
-        if failures.bars_all(site) {
+        let Self { tasks, failures, waiting, .. } = self;
+        if failures.bars_all(site) || waiting.are_enough_on(site.worker) {
             return None;
         }
         let has_task = |lane: &mut _| next_in(lane, tasks, failures, site).is_some();
@@ -174,7 +177,7 @@ impl TaskSet {
     ///
     /// Runs start at one task and grow towards the worker's batch time. They shrink again near the
     /// end, so that all slots finish together. A task that has been tried before runs alone, so
-    /// that a crash can be laid at its door.
+    /// that a crash can be laid at its door. So does one that may wait, and hold up those behind it.
     pub(super) fn take_batch(
         &mut self,
         pick: &Pick,
@@ -183,6 +186,7 @@ impl TaskSet {
         workers: &Workers,
     ) -> Vec<Assignment> {
         self.runs.insert(run);
+        self.waiting.on_launched(&workers.get(worker).spec);
         let lane = match pick {
             Pick::Pending(lane) => self.lanes.get_mut(lane).expect("the lane was just picked"),
             Pick::Copy(place) => {
@@ -193,7 +197,8 @@ impl TaskSet {
         };
         let batch_nanos = workers.get(worker).spec.batch_time.as_nanos() as u64;
         let in_time = batch_nanos.saturating_mul(self.pace.tasks) / self.pace.nanos.max(1);
-        let trusted = in_time.min(self.pace.tasks * 16) as usize;
+        let most = if self.waiting.are_usual { 1 } else { self.pace.tasks * 16 };
+        let trusted = in_time.min(most) as usize;
         let size = trusted.min(self.pending / (2 * workers.slots())).clamp(1, MAX_BATCH);
         let (site, mut batch) = (workers.site(worker), Vec::with_capacity(size));
         while batch.len() < size
@@ -239,6 +244,7 @@ impl TaskSet {
         workers: &Workers,
     ) -> Aftermath {
         self.runs.remove(&launch.run);
+        self.waiting.on_ended(launch.worker);
         let nanos = reports.iter().map(TaskReport::running_nanos).fold(0, u64::saturating_add);
         self.pace = Pace { tasks: reports.len() as u64, nanos };
         let has_choice = workers.count() > 1;

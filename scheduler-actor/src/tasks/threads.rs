@@ -1,16 +1,16 @@
 //! Which job may have another thread. A parked task keeps its own, so there are more than slots.
 //!
 //! Every job is sure of one, and every pool of one for each slot, so none depends on what others
-//! hold. Beyond those a worker has a few to share.
+//! hold. Beyond those a worker has a few to share. Runs that wait for services take none of these.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tindra_lineage::{Failure, FailureKind, JobId, RunId, WorkerId};
 
-use super::TaskScheduler;
 use super::pools::Pools;
 use super::workers::{Worker, Workers};
+use super::{TaskScheduler, waiting};
 use crate::backend::{TaskOutcome, TaskReport};
 use crate::{LeftoverId, Time};
 
@@ -40,8 +40,7 @@ pub(super) enum Need {
 pub(super) struct Threads<'a> {
     worker: &'a Worker,
     shortage: Option<&'a Shortage>,
-    /// Of all workers.
-    slots: usize,
+    workers: &'a Workers,
 }
 
 impl<'a> Threads<'a> {
@@ -50,20 +49,22 @@ impl<'a> Threads<'a> {
         workers: &'a Workers,
         shortages: &'a BTreeMap<WorkerId, Shortage>,
     ) -> Self {
-        Self { worker: workers.get(id), shortage: shortages.get(&id), slots: workers.slots() }
+        Self { worker: workers.get(id), shortage: shortages.get(&id), workers }
     }
 
     pub(super) fn has_one_for(&self, job: JobId, need: Need, pools: &Pools) -> bool {
-        let Self { worker, shortage, slots } = *self;
-        if shortage.is_some_and(|shortage| worker.runs.len() >= shortage.threads) {
+        let Self { worker, shortage, workers } = *self;
+        if shortage.is_some_and(|shortage| worker.runs.len() >= shortage.threads)
+            || !waiting::has_room_for(job, pools, workers.count())
+        {
             return false;
         }
-        let work = pools.job(job);
+        let (work, slots) = (pools.job(job), workers.slots());
         let sure_of = if need == Need::IdleSlot { slots } else { 1 };
         let spare = worker.spec.spare_threads / if work.used < YOUNG_JOB { 1 } else { 2 };
-        work.threads < sure_of
-            || worker.runs.len() - worker.killed < worker.spec.slots + spare
-            || pools.threads_of(&work.pool) < slots
+        work.threads - work.waiting < sure_of
+            || worker.runs.len() - worker.killed - worker.waiting < worker.spec.slots + spare
+            || pools.of(&work.pool).threads - pools.of(&work.pool).waiting < slots
     }
 }
 

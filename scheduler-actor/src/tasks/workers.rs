@@ -16,6 +16,8 @@ pub(super) struct Worker {
     pub(super) runs: BTreeSet<RunId>,
     /// How many of them have been told to stop. Those count against their pools alone.
     pub(super) killed: usize,
+    /// How many of the rest wait for services, which also count against their pools alone.
+    pub(super) waiting: usize,
     /// How many of them hold a slot.
     busy: usize,
 }
@@ -52,7 +54,7 @@ impl Workers {
         *self.per_host.entry(Arc::clone(&spec.host)).or_default() += 1;
         self.live.insert(
             spec.id,
-            Worker { spec: spec.clone(), runs: BTreeSet::new(), killed: 0, busy: 0 },
+            Worker { spec: spec.clone(), runs: BTreeSet::new(), killed: 0, waiting: 0, busy: 0 },
         );
         self.add_busy(spec.id, 0);
         true

@@ -13,6 +13,7 @@ pub struct PoolOptions {
     order: JobOrder,
     pub(crate) max_running_jobs: usize,
     pub(crate) max_queued_jobs: usize,
+    max_waiting_tasks: usize,
     pub(crate) memory_limit: Option<usize>,
 }
 
@@ -24,6 +25,7 @@ impl Default for PoolOptions {
             order: JobOrder::Fair,
             max_running_jobs: 64,
             max_queued_jobs: usize::MAX,
+            max_waiting_tasks: Pool::WAITING_RUNS,
             memory_limit: None,
         }
     }
@@ -64,6 +66,12 @@ impl PoolOptions {
         Self { max_queued_jobs: jobs, ..self }
     }
 
+    /// How many of its tasks may wait for services at once, each on a thread; on a cluster, for each
+    /// worker. At least 1, and 512 by default. A running job may always start a task for each slot.
+    pub fn max_waiting_tasks(self, tasks: usize) -> Self {
+        Self { max_waiting_tasks: tasks.max(1), ..self }
+    }
+
     /// A budget in bytes for its jobs together, within the engine's. A cache counts against it only
     /// if it is made by [`cache_in`](crate::Dataset::cache_in).
     pub fn memory_limit(self, bytes: usize) -> Self {
@@ -71,7 +79,8 @@ impl PoolOptions {
     }
 
     pub(crate) fn named(self, name: Arc<str>) -> Pool {
-        let Self { weight, min_share, order, max_running_jobs, .. } = self;
-        Pool { name, weight, min_share, order, max_running_jobs }
+        let Self { weight, min_share, order, max_running_jobs, max_waiting_tasks, .. } = self;
+        let max_waiting_runs = max_waiting_tasks;
+        Pool { name, weight, min_share, order, max_running_jobs, max_waiting_runs }
     }
 }

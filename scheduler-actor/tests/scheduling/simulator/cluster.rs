@@ -7,8 +7,8 @@ use std::time::Duration;
 use tindra_lineage::{Failure, FailureKind, Node, RunId, StageId, TaskId, WorkerId};
 use tindra_scheduler_actor::Time;
 use tindra_scheduler_actor::backend::{
-    Assignment, Command, Launch, RunNews, Signal, Stored, TaskOutcome, TaskReport, WorkerLoss,
-    WorkerSpec,
+    Assignment, Command, Launch, Load, RunNews, Signal, Stored, TaskOutcome, TaskReport,
+    WorkerLoss, WorkerSpec,
 };
 
 use super::agenda::{Agenda, Happening, Report};
@@ -214,8 +214,13 @@ impl Cluster {
         let is_taken = block.is_some() && self.runs.values().any(|other| other.block == block);
         let run = self.runs.get_mut(&id).unwrap();
         (run.block, run.task_began, run.phase) = (block, agenda.now, Phase::Blocked);
+        // To the scheduler, a wait for a service differs only in how its thread is counted.
+        let news = match id.0 % 4 {
+            0 => RunNews::Blocked,
+            load => RunNews::Waiting(Load::of(load as usize, 3)),
+        };
         match is_taken {
-            true => self.report_in_order(agenda, id, RunNews::Blocked),
+            true => self.report_in_order(agenda, id, news),
             false => self.work(agenda, id),
         }
     }

@@ -14,6 +14,7 @@ mod rollback;
 mod speculation;
 mod stages;
 mod story;
+mod waiting;
 
 use std::sync::Arc;
 

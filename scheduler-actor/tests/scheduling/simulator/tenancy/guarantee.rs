@@ -8,7 +8,7 @@ use tindra_lineage::{Failure, FailureKind, JobId, RunId};
 use tindra_scheduler_actor::backend::{Command, Signal, WorkerSpec};
 use tindra_scheduler_actor::{LeftoverChange, LeftoverId, Notice, Settings, Time};
 
-use super::tenants::Request;
+use super::tenants::{Conduct, MAX_WAITING_RUNS, Request};
 use crate::rig::Effect;
 
 const START_WITHIN: Duration = Duration::from_millis(10);
@@ -54,6 +54,8 @@ pub struct Guarantee {
     owed: BTreeMap<JobId, Time>,
     /// Those that came to a pool with its fill of stuck threads, and must have none.
     barred: BTreeSet<JobId>,
+    /// The jobs whose tasks wait for a service.
+    callers: BTreeSet<JobId>,
     /// The runs that have not been killed.
     live_runs: BTreeMap<RunId, JobId>,
     /// Each with its job, and when it will be stuck.
@@ -66,7 +68,7 @@ pub struct Guarantee {
 impl Guarantee {
     pub fn new(worker: &WorkerSpec, settings: &Settings) -> Self {
         let (sights, pool_of, queued, running, unstarted, owed) = Default::default();
-        let (barred, live_runs, leftovers, unreported, stuck) = Default::default();
+        let (barred, callers, live_runs, leftovers, unreported, stuck) = Default::default();
         Self {
             sights,
             is_out_of_threads: false,
@@ -79,6 +81,7 @@ impl Guarantee {
             unstarted,
             owed,
             barred,
+            callers,
             live_runs,
             leftovers,
             unreported,
@@ -90,6 +93,9 @@ impl Guarantee {
         self.pool_of.insert(job, Arc::clone(&request.pool.name));
         self.queued.insert(job);
         self.unstarted.insert(job);
+        if request.conduct == Conduct::Calls {
+            self.callers.insert(job);
+        }
         if self.has_its_fill(&request.pool.name) {
             self.barred.insert(job);
         }
@@ -227,8 +233,14 @@ impl Guarantee {
         if let Some((due, id)) = self.unreported.first() {
             assert!(now < *due, "{id:?} is stuck, and nobody was told");
         }
+        let (waiting, others): (Vec<_>, Vec<_>) =
+            self.live_runs.values().partition(|job| self.callers.contains(job));
         let bound = self.slots + self.spare_threads + self.slots * self.running.len();
-        assert!(self.live_runs.len() <= bound, "{} threads are in use", self.live_runs.len());
+        assert!(others.len() <= bound, "{} threads are in use", others.len());
+        let callers: BTreeSet<_> = waiting.iter().copied().collect();
+        let bound =
+            MAX_WAITING_RUNS * self.pools_of(callers.iter().copied()) + self.slots * callers.len();
+        assert!(waiting.len() <= bound, "{} threads wait for services", waiting.len());
         let overdue = self.barred.iter().find(|job| self.running.contains(job));
         assert_eq!(overdue, None, "a job waits in a pool that has its fill");
     }

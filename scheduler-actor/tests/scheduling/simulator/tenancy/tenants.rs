@@ -15,6 +15,7 @@ use crate::simulator::agenda::Agenda;
 const BUSY_MILLIS: u64 = 5000;
 const TINY_TASK: Duration = Duration::from_micros(100);
 const HEAVIEST: u32 = 1000;
+pub const MAX_WAITING_RUNS: usize = 12;
 
 /// What a job's tasks do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,8 @@ pub enum Conduct {
     Works(Duration),
     /// Each waits for a cached partition that never comes, until it is killed.
     Waits,
+    /// Each waits for a service that never answers, until it is killed.
+    Calls,
     /// Each heeds nothing and never ends.
     Deaf,
     /// They are tiny, but the merge after them never ends.
@@ -34,7 +37,7 @@ impl Conduct {
         match self {
             Self::Works(time) => Some(time),
             Self::LeavesMerge => Some(TINY_TASK),
-            Self::Waits | Self::Deaf => None,
+            Self::Waits | Self::Calls | Self::Deaf => None,
         }
     }
 }
@@ -117,14 +120,14 @@ impl Script<'_> {
                 min_share: u32::from(rival + 1 < self.slots && self.agenda.chance(30)),
                 order: self.agenda.pick(&[JobOrder::Fair, JobOrder::Fifo]),
                 max_running_jobs: self.agenda.pick(&[1, 4, 64, usize::MAX]),
+                max_waiting_runs: MAX_WAITING_RUNS,
                 ..Pool::named(format!("rival {rival}"))
             };
             let works = |millis| Conduct::Works(Duration::from_millis(millis));
             let conducts = [works(3), works(40), works(100_000), works(100_000)];
-            let conduct = match self.agenda.chance(50) {
-                true => self.agenda.pick(&conducts),
-                false => self.agenda.pick(&[Conduct::Waits, Conduct::Deaf, Conduct::LeavesMerge]),
-            };
+            let endless = [Conduct::Waits, Conduct::Calls, Conduct::Deaf, Conduct::LeavesMerge];
+            let conducts = if self.agenda.chance(50) { conducts } else { endless };
+            let conduct = self.agenda.pick(&conducts);
             let habit = Habit {
                 conduct,
                 jobs: self.agenda.pick(if count > 6 { &[2, 8] } else { &[2, 18, 40, 300] }),

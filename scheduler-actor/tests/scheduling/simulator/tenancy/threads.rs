@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tindra_lineage::RunId;
-use tindra_scheduler_actor::backend::{Command, Launch, RunNews, Signal, TaskOutcome, TaskReport};
+use tindra_scheduler_actor::backend::{
+    Command, Launch, Load, RunNews, Signal, TaskOutcome, TaskReport,
+};
 use tindra_scheduler_actor::{Time, tasks};
 
 use super::Happening;
@@ -60,9 +62,12 @@ impl Threads {
             Some(time) => work(agenda, launch.run, time * tasks as u32),
             None => State::Endless,
         };
-        if conduct == Conduct::Waits {
-            self.news.push(tasks::Event::Run(launch.run, RunNews::Blocked));
-        }
+        let news = match conduct {
+            Conduct::Waits => Some(RunNews::Blocked),
+            Conduct::Calls => Some(RunNews::Waiting(Load::of(1, 16))),
+            _ => None,
+        };
+        self.news.extend(news.map(|news| tasks::Event::Run(launch.run, news)));
         self.runs.insert(launch.run, Run { conduct, tasks, state });
     }
 
