@@ -20,10 +20,12 @@ use tracing::Span;
 use crate::cache::Computing;
 use crate::cores::Cores;
 use crate::lanes::Lanes;
+use crate::limits::Gates;
 use crate::relay::Relay;
 use crate::remote::Uplink;
+use crate::runtime::LazyRuntime;
 use crate::shuffle::output_key;
-use crate::{Lane, Task, ThreadPool};
+use crate::{Lane, Runtime, Task, ThreadPool};
 
 /// How many threads one pool's chores may have.
 const CHORES: usize = 3;
@@ -101,6 +103,8 @@ pub struct Executor {
     chores: Arc<Lanes>,
     steps: Arc<Lanes>,
     assembly: Arc<Relay>,
+    runtime: Mutex<LazyRuntime>,
+    pub(crate) gates: Gates,
     pub(crate) uplink: OnceLock<Arc<Uplink>>,
 }
 
@@ -125,6 +129,8 @@ impl Executor {
             chores: Lanes::new(&helpers, CHORES),
             steps: Lanes::new(&helpers, steps),
             assembly: Relay::new(&helpers),
+            runtime: Mutex::new(LazyRuntime::Unstarted(None)),
+            gates: Gates::default(),
             helpers,
             uplink: OnceLock::new(),
         })
@@ -160,6 +166,16 @@ impl Executor {
     /// The lane for what a pool's actions do between their jobs.
     pub fn steps(&self, pool: &Arc<str>) -> Lane {
         self.steps.of(pool)
+    }
+
+    /// Has futures use this runtime, in place of one of its own. Call it before any has run.
+    pub fn use_runtime(&self, handle: tokio::runtime::Handle) {
+        *self.runtime.lock() = LazyRuntime::Unstarted(Some(handle));
+    }
+
+    /// The runtime for the user's futures, which is started on first use.
+    pub fn runtime(&self) -> Result<Arc<Runtime>, Box<Failure>> {
+        self.runtime.lock().get(self.slots)
     }
 
     /// Runs `work`, which puts a spilled result together, after all that came before. Such results did
@@ -274,6 +290,7 @@ impl Executor {
     pub fn shut_down(&self, deadline: Instant) {
         self.handlers.shut_down(deadline);
         self.helpers.shut_down(deadline);
+        LazyRuntime::stop(&self.runtime, deadline);
         self.store.close();
     }
 }

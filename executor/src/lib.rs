@@ -5,15 +5,18 @@
 //!
 //! This crate is internal; programs use `tindra`.
 
+mod absence;
 mod blame;
 mod cache;
 mod cores;
 mod executor;
 mod lanes;
+mod limits;
 mod occupant;
 mod os_thread;
 mod relay;
 pub mod remote;
+mod runtime;
 mod shuffle;
 mod signal;
 mod task;
@@ -22,11 +25,14 @@ pub mod transport;
 mod vigil;
 mod worker;
 
+pub use absence::{Absence, Bell};
 pub use blame::{catch_panic, with_blame};
 pub use cache::CacheKey;
 pub use executor::{Executor, JobScope, ResultSink, TaskCode};
 pub use lanes::Lane;
+pub use limits::{Caller, Quota};
 pub use occupant::Occupant;
+pub use runtime::Runtime;
 pub use shuffle::ShuffleReader;
 pub use task::{BlockWriter, Task};
 pub use threads::ThreadPool;

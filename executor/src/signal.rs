@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use tindra_scheduler_actor::Demote;
@@ -106,6 +107,16 @@ impl RunSignal {
         waiting.thread = None;
         drop(waiting);
         thread.unpin();
+    }
+
+    /// The same for a run that wants no core when it wakes, and for at most `timeout`.
+    pub(crate) fn sleep_until(&self, ready: impl Fn() -> bool, timeout: Option<Duration>) {
+        let (sleeps_on, mut waiting) =
+            (|_: &mut Waiting| !ready() && !self.is_killed(), self.waiting.lock());
+        match timeout {
+            Some(timeout) => _ = self.changed.wait_while_for(&mut waiting, sleeps_on, timeout),
+            None => self.changed.wait_while(&mut waiting, sleeps_on),
+        }
     }
 
     pub(crate) fn answer_commit(&self, granted: bool) {

@@ -4,13 +4,14 @@
 //! whatever the operators made of the truncated input is thrown away. So user code cannot swallow
 //! a read failure, and cancelling needs no unwinding.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
-use tindra_lineage::{Failure, FailureKind, ShuffleId, TaskId, UserError};
+use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId, UserError};
 use tindra_scheduler_actor::backend::{
     Assignment, CachedBlock, FIRST_TURN, FetchFailure, Launch, MapOutputs, RunNews, StageAttempt,
     TaskMetrics, TaskOutcome, TaskReport,
@@ -48,6 +49,7 @@ struct Run {
     codec_checks: Cell<u32>,
     /// The last task that asked to commit. The scheduler answers each task once.
     committer: Cell<Option<TaskId>>,
+    stand_ins: RefCell<Vec<(DatasetId, Arc<dyn Any>)>>,
 }
 
 type OnSuccess = Box<dyn FnOnce(&Task)>;
@@ -60,7 +62,8 @@ impl Task {
         signal: Arc<RunSignal>,
         sink: Arc<dyn ReportSink>,
     ) -> Self {
-        let (report, on_success, attachments, codec_checks, committer) = Default::default();
+        let (report, on_success, attachments, codec_checks, committer, stand_ins) =
+            Default::default();
         let assignment = Cell::new(launch.tasks[0]);
         Self(Rc::new(Run {
             signal,
@@ -75,6 +78,7 @@ impl Task {
             attachments,
             codec_checks,
             committer,
+            stand_ins,
         }))
     }
 
@@ -235,6 +239,19 @@ impl Task {
         self.0.on_success.borrow_mut().push(Box::new(step));
     }
 
+    /// Notes that for the rest of the run, `dataset` is to be read from `stand_in` and not computed.
+    pub fn set_stand_in(&self, dataset: DatasetId, stand_in: Arc<dyn Any>) {
+        if self.stand_in(dataset).is_none() {
+            self.0.stand_ins.borrow_mut().push((dataset, stand_in));
+        }
+    }
+
+    /// What [`set_stand_in`](Self::set_stand_in) was given.
+    pub fn stand_in(&self, dataset: DatasetId) -> Option<Arc<dyn Any>> {
+        let stand_ins = self.0.stand_ins.borrow();
+        stand_ins.iter().find(|(id, _)| *id == dataset).map(|(_, stand_in)| Arc::clone(stand_in))
+    }
+
     /// Adds to its metrics.
     #[inline]
     pub fn count(&self, add: impl FnOnce(&mut TaskMetrics)) {
@@ -314,7 +331,7 @@ impl Task {
         self.tell(RunNews::Unblocked);
     }
 
-    fn park(&self, ready: impl Fn() -> bool) {
+    pub(crate) fn park(&self, ready: impl Fn() -> bool) {
         let since = Instant::now();
         let (signal, cores) = (&self.0.signal, &self.0.executor.cores);
         cores.leave(signal);
@@ -327,7 +344,7 @@ impl Task {
         self.count(|metrics| metrics.parked_nanos += since.elapsed().as_nanos() as u64);
     }
 
-    fn tell(&self, news: RunNews) {
+    pub(crate) fn tell(&self, news: RunNews) {
         self.0.sink.report(&self.0.launch, news, Vec::new());
     }
 }

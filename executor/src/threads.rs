@@ -89,6 +89,11 @@ impl ThreadPool {
         IN_POOL.get()
     }
 
+    /// Makes a thread of another pool count as one that must not wait for a job.
+    pub(crate) fn adopt_this_thread() {
+        IN_POOL.set(true);
+    }
+
     /// Starts its first thread now, so that it has one even if the OS later refuses more.
     pub fn start(&self) -> io::Result<()> {
         self.0.start_thread(&mut self.0.state.lock())

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::mem;
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use dashmap::DashMap;
@@ -19,8 +19,9 @@ use tindra_scheduler_actor::backend::{
 use tindra_store::codec;
 
 use super::directory::{Directory, blocks};
+use super::leases::Leases;
 use super::wire::{self, Attachment, AttemptId, ToDriver, ToWorker, Welcome};
-use super::{Endpoint, EndpointId};
+use super::{Endpoint, EndpointId, LeaseRequest};
 use crate::transport::{Cluster, ClusterEvent};
 use crate::{Executor, ReportSink, Worker, catch_panic};
 
@@ -37,6 +38,7 @@ pub struct Driver {
     endpoints: DashMap<EndpointId, Weak<dyn Endpoint>>,
     /// For each piece of code, the plan call that builds it.
     plans: DashMap<CodeId, EndpointId>,
+    started: Instant,
     state: Mutex<State>,
 }
 
@@ -48,6 +50,7 @@ struct State {
     runs: HashMap<RunId, Arc<Launch>>,
     directory: Directory,
     switches: HashMap<DatasetId, bool>,
+    leases: Leases,
 }
 
 /// The attempts that a worker knows.
@@ -57,7 +60,16 @@ impl Driver {
     /// Makes a driver that has no cluster yet.
     pub fn new(executor: Arc<Executor>, inbox: Inbox, sink: Arc<dyn ReportSink>) -> Arc<Self> {
         let (cluster, endpoints, plans, state) = Default::default();
-        Arc::new(Self { executor, inbox, sink, cluster, endpoints, plans, state })
+        Arc::new(Self {
+            executor,
+            inbox,
+            sink,
+            cluster,
+            endpoints,
+            plans,
+            started: Instant::now(),
+            state,
+        })
     }
 
     /// The listener to connect a cluster with.
@@ -128,6 +140,11 @@ impl Driver {
         self.state.lock().directory.records(shuffle, task)
     }
 
+    /// Whether a task with this code has been launched, and has yet to report.
+    pub fn is_running(&self, code: CodeId) -> bool {
+        self.state.lock().runs.values().any(|launch| launch.attempt.code == code)
+    }
+
     /// Deletes a map partition's output without telling the scheduler, as a fault would.
     pub fn lose_output(&self, shuffle: ShuffleId, partition: u32) {
         let tasks = self.state.lock().directory.writers_of(shuffle, partition);
@@ -143,6 +160,7 @@ impl Driver {
                 let mut state = self.state.lock();
                 state.early.retain(|(early, ..)| *early != worker);
                 state.workers.remove(&worker);
+                state.leases.forget_worker(worker);
                 state.runs.retain(|_, launch| launch.worker != worker);
                 self.inbox.report(Report::WorkerLost(worker, loss, reason));
             }
@@ -152,6 +170,7 @@ impl Driver {
                 Ok(ToDriver::Request(number, endpoint, key)) => {
                     self.on_request(worker, number, endpoint, key)
                 }
+                Ok(ToDriver::Lease(number, request)) => self.on_lease(worker, number, request),
                 Err(failure) => {
                     self.on_broken(&format!("from worker {worker}, {}", failure.message))
                 }
@@ -260,6 +279,15 @@ impl Driver {
                 catch_panic(FailureKind::Codec, || this.endpoint(id).ok_or_else(gone)?.serve(key));
             this.tell(worker, &ToWorker::Reply(number, reply.flatten()));
         });
+    }
+
+    fn on_lease(&self, worker: WorkerId, number: u64, request: LeaseRequest) {
+        let mut state = self.state.lock();
+        // A worker that is given up for lost would never give its places back.
+        if state.workers.contains_key(&worker) {
+            let places = state.leases.renew(self.started.elapsed(), worker, request);
+            self.tell(worker, &ToWorker::Reply(number, Ok(wire::encode(&places))));
+        }
     }
 
     fn endpoint(&self, id: EndpointId) -> Option<Arc<dyn Endpoint>> {

@@ -7,6 +7,7 @@
 mod directory;
 mod driver;
 mod in_process;
+mod leases;
 mod serve;
 mod uplink;
 mod wire;
@@ -16,6 +17,7 @@ use tindra_lineage::{Failure, TaskId};
 
 pub use self::driver::Driver;
 pub use self::in_process::InProcessCluster;
+pub(crate) use self::leases::LeaseRequest;
 pub use self::serve::{Replica, serve};
 pub use self::uplink::Uplink;
 pub use self::wire::{Attachment, Welcome};

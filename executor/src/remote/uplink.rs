@@ -13,8 +13,8 @@ use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId};
 use tindra_scheduler_actor::backend::{Command, FetchFailure, Launch, MapOutputs, RunNews, Stored};
 use tindra_store::{Block, BlockError, BlockKey, Edition, Index, Record, Shelf, codec};
 
-use super::EndpointId;
 use super::wire::{self, Attachment, BucketRecords, Parts, ToDriver};
+use super::{EndpointId, LeaseRequest};
 use crate::shuffle::{lost, output_key};
 use crate::transport::{BlockId, Port};
 use crate::{ReportSink, Task};
@@ -45,10 +45,19 @@ impl Uplink {
 
     /// Asks an endpoint of the driver's for a value, and waits for it.
     pub fn request(&self, endpoint: EndpointId, key: (u32, u32)) -> Reply {
+        self.ask(|number| ToDriver::Request(number, endpoint, key))
+    }
+
+    /// Asks how many of a limit's places this worker may use, and waits for the answer.
+    pub(crate) fn lease(&self, request: LeaseRequest) -> Result<usize, Box<Failure>> {
+        codec::decode_message(&self.ask(|number| ToDriver::Lease(number, request))?)
+    }
+
+    fn ask(&self, question: impl FnOnce(u64) -> ToDriver) -> Reply {
         let number = self.next_request.fetch_add(1, Ordering::Relaxed);
         let (sender, reply) = mpsc::channel();
         self.requests.lock().as_mut().map(|requests| requests.insert(number, sender));
-        self.port.send(wire::encode(&ToDriver::Request(number, endpoint, key))).map_err(cut_off)?;
+        self.port.send(wire::encode(&question(number))).map_err(cut_off)?;
         reply.recv().unwrap_or_else(|_| Err(cut_off(io::ErrorKind::BrokenPipe.into())))
     }
 

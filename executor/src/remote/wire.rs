@@ -10,7 +10,7 @@ use tindra_lineage::{DatasetId, Failure, JobId, RunId, ShuffleId, StageId, TaskI
 use tindra_scheduler_actor::backend::{Assignment, Command, RunNews, StageAttempt};
 use tindra_store::{Limits, codec};
 
-use super::EndpointId;
+use super::{EndpointId, LeaseRequest};
 
 /// What a worker is told first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,6 +84,7 @@ pub(super) enum ToWorker {
 pub(super) enum ToDriver {
     News(RunId, RunNews, Vec<(TaskId, Attachment)>),
     Request(u64, EndpointId, (u32, u32)),
+    Lease(u64, LeaseRequest),
 }
 
 pub(super) fn encode(message: &impl Serialize) -> Bytes {
