@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use tindra_lineage::InputFault;
+
 #[derive(Debug)]
 pub enum Trouble {
     /// The task was told to stop.
@@ -76,6 +78,12 @@ impl Fault {
     pub fn in_column(mut self: Box<Self>, column: impl fmt::Display) -> Box<Self> {
         self.column = Some(column.to_string());
         self
+    }
+
+    /// As its job's error tells it, given the line on which its record begins.
+    pub fn on_line(self, first: Option<u64>) -> InputFault {
+        let line = first.map(|first| first + self.lines_in);
+        InputFault { line, column: self.column, cause: self.message }
     }
 
     pub fn unskippable(mut self: Box<Self>) -> Box<Self> {

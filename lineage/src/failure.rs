@@ -51,9 +51,34 @@ pub struct Failure {
     pub partition: Option<usize>,
     /// The operator that it happened in, with its source line.
     pub operator: Option<String>,
+    /// What is wrong with the input, if that is at fault.
+    pub input: Option<Box<InputFault>>,
     /// The error behind it. It does not leave its process.
     #[serde(skip)]
     pub cause: Option<Arc<Cause>>,
+}
+
+/// What is wrong with a file, and where, without the file's name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InputFault {
+    /// From 1, unless the whole file is at fault.
+    pub line: Option<u64>,
+    /// Its number, its name or both.
+    pub column: Option<String>,
+    /// What is wrong, and the remedy.
+    pub cause: String,
+}
+
+impl fmt::Display for InputFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.line, &self.column) {
+            (Some(line), Some(column)) => write!(f, "line {line}, column {column}: ")?,
+            (Some(line), None) => write!(f, "line {line}: ")?,
+            (None, Some(column)) => write!(f, "column {column}: ")?,
+            (None, None) => {}
+        }
+        f.write_str(&self.cause)
+    }
 }
 
 impl Failure {
@@ -66,8 +91,16 @@ impl Failure {
             stage: None,
             partition: None,
             operator: None,
+            input: None,
             cause: None,
         }
+    }
+
+    /// The failure of a job that cannot read the file with this name.
+    pub fn bad_input(file: &str, fault: InputFault) -> Self {
+        let joint = if fault.line.is_some() { "," } else { ":" };
+        let failure = Self::new(FailureKind::BadInput, format!("{file}{joint} {fault}"));
+        Self { input: Some(Box::new(fault)), ..failure }
     }
 
     /// The failure of a job that outlived its engine.

@@ -9,7 +9,7 @@ mod node;
 mod partitioning;
 mod stages;
 
-pub use failure::{Cause, Failure, FailureKind, UserError};
+pub use failure::{Cause, Failure, FailureKind, InputFault, UserError};
 pub use ids::{CodeId, DatasetId, JobId, RunId, ShuffleId, StageId, Stored, TaskId, WorkerId};
 pub use node::{Dependency, Determinism, Mapping, Node, NodeSpec};
 pub use partitioning::{Partitioning, even_share};

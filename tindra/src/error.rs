@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use tindra_lineage::{Failure, FailureKind};
+use tindra_lineage::{Failure, FailureKind, InputFault};
 
 use crate::{JobId, StageId};
 
@@ -69,6 +69,47 @@ pub enum ErrorKind {
     Internal,
 }
 
+/// What is wrong with an input, and where in it. It names no path, so a client may be shown it.
+///
+/// It displays as one line, and serializes as `line`, `column` and `cause`. The cause may quote the
+/// input, so escape it like any text of a user's.
+///
+/// ```
+/// # let engine = tindra::Engine::new()?;
+/// let upload = tindra::Files::from_bytes("/srv/upload.csv", "a,1\nb,x\n").no_header();
+/// let error = engine.read_csv::<(String, u8)>(upload).count().wait().unwrap_err();
+/// let fault = error.bad_input().unwrap();
+/// assert_eq!((fault.line(), fault.column()), (Some(2), Some("2")));
+/// assert!(!fault.to_string().contains("upload"));
+/// # Ok::<(), tindra::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(transparent)]
+pub struct BadInput(InputFault);
+
+impl BadInput {
+    /// The line, from 1, unless the file as a whole is at fault.
+    pub fn line(&self) -> Option<u64> {
+        self.0.line
+    }
+
+    /// The column, if it is known: a number from 1, a name in quotes, or both, as in `3 ("price")`.
+    pub fn column(&self) -> Option<&str> {
+        self.0.column.as_deref()
+    }
+
+    /// What is wrong, and the remedy. The wording may change.
+    pub fn cause(&self) -> &str {
+        &self.0.cause
+    }
+}
+
+impl fmt::Display for BadInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl Error {
     pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Failure::new(kind, message).into()
@@ -78,8 +119,12 @@ impl Error {
         Self::new(FailureKind::Io, error.to_string())
     }
 
+    pub(crate) fn in_destructor() -> Self {
+        Self::new(FailureKind::HandlerFailed, "a destructor panicked as the job ended")
+    }
+
     pub(crate) fn in_job_named(self, job_name: Option<Arc<str>>) -> Self {
-        Self { job_name, ..self }
+        Self { job_name: job_name.or(self.job_name), ..self }
     }
 
     /// The broad cause. Match on this; the text may change.
@@ -106,6 +151,11 @@ impl Error {
     /// What happened and the remedy, without the place in the job. It may name files.
     pub fn message(&self) -> &str {
         &self.failure.message
+    }
+
+    /// For [`ErrorKind::BadInput`], the line, column and cause, without the file's name.
+    pub fn bad_input(&self) -> Option<BadInput> {
+        self.failure.input.as_deref().cloned().map(BadInput)
     }
 
     /// The job that failed, if it came so far as to be one.

@@ -48,12 +48,12 @@ mod task_context;
 #[cfg(feature = "testing")]
 pub mod testing;
 
-pub use action::{Action, JobHandle, JobOutcome, JobProgress, RecordStream};
+pub use action::{Action, JobHandle, JobOutcome, JobProgress, JobUpdate, JobWatcher, RecordStream};
 pub use context::PoolOptions;
 pub use data::{Data, Json, Key};
 pub use dataset::Dataset;
 pub use engine::{Engine, EngineBuilder, Shutdown};
-pub use error::{BoxError, Error, ErrorKind};
+pub use error::{BadInput, BoxError, Error, ErrorKind};
 pub use files::Files;
 pub use graph::{Boxed, Explanation, Pipe, Records};
 pub use ids::{DatasetId, JobId, ShuffleId, StageId, TaskId, WorkerId};

@@ -6,28 +6,25 @@ use super::shape::Format;
 use super::{FileTrouble, Input};
 use crate::source::Stop;
 use crate::text::Text;
-use crate::trouble::Trouble;
+use crate::trouble::{Fault, Trouble};
 
 impl Input {
     #[cold]
     pub fn blame(&self, FileTrouble { file, trouble }: FileTrouble, stop: &Stop) -> Failure {
         let name = &self.entries[file].name;
-        let (kind, message) = match trouble {
-            Trouble::Stopped => (FailureKind::Cancelled, trouble.to_string()),
-            Trouble::Io(error) => (FailureKind::Io, format!("cannot read {name}: {error}")),
+        match trouble {
+            Trouble::Stopped => Failure::new(FailureKind::Cancelled, trouble.to_string()),
+            Trouble::Io(error) => {
+                Failure::new(FailureKind::Io, format!("cannot read {name}: {error}"))
+            }
             Trouble::File(message) | Trouble::NoColumn(message) => {
-                (FailureKind::BadInput, format!("{name}: {message}"))
+                Failure::bad_input(name, Fault::new(message).on_line(None))
             }
-            Trouble::Record(offset, fault) => {
-                let line = match self.line_at(file, offset, stop) {
-                    Ok(line) => line + fault.lines_in,
-                    Err(trouble) => return self.blame(FileTrouble { file, trouble }, stop),
-                };
-                let joint = if fault.column.is_some() { "," } else { ":" };
-                (FailureKind::BadInput, format!("{name}, line {line}{joint} {fault}"))
-            }
-        };
-        Failure::new(kind, message)
+            Trouble::Record(offset, fault) => match self.line_at(file, offset, stop) {
+                Ok(line) => Failure::bad_input(name, fault.on_line(Some(line))),
+                Err(trouble) => self.blame(FileTrouble { file, trouble }, stop),
+            },
+        }
     }
 
     fn line_at(&self, file: usize, offset: u64, stop: &Stop) -> Result<u64, Trouble> {

@@ -17,7 +17,7 @@ use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use serde::de::{DeserializeOwned, IgnoredAny};
-use tindra_lineage::{Failure, FailureKind};
+use tindra_lineage::Failure;
 
 use self::agreement::FirstHeader;
 use self::layout::{Share, WHOLE};
@@ -30,7 +30,7 @@ use crate::source::{Entry, Stop};
 use crate::table::value::{Buffering, Cell, Column, Kinds, Layout};
 use crate::table::wanted::{Wanted, folder_named};
 use crate::text::Text;
-use crate::trouble::Trouble;
+use crate::trouble::{Fault, Trouble};
 
 /// How many JSON objects are looked at to tell whether a file has a column.
 const JSON_GLANCE: usize = 1000;
@@ -150,16 +150,16 @@ pub fn folder_value<T: DeserializeOwned>(
     column: &str,
     options: &Options,
 ) -> Result<T, Failure> {
-    let refusal = |reason| Failure::new(FailureKind::BadInput, format!("{}: {reason}", entry.name));
+    let refusal = |fault: Box<Fault>| Failure::bad_input(&entry.name, fault.on_line(None));
     let folders = Folder::above(&entry.name);
     let Some(folder) = folder_named(&folders, column) else {
-        return Err(refusal(format!(
+        return Err(refusal(Fault::new(format!(
             "it is in no folder named `{column}=…`; check the name, or leave the file out of the listing"
-        )));
+        ))));
     };
     let layout = Layout::new(vec![Column::of_folder(column, folder)], false, Buffering::None);
     let built = layout.build(&mut Kinds::default(), |_| {
         Cell::of_folder(folder.value.as_deref(), &options.notation)
     });
-    built.map_err(|misfit| refusal(misfit.into_fault().in_folder(column).to_string()))
+    built.map_err(|misfit| refusal(misfit.into_fault().in_folder(column)))
 }

@@ -1,7 +1,6 @@
 //! Delivers an action's progress and outcome to an actor of the user's.
 
 use std::pin::pin;
-use std::sync::Arc;
 
 use actix::{Message, Recipient};
 use futures_util::future::{self, Either};
@@ -71,9 +70,15 @@ impl<R: Send + 'static> JobHandle<R> {
         outcome: Recipient<JobOutcome<R>>,
         progress: Recipient<JobProgress>,
     ) -> JobId {
-        let (job, latest) = (self.id(), Arc::clone(&self.progress));
+        let (job, tracker) = (self.id(), self.watcher.action().tracker.clone());
         self.deliver(outcome, async move {
-            while progress.send(JobProgress { job, progress: latest.next().await }).await.is_ok() {}
+            let mut sent = Progress::default();
+            loop {
+                sent = tracker.until(|| Some(tracker.progress()).filter(|now| *now != sent)).await;
+                if progress.send(JobProgress { job, progress: sent }).await.is_err() {
+                    return;
+                }
+            }
         })
     }
 
@@ -82,7 +87,7 @@ impl<R: Send + 'static> JobHandle<R> {
         outcome: Recipient<JobOutcome<R>>,
         meanwhile: impl Future<Output = ()> + Send + 'static,
     ) -> JobId {
-        let (job, core, control) = (self.id(), Arc::clone(&self.core), Arc::clone(&self.control));
+        let (job, action) = (self.id(), self.watcher.action().clone());
         let delivery = async move {
             // Dropping `meanwhile` also withdraws a progress message that is still in the mailbox.
             let result = match future::select(pin!(meanwhile), self).await {
@@ -91,7 +96,7 @@ impl<R: Send + 'static> JobHandle<R> {
             };
             outcome.do_send(JobOutcome { job, result });
         };
-        drive(&core, &control, delivery).detach();
+        drive(&action, delivery).detach();
         job
     }
 }

@@ -3,15 +3,16 @@
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use async_task::{Runnable, Task};
 use futures_util::FutureExt;
-use tindra_lineage::{Failure, FailureKind};
+use tindra_lineage::Failure;
 
-use crate::context::{Control, Core};
-use crate::job::ProgressCell;
+use super::JobWatcher;
+use super::watcher::Watched;
+use crate::job::Runner;
 use crate::{Error, JobId, Progress};
 
 /// A running action. Await it, or [`wait`](Self::wait) for it. It always resolves.
@@ -29,18 +30,15 @@ use crate::{Error, JobId, Progress};
 pub struct JobHandle<R> {
     /// `None` once detached.
     task: Option<Task<Result<R, Error>>>,
-    pub(super) core: Arc<Core>,
-    pub(super) control: Arc<Control>,
-    pub(super) progress: Arc<ProgressCell>,
+    pub(super) watcher: JobWatcher,
 }
 
 /// Polls `future` here until it first waits, and from then on on the engine's threads.
 pub(super) fn drive<R: Send + 'static>(
-    core: &Core,
-    action: &Control,
+    action: &Watched,
     future: impl Future<Output = R> + Send + 'static,
 ) -> Task<R> {
-    let chores = core.executor.chores(&action.pool);
+    let chores = action.core.executor.chores(&action.control.pool);
     let (runnable, task) = async_task::spawn(future, move |runnable: Runnable| {
         chores.spawn(|| {
             runnable.run();
@@ -51,20 +49,46 @@ pub(super) fn drive<R: Send + 'static>(
 }
 
 impl<R: Send + 'static> JobHandle<R> {
-    pub(super) fn spawn(
-        core: Arc<Core>,
-        control: Arc<Control>,
-        progress: Arc<ProgressCell>,
-        action: impl Future<Output = Result<R, Error>> + Send + 'static,
-    ) -> Self {
+    pub(super) fn spawn<F>(runner: Runner, run: impl FnOnce(Runner) -> F) -> Self
+    where
+        F: Future<Output = Result<R, Error>> + Send + 'static,
+    {
+        let (action, ending) = (Watched::of(&runner), Arc::new(OnceLock::new()));
+        let (watcher, tracker) =
+            (JobWatcher::new(action.clone(), Arc::clone(&ending)), Arc::clone(&action.tracker));
         // The user's destructors run within the action, and the handle must resolve even if one panics.
-        let panicked = |_| {
-            Err(Error::new(FailureKind::HandlerFailed, "a destructor panicked as the job ended"))
-        };
-        let action = AssertUnwindSafe(action)
-            .catch_unwind()
-            .map(move |outcome| outcome.unwrap_or_else(panicked));
-        Self { task: Some(drive(&core, &control, action)), core, control, progress }
+        let announced = AssertUnwindSafe(run(runner)).catch_unwind().map(move |outcome| {
+            let outcome = outcome.unwrap_or_else(|_| Err(Error::in_destructor()));
+            ending.get_or_init(|| outcome.as_ref().map(drop).map_err(Error::clone));
+            tracker.wake_watchers();
+            outcome
+        });
+        Self { task: Some(drive(&action, announced)), watcher }
+    }
+
+    /// Gives the action to a watcher that also keeps its result, for all its clones to read.
+    /// Dropping the last of them cancels the action.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let job = engine.range(0..4, 2).sum().submit()?.share();
+    /// assert_eq!(job.clone().wait()?, 6);
+    /// assert!(matches!(job.result(), Some(Ok(6))));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn share(self) -> JobWatcher<R>
+    where
+        R: Sync,
+    {
+        let (action, result) = (self.watcher.action().clone(), Arc::new(OnceLock::new()));
+        let (watcher, tracker) =
+            (JobWatcher::new(action.clone(), Arc::clone(&result)), Arc::clone(&action.tracker));
+        let kept = self.map(move |outcome| {
+            result.get_or_init(|| outcome);
+            tracker.wake_watchers();
+        });
+        drive(&action, kept).detach();
+        watcher.owning()
     }
 }
 
@@ -72,7 +96,7 @@ impl<R> JobHandle<R> {
     /// The id of the action's first job, which stands for all of it in
     /// [`Engine::cancel_job`](crate::Engine::cancel_job).
     pub fn id(&self) -> JobId {
-        self.control.id.into()
+        self.watcher.id()
     }
 
     /// Whether the outcome is ready.
@@ -82,14 +106,18 @@ impl<R> JobHandle<R> {
 
     /// How far it has come.
     pub fn progress(&self) -> Progress {
-        self.progress.get()
+        self.watcher.progress()
+    }
+
+    /// A watcher of its state and progress, which can be cloned and does not keep it running.
+    pub fn watch(&self) -> JobWatcher {
+        self.watcher.clone()
     }
 
     /// Cancels it, unless it has ended or begun to commit its output, and returns at once. Running
     /// tasks stop at their next record; the handle resolves without waiting for them.
     pub fn cancel(&self) {
-        self.control
-            .cancel(&self.core, Failure::new(FailureKind::Cancelled, "cancelled by its handle"));
+        self.watcher.cancel();
     }
 
     /// Blocks this thread until it ends. In async code, `.await` it instead.
@@ -116,7 +144,7 @@ impl<R> Future for JobHandle<R> {
 impl<R> Drop for JobHandle<R> {
     fn drop(&mut self) {
         if !self.is_finished() {
-            self.control.cancel(&self.core, Failure::dropped());
+            self.watcher.action().cancel(Failure::dropped());
             // Left to run to its end, since async-task aborts if dropping a future panics.
             self.task.take().into_iter().for_each(Task::detach);
         }

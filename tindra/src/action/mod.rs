@@ -6,6 +6,7 @@
 mod actor;
 mod handle;
 mod stream;
+mod watcher;
 
 use std::fmt;
 use std::panic::Location;
@@ -14,16 +15,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tindra_lineage::Failure;
+use tindra_executor::catch_panic;
+use tindra_lineage::{Failure, FailureKind};
 
 pub use self::actor::{JobOutcome, JobProgress};
 pub use self::handle::JobHandle;
 pub use self::stream::RecordStream;
-use crate::Error;
-use crate::context::scope;
+pub use self::watcher::{JobUpdate, JobWatcher};
+use crate::context::{Core, scope};
 use crate::error::invalid;
-use crate::graph::{Explanation, Meta};
-use crate::job::{Options, ProgressCell, Runner};
+use crate::graph::{Explanation, Meta, Operator};
+use crate::job::{Options, Runner};
+use crate::{BoxError, Error};
 
 type Body<R> = Box<dyn FnOnce(Runner) -> BoxFuture<'static, Result<R, Error>> + Send>;
 
@@ -43,7 +46,17 @@ type Body<R> = Box<dyn FnOnce(Runner) -> BoxFuture<'static, Result<R, Error>> + 
 pub struct Action<R> {
     pub(crate) meta: Meta,
     options: Options,
+    work: Work,
     body: Body<R>,
+}
+
+/// What an action's body runs.
+#[derive(Clone, Copy)]
+enum Work {
+    /// Jobs on its dataset, with at most so many results in all.
+    Jobs(usize),
+    /// Other actions.
+    Scope,
 }
 
 impl<R: Send + 'static> Action<R> {
@@ -73,8 +86,25 @@ impl<R: Send + 'static> Action<R> {
         Self {
             meta: Meta { origin: None, ..meta.clone() },
             options,
+            work: Work::Jobs(meta.node.partitions()),
             body: Box::new(|runner| Box::pin(body(runner))),
         }
+    }
+
+    /// Makes an action of those that `body` runs.
+    #[track_caller]
+    pub(crate) fn scope(
+        core: &Arc<Core>,
+        body: impl Future<Output = Result<R, BoxError>> + Send + 'static,
+    ) -> Self {
+        let meta = Operator::new(core, "scope", 0).build();
+        let run = async move |runner: Runner| runner.run_scope(body).await;
+        Self { work: Work::Scope, ..Self::new(&meta, "scope", run) }
+    }
+
+    /// Says that it computes only so many of its dataset's partitions.
+    pub(crate) fn of_partitions(self, count: usize) -> Self {
+        Self { work: Work::Jobs(count), ..self }
     }
 
     /// Says that its job is one that a plan exported with the dataset of `meta`, if a plan did.
@@ -126,6 +156,27 @@ impl<R: Send + 'static> Action<R> {
         self
     }
 
+    /// Changes its result, so that actions of all kinds can give one type.
+    ///
+    /// `f` runs on the thread that awaits the action, or on one of the engine's after
+    /// [`submit`](Self::submit), so keep it brief. If it panics, the action fails.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let numbers = engine.range(0..4, 2);
+    /// let report = numbers.sum().map(|sum| format!("{sum} in all"));
+    /// assert_eq!(report.wait()?, "6 in all");
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn map<U: Send + 'static>(self, f: impl FnOnce(R) -> U + Send + 'static) -> Action<U> {
+        let Self { meta, options, work, body } = self;
+        let mapped = async move |runner| {
+            let result = body(runner).await?;
+            Ok(catch_panic(FailureKind::HandlerFailed, || f(result))?)
+        };
+        Action { meta, options, work, body: Box::new(|runner| Box::pin(mapped(runner))) }
+    }
+
     /// Describes its stages, without running anything.
     pub fn explain(&self) -> Explanation {
         Explanation::of(&self.meta)
@@ -141,31 +192,36 @@ impl<R: Send + 'static> Action<R> {
     /// Fails if it is refused: the engine is [`Overloaded`](crate::ErrorKind::Overloaded) or
     /// [`ShutDown`](crate::ErrorKind::ShutDown), or the job is [`Invalid`](crate::ErrorKind::Invalid).
     pub fn submit(self) -> Result<JobHandle<R>, Error> {
-        let progress = Arc::<ProgressCell>::default();
-        let runner = admit(&self.meta, self.options, Some(Arc::clone(&progress)))?;
-        let (core, control) = (Arc::clone(&self.meta.core), Arc::clone(runner.control()));
-        Ok(JobHandle::spawn(core, control, progress, run(self.meta, runner, self.body)))
+        let runner = admit(&self.meta, self.options, self.work, true)?;
+        Ok(JobHandle::spawn(runner, |runner| run(self.meta, runner, self.body)))
     }
 }
 
-fn admit(
-    meta: &Meta,
-    options: Options,
-    progress: Option<Arc<ProgressCell>>,
-) -> Result<Runner, Error> {
+fn admit(meta: &Meta, options: Options, work: Work, is_watched: bool) -> Result<Runner, Error> {
     meta.flaw.clone().map_or(Ok(()), Err)?;
     let Options { action, location, .. } = options;
-    check_runnable(meta, || format!("{action} at {}:{}", location.file(), location.line()))?;
+    check_runnable(meta, work, || format!("{action} at {}:{}", location.file(), location.line()))?;
     let origin = meta.origin.clone().map(|origin| Box::new(origin) as _);
-    Runner::admit(&meta.core, origin, options, progress)
+    let runner = Runner::admit(&meta.core, origin, options, is_watched)?;
+    if let (Work::Jobs(results), Some(_)) = (work, runner.tracker()) {
+        runner.forecast(&meta.preludes.inputs(), &meta.node, results);
+    }
+    Ok(runner)
 }
 
 /// Fails unless the workers can build what an action runs.
-fn check_runnable(meta: &Meta, action: impl FnOnce() -> String) -> Result<(), Box<Failure>> {
+fn check_runnable(
+    meta: &Meta,
+    work: Work,
+    action: impl FnOnce() -> String,
+) -> Result<(), Box<Failure>> {
     if scope::is_active() {
         return Err(invalid("a plan must not run an action, since every worker repeats it; return the action instead").into());
     }
-    if meta.core.backend.driver().is_some() && meta.origin.is_none() {
+    if meta.core.backend.driver().is_some()
+        && meta.origin.is_none()
+        && matches!(work, Work::Jobs(_))
+    {
         let message = "on a cluster, a job must be built inside a plan, or the workers cannot find its closures; \
                        move the operators and the action into a function, and call it through `Engine::plan`. \
                        Outside a plan, a plan's dataset can only be counted, collected, streamed or checkpointed, \
@@ -178,14 +234,17 @@ fn check_runnable(meta: &Meta, action: impl FnOnce() -> String) -> Result<(), Bo
 #[expect(clippy::manual_async_fn, reason = "an `async fn` has room for its arguments twice")]
 fn run<R>(meta: Meta, runner: Runner, body: Body<R>) -> impl Future<Output = Result<R, Error>> {
     async move {
-        let name = runner.name();
-        let named = |error: Error| error.in_job_named(name.clone());
+        let (name, tracker) = (runner.name(), runner.tracker().cloned());
         // Boxed, since every queued action would otherwise have room for it.
-        Box::pin(meta.preludes.resolve(&runner)).await.map_err(named)?;
-        let outcome = body(runner).await.map_err(named);
+        let prepared = Box::pin(meta.preludes.resolve(&runner)).await;
+        let outcome = match prepared {
+            Ok(()) => body(runner).await,
+            Err(error) => Err(error),
+        };
+        tracker.inspect(|tracker| tracker.end(outcome.is_ok()));
         // The whole of it lives until now, and not only the part that was used.
         drop(meta);
-        outcome
+        outcome.map_err(|error| error.in_job_named(name))
     }
 }
 
@@ -200,7 +259,7 @@ impl<R: Send + 'static> IntoFuture for Action<R> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let runner = admit(&self.meta, self.options, None)?;
+            let runner = admit(&self.meta, self.options, self.work, false)?;
             run(self.meta, runner, self.body).await
         })
     }

@@ -1,4 +1,4 @@
-//! The actions that are live: how many are let in, and how each is cancelled.
+//! The actions that are live: how many are let in, and the place that each holds.
 //!
 //! This is kept by action and not by job, so that an action of several jobs is neither refused
 //! halfway nor missed by a cancellation that falls between two of them.
@@ -9,10 +9,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use tindra_lineage::{Failure, FailureKind, JobId};
-use tindra_scheduler_actor::dag;
-use tokio::sync::Notify;
 
-use super::{Core, PoolOptions};
+use super::{Control, Core, PoolOptions};
 
 /// A full engine still admits up to this part of its limit, for pools that have less than their share.
 const OVERFLOW_PART: usize = 8;
@@ -30,22 +28,6 @@ struct State {
     live: BTreeMap<JobId, Arc<Control>>,
     by_pool: HashMap<Arc<str>, usize>,
     closed: bool,
-}
-
-/// A live action, as those who may cancel it see it.
-pub(crate) struct Control {
-    /// The id of its first job.
-    pub(crate) id: JobId,
-    pub(crate) pool: Arc<str>,
-    pub(crate) tags: Vec<Arc<str>>,
-    state: Mutex<Stand>,
-    on_cancel: Notify,
-}
-
-enum Stand {
-    /// With its latest job, if it has had one.
-    Going(Option<JobId>),
-    Cancelled(Box<Failure>),
 }
 
 /// An action's place, which it gives up on drop.
@@ -120,35 +102,23 @@ impl Ticket {
             return full(&format!("the pool {pool:?}"), pool_limit);
         }
         state.by_pool.insert(Arc::clone(pool), in_pool + 1);
-        let control = Arc::new(Control {
-            id: core.next_job(),
-            pool: Arc::clone(pool),
-            tags,
-            state: Mutex::new(Stand::Going(None)),
-            on_cancel: Notify::new(),
-        });
+        let control = Control::new(core.next_job(), pool, tags);
         state.live.insert(control.id, Arc::clone(&control));
         Ok(Self { core: Arc::clone(core), control })
     }
 
-    /// Calls `submit` with an id for the action's next job, unless the action has been cancelled.
-    /// A cancellation that races with this is posted after the job is.
-    pub(crate) fn with_next_job<R>(
-        &self,
-        submit: impl FnOnce(JobId) -> R,
-    ) -> Result<R, Box<Failure>> {
-        match &mut *self.control.state.lock() {
-            Stand::Cancelled(failure) => Err(failure.clone()),
-            Stand::Going(latest) => {
-                let id = if latest.is_some() { self.core.next_job() } else { self.control.id };
-                Ok(submit(*latest.insert(id)))
-            }
-        }
+    /// A ticket for an action within this one, which is a scope. It needs no place of its own.
+    pub(crate) fn for_member(&self, tags: Vec<Arc<str>>) -> Result<Self, Box<Failure>> {
+        let control = self.control.add_member(&self.core, tags)?;
+        Ok(Self { core: Arc::clone(&self.core), control })
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
+        if self.control.leave_scope() {
+            return;
+        }
         let mut state = self.core.admission.state.lock();
         state.live.remove(&self.control.id);
         let in_pool =
@@ -160,45 +130,5 @@ impl Drop for Ticket {
         if state.live.is_empty() {
             self.core.admission.emptied.notify_all();
         }
-    }
-}
-
-impl Control {
-    pub(crate) fn has_job(&self, job: JobId) -> bool {
-        self.id == job || matches!(*self.state.lock(), Stand::Going(Some(latest)) if latest == job)
-    }
-
-    pub(crate) fn has_tag(&self, tag: &str) -> bool {
-        self.tags.iter().any(|own| **own == *tag)
-    }
-
-    /// Fails if the action has been cancelled.
-    pub(crate) fn check(&self) -> Result<(), Box<Failure>> {
-        match &*self.state.lock() {
-            Stand::Cancelled(failure) => Err(failure.clone()),
-            Stand::Going(_) => Ok(()),
-        }
-    }
-
-    /// Resolves, to why, once the action is cancelled.
-    pub(crate) async fn cancelled(&self) -> Box<Failure> {
-        loop {
-            let notified = self.on_cancel.notified();
-            match self.check() {
-                Ok(()) => notified.await,
-                Err(failure) => return failure,
-            }
-        }
-    }
-
-    /// Fails the action's job, and any that it would go on to.
-    pub(crate) fn cancel(&self, core: &Core, failure: Failure) {
-        let mut state = self.state.lock();
-        if let Stand::Going(latest) = *state {
-            latest.inspect(|job| core.post(dag::Event::JobCancelled(*job, failure.clone())));
-            *state = Stand::Cancelled(Box::new(Failure { job: Some(self.id), ..failure }));
-        }
-        drop(state);
-        self.on_cancel.notify_waiters();
     }
 }

@@ -2,11 +2,13 @@
 
 mod admission;
 mod backend;
+mod control;
 mod core;
 mod pool;
 pub(crate) mod scope;
 
-pub(crate) use self::admission::{Admission, Control, Ticket};
+pub(crate) use self::admission::{Admission, Ticket};
 pub(crate) use self::backend::{Backend, Reporter, WorkerProgram, Workers};
+pub(crate) use self::control::Control;
 pub(crate) use self::core::{Core, PoolRule, Registration};
 pub use self::pool::PoolOptions;

@@ -111,6 +111,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         let stray = chosen.as_ref().err().map(|index| {
             invalid(format!("there is no partition {index}: the dataset has {count}"))
         });
+        let wanted = chosen.as_ref().map_or(0, Vec::len);
         let mut action = Action::new(&self.meta, "run_job", async move |runner: Runner| {
             let chores = runner.chores();
             let each = move |index, result| {
@@ -123,7 +124,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
             runner.run_each(&job, chosen.unwrap_or_default(), each).await
         });
         action.meta.flaw = action.meta.flaw.or(stray.map(Arc::new));
-        action
+        action.of_partitions(wanted)
     }
 
     /// Only writes the shuffles that this dataset's last stage reads, so that later jobs skip them.
@@ -148,7 +149,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
             };
             Ok(runner.read_results(count).await?.map_err(lost_result)?)
         };
-        Action::new(&self.meta, "write_shuffles", body).exported_by(&self.meta)
+        Action::new(&self.meta, "write_shuffles", body).exported_by(&self.meta).of_partitions(0)
     }
 
     pub(crate) fn count_job(&self) -> Job<u64> {
@@ -263,6 +264,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
             Ok(RecordStream::new(runner, job))
         })
         .exported_by(&self.meta)
+        .of_partitions(0)
     }
 
     /// The first `n` records. It reads one partition, and then four times as many until it has enough.
@@ -348,10 +350,12 @@ impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
             let pairs = pipe.open(task, partition).filter(|(own, _)| *own == key);
             Gathered::of(task, pairs.map(|(_, value)| value))
         });
+        let wanted = partitions.len();
         Action::new(&self.meta, "lookup", async move |runner: Runner| {
             let (parts, _) = runner.run_on(&job, partitions).await?;
             runner.join(parts).await
         })
+        .of_partitions(wanted)
     }
 }
 

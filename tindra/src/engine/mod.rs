@@ -16,7 +16,7 @@ pub use self::builder::EngineBuilder;
 use self::shutdown::Owner;
 pub use self::shutdown::Shutdown;
 use crate::context::{Control, Core};
-use crate::{Error, JobId, StageId};
+use crate::{Action, BoxError, Error, JobId, StageId};
 
 /// Makes datasets and runs their jobs, on threads of its own. Cheap to clone; share one.
 ///
@@ -41,6 +41,34 @@ impl Engine {
     /// A small multiple of it is a good partition count.
     pub fn parallelism(&self) -> usize {
         self.core().parallelism
+    }
+
+    /// Makes one action of all those that `body` awaits or submits.
+    ///
+    /// They take its name, pool, tags and deadline, share its `memory_limit`, and are cancelled with
+    /// it. It is admitted once, so none of them is refused for a full queue or a shutdown's grace. Its
+    /// progress is theirs together. It is no transaction: what one has committed stays if a later one fails.
+    ///
+    /// `body` runs on the engine's threads, where tokio works, and is dropped when the scope is
+    /// cancelled. What it spawns is outside the scope. An action's error is passed on as it is; any
+    /// other is the source of a [`HandlerFailed`](crate::ErrorKind::HandlerFailed).
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let numbers = engine.range(0..10, 2);
+    /// let above_mean = engine.scope(async move {
+    ///     let mean = numbers.sum().await? / numbers.count().await?;
+    ///     Ok(numbers.filter(move |n| *n > mean).count().await?)
+    /// });
+    /// assert_eq!(above_mean.name("above the mean").pool("acme").wait()?, 5);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn scope<R: Send + 'static>(
+        &self,
+        body: impl Future<Output = Result<R, BoxError>> + Send + 'static,
+    ) -> Action<R> {
+        Action::scope(self.core(), body)
     }
 
     /// Cancels the action that a job belongs to. Returns at once, and says whether it was live.

@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tindra_executor::{Lane, Task};
+use tindra_executor::Task;
 use tindra_formats::{
     Attempts, CsvEncoder, Encoder, JsonEncoder, LineEncoder, Part, Staging, Writing,
 };
-use tindra_lineage::{Failure, FailureKind};
+use tindra_lineage::Failure;
 
 use super::{CsvStyle, Output};
 use crate::graph::{DriverValue, Meta};
@@ -121,42 +121,19 @@ pub(super) fn write_parts(
         Writing::Csv(_) => "write_csv",
     };
     Action::new(meta, action, move |runner| async move {
-        let chores = runner.chores();
         let begin = move || {
-            Staging::begin(&output, writing).map(|staging| Lease(Some(Arc::new(staging)), chores))
+            let staging = Staging::begin(&output, writing)?;
+            attempts.set(staging.attempts());
+            Ok(staging)
         };
-        let mut lease = runner.change_files(begin).await??;
-        let staging = lease.0.as_ref().expect("a new lease holds its staging folder");
-        attempts.set(staging.attempts());
-        let staging = Arc::downgrade(staging);
-        let commit = move |parts: Vec<Option<Part>>| {
+        let commit = |staging: &Staging, parts: Vec<Option<Part>>| {
             let parts: Vec<Part> = parts
                 .into_iter()
                 .collect::<Option<_>>()
                 .expect("a task without a part does not succeed");
-            let dropped = || {
-                Failure::new(FailureKind::Cancelled, "cancelled before its output was committed")
-            };
-            staging.upgrade().ok_or_else(dropped)?.commit(&parts)?;
+            staging.commit(&parts)?;
             Ok(parts.iter().map(|part| part.records).sum())
         };
-        let outcome = runner.run_and_commit(&job, commit).await;
-        // The caller may exit as soon as it has the outcome, so tidy up first.
-        let staging = lease.0.take();
-        // If that is not waited for to its end, the outcome still stands.
-        let _ = runner.change_files(move || drop(staging)).await;
-        outcome
+        runner.run_staged("the output folder", begin, &job, commit).await
     })
-}
-
-/// Keeps a staging folder. If the action is dropped, which may be on an async worker that must not
-/// wait for the disk, the folder is removed in the background.
-struct Lease(Option<Arc<Staging>>, Lane);
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        if let Some(staging) = self.0.take() {
-            self.1.spawn(move || drop(staging));
-        }
-    }
 }

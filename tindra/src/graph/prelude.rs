@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tindra_executor::Task;
+use tindra_executor::remote::EndpointId;
 use tindra_lineage::{Failure, Node};
 
 use super::{DriverValue, Meta};
@@ -20,6 +21,12 @@ use crate::{Data, Error};
 /// A value that tasks can read once their dataset has been made to [need](Self::needed_by) it.
 pub(crate) struct Prelude<V> {
     value: Arc<DriverValue<V>>,
+    preparation: Preparation,
+}
+
+/// A job that the first action on a dataset runs before its own.
+#[derive(Clone)]
+pub(crate) struct Preparation {
     step: Arc<Step>,
     flaw: Option<Arc<Failure>>,
 }
@@ -34,6 +41,8 @@ struct Step {
 }
 
 struct Work {
+    /// What its job runs on.
+    input: Arc<Node>,
     first: Preludes,
     run: Box<dyn Fn(Runner) -> BoxFuture<'static, Result<(), Error>> + Send + Sync>,
 }
@@ -56,25 +65,12 @@ impl<V: Data> Prelude<V> {
                     .await
             })
         };
-        let work = Work { first: input.preludes.clone(), run: Box::new(run) };
-        let step = Step {
-            id: value.id.0,
-            name,
-            needed_by: OnceLock::new(),
-            work: Mutex::new(Some(Arc::new(Deep::new(work)))),
-        };
-        Self { value, step: Arc::new(step), flaw: input.flaw.clone() }
+        Self { preparation: Preparation::new(name, value.id, input, run), value }
     }
 
     /// Makes every action on `dataset`, and on whatever is derived from it, run this first.
     pub(crate) fn needed_by(&self, dataset: &mut Meta) {
-        self.step.needed_by.get_or_init(|| Arc::downgrade(&dataset.node));
-        // Those that this one runs first need not be listed again, which keeps a chain of sorts linear.
-        let first = self.step.work().map(|work| work.first.clone()).unwrap_or_default();
-        let covered: HashSet<_> = first.steps().map(Arc::as_ptr).collect();
-        let others = dataset.preludes.steps().filter(|step| !covered.contains(&Arc::as_ptr(step)));
-        dataset.preludes = Preludes(Some(others.chain([&self.step]).cloned().collect()));
-        dataset.flaw = dataset.flaw.take().or_else(|| self.flaw.clone());
+        self.preparation.needed_by(dataset);
     }
 
     /// Returns the value, or fails the task.
@@ -86,11 +82,34 @@ impl<V: Data> Prelude<V> {
 
 impl<V> Clone for Prelude<V> {
     fn clone(&self) -> Self {
-        Self {
-            value: Arc::clone(&self.value),
-            step: Arc::clone(&self.step),
-            flaw: self.flaw.clone(),
-        }
+        Self { value: Arc::clone(&self.value), preparation: self.preparation.clone() }
+    }
+}
+
+impl Preparation {
+    /// `run` runs one job on `input`, and leaves what tasks need at the new endpoint `id`.
+    pub(crate) fn new(
+        name: &'static str,
+        id: EndpointId,
+        input: &Meta,
+        run: impl Fn(Runner) -> BoxFuture<'static, Result<(), Error>> + Send + Sync + 'static,
+    ) -> Self {
+        let (node, first) = (Arc::clone(&input.node), input.preludes.clone());
+        let work = Deep::new(Work { input: node, first, run: Box::new(run) });
+        let work = Mutex::new(Some(Arc::new(work)));
+        let step = Step { id: id.0, name, needed_by: OnceLock::new(), work };
+        Self { step: Arc::new(step), flaw: input.flaw.clone() }
+    }
+
+    /// Makes every action on `dataset`, and on whatever is derived from it, run this first.
+    pub(crate) fn needed_by(&self, dataset: &mut Meta) {
+        self.step.needed_by.get_or_init(|| Arc::downgrade(&dataset.node));
+        // Those that this one runs first need not be listed again, which keeps a chain of sorts linear.
+        let first = self.step.work().map(|work| work.first.clone()).unwrap_or_default();
+        let covered: HashSet<_> = first.steps().map(Arc::as_ptr).collect();
+        let others = dataset.preludes.steps().filter(|step| !covered.contains(&Arc::as_ptr(step)));
+        dataset.preludes = Preludes(Some(others.chain([&self.step]).cloned().collect()));
+        dataset.flaw = dataset.flaw.take().or_else(|| self.flaw.clone());
     }
 }
 
@@ -141,6 +160,11 @@ impl Preludes {
     /// The name and the dataset of each that has not run yet.
     pub(crate) fn describe(&self) -> Vec<(&'static str, Arc<Node>)> {
         self.pending().iter().filter_map(|step| Some((step.name, step.dataset()?))).collect()
+    }
+
+    /// What the job of each that has not run yet runs on.
+    pub(crate) fn inputs(&self) -> Vec<Arc<Node>> {
+        self.pending().iter().filter_map(|step| Some(Arc::clone(&step.work()?.input))).collect()
     }
 
     /// Runs those that have not run yet.

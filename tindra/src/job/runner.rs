@@ -1,57 +1,37 @@
 //! Submits an admitted action's jobs, and waits for each.
 
-use std::mem;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use futures_util::FutureExt;
-use tindra_executor::{JobScope, Lane, ResultSink, ThreadPool};
+use tindra_executor::{JobScope, Lane, ResultSink};
 use tindra_lineage::{Failure, JobId, Node, ShuffleId, StageShape, cut_recent_stages};
 use tindra_scheduler_actor::backend::Inputs;
 use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
-use tindra_scheduler_actor::{Event, JobInfo, JobLabel, Notice, Observer, Pool, Submission, Time};
-use tindra_store::{Account, Limits};
+use tindra_scheduler_actor::{Event, JobInfo, JobLabel, Notice, Observer, Submission, Time};
 use tindra_waiter::{Delivery, Finished, JobFuture};
 use tokio::sync::oneshot;
-use tracing::{Dispatch, Span};
+use tracing::Span;
 
+use super::admitted::{Admitted, Terms};
 use super::errand::Errand;
 use super::handler::{Handler, Role};
+use super::progress::Forecast;
 use super::results::{JobResult, Results};
-use super::{Job, Options, Progress, ProgressCell};
+use super::{Job, Options, Tracker};
 use crate::Error;
-use crate::context::{Control, Core, PoolOptions, Ticket};
-use crate::error::invalid;
+use crate::context::{Control, Core};
 
 /// About what a queued job takes: for itself, for each dataset in its lineage, and for each task.
 const QUEUED_JOB_BYTES: usize = 2900;
 const QUEUED_DATASET_BYTES: usize = 750;
 const QUEUED_TASK_BYTES: usize = size_of::<u32>();
 
-static DEFAULT_POOL: LazyLock<Arc<str>> = LazyLock::new(|| "default".into());
-
 /// An action that has been admitted. Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Runner {
-    action: Arc<Admitted>,
+    pub(super) action: Arc<Admitted>,
     /// For a prelude's job: its name, and the dataset that needs it.
     prepares: Option<(&'static str, Option<Arc<Node>>)>,
-}
-
-struct Admitted {
-    ticket: Ticket,
-    options: Options,
-    pool: Arc<Pool>,
-    limits: Limits,
-    account: Arc<Account>,
-    deadline: Option<Time>,
-    /// Where it was submitted from, so that a request's trace shows its jobs.
-    trace: (Dispatch, Span),
-    progress: Option<Arc<ProgressCell>>,
-    /// The tasks of its earlier jobs.
-    tasks_done: AtomicU64,
-    /// Keeps a plan's call known to the workers.
-    _origin: Option<Box<dyn Send + Sync>>,
 }
 
 /// Which writing of its shuffles a job read. If two jobs differ, their results do not fit together.
@@ -63,42 +43,20 @@ impl Runner {
     pub(crate) fn admit(
         core: &Arc<Core>,
         origin: Option<Box<dyn Send + Sync>>,
-        mut options: Options,
-        progress: Option<Arc<ProgressCell>>,
+        options: Options,
+        is_watched: bool,
     ) -> Result<Self, Error> {
-        if ThreadPool::owns_this_thread() {
-            let message = "a job cannot be started from inside a task or a result handler, where waiting for it could \
-                           hang the engine; use a join, or run it first and broadcast its result";
-            return Err(invalid(message).into());
-        }
-        let (name, settings) = match &core.pools {
-            Some(rule) => {
-                let name = options.pool.take().unwrap_or_else(|| Arc::clone(&DEFAULT_POOL));
-                let settings = rule(&name);
-                (name, settings)
-            }
-            None => {
-                (Arc::clone(&DEFAULT_POOL), PoolOptions::new().fifo().max_running_jobs(usize::MAX))
-            }
-        };
-        let limits = Limits {
-            pool: settings.memory_limit,
-            job: options.memory_limit,
-            weight: Some(settings.weight),
-        };
-        let action = Admitted {
-            ticket: Ticket::request(core, &name, &settings, mem::take(&mut options.tags))?,
-            account: core.executor.store().job_account(&name, limits),
-            pool: Arc::new(settings.named(name)),
-            limits,
-            deadline: options.timeout.map(|timeout| core.clock.now() + timeout),
-            options,
-            trace: (tracing::dispatcher::get_default(Dispatch::clone), Span::current()),
-            progress,
-            tasks_done: AtomicU64::new(0),
-            _origin: origin,
-        };
+        let action = Admitted::new(core, origin, options, is_watched)?;
         Ok(Self { action: Arc::new(action), prepares: None })
+    }
+
+    pub(crate) fn tracker(&self) -> Option<&Arc<Tracker>> {
+        self.action.tracker.as_ref()
+    }
+
+    /// Says what jobs are to come: one on each of `preludes`, and then so many `results` of `last`.
+    pub(crate) fn forecast(&self, preludes: &[Arc<Node>], last: &Arc<Node>, results: usize) {
+        *self.action.forecast.lock() = Forecast::new(preludes, last, results);
     }
 
     pub(crate) fn core(&self) -> &Arc<Core> {
@@ -116,7 +74,7 @@ impl Runner {
 
     /// Fails if the action is cancelled or overdue. The scheduler sees to that only during a job.
     pub(crate) fn check(&self) -> Result<(), Box<Failure>> {
-        if self.action.deadline.is_some_and(|deadline| deadline <= self.core().clock.now()) {
+        if self.action.terms.deadline.is_some_and(|deadline| deadline <= self.core().clock.now()) {
             self.control().cancel(self.core(), Failure::timed_out());
         }
         self.control().check()
@@ -167,7 +125,7 @@ impl Runner {
     }
 
     /// As [`run_then`](Self::run_then), but once `commit` has begun it is too late to cancel.
-    pub(crate) async fn run_and_commit<R: JobResult, O: Send + 'static>(
+    pub(super) async fn run_and_commit<R: JobResult, O: Send + 'static>(
         &self,
         job: &Job<R>,
         commit: impl FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send + 'static,
@@ -225,11 +183,11 @@ impl Runner {
     }
 
     pub(super) fn deadline(&self) -> Option<Time> {
-        self.action.deadline
+        self.action.terms.deadline
     }
 
     fn results<R: JobResult>(&self, partitions: &[u32]) -> Arc<Results<R>> {
-        Results::new(partitions.len(), &self.core().executor, &self.action.account)
+        Results::new(partitions.len(), &self.core().executor, &self.action.terms.account)
     }
 
     /// Not an `async fn`, whose future would keep room for the arguments while the job is queued.
@@ -240,13 +198,15 @@ impl Runner {
         results: Option<Arc<dyn ResultSink>>,
         delivery: Delivery,
     ) -> Result<impl Future<Output = Result<Finished<Inputs>, Error>>, Error> {
-        let Admitted { ticket, options, pool, account, limits, deadline, .. } = &*self.action;
+        let Admitted { ticket, options, terms, .. } = &*self.action;
+        let Terms { pool, limits, account, deadline } = terms;
         let core = &ticket.core;
         let scheduler = core.backend.scheduler().expect("a worker's plans run no actions");
         let stages = cut_recent_stages(node);
         let has_no_tasks =
             matches!(&goal, Goal::Results { partitions, .. } if partitions.is_empty());
-        let (scope, future) = ticket.with_next_job(|id| {
+        let on_progress = self.progress_sink(&stages, &goal);
+        let (scope, future) = ticket.control.with_next_job(core, |id| {
             core.executor
                 .add_job(id, JobScope::new(Arc::clone(account), *limits, results, self.span(id)));
             core.notify(Notice::JobSubmitted(Arc::new(self.describe(id, &stages, &goal))));
@@ -269,8 +229,7 @@ impl Runner {
                     max_attempts,
                     deadline: *deadline,
                 };
-                let submission =
-                    Submission { spec, delivery, completion, on_progress: self.progress_sink() };
+                let submission = Submission { spec, delivery, completion, on_progress };
                 // If the scheduler has stopped, dropping the completion fails the job.
                 let _ = scheduler.post(Event::JobSubmitted(Box::new(submission)));
                 core.executor.make_way();
@@ -282,9 +241,6 @@ impl Runner {
             let finished = outcome?;
             if !has_no_tasks {
                 stages.iter().flat_map(|stage| &stage.members).for_each(|node| node.set_computed());
-            }
-            if let Some(progress) = &self.action.progress {
-                self.action.tasks_done.store(progress.get().done, Ordering::Relaxed);
             }
             Ok(finished)
         }))
@@ -304,7 +260,7 @@ impl Runner {
         JobInfo {
             id,
             label: self.label(),
-            pool: Arc::clone(&self.action.pool),
+            pool: Arc::clone(&self.action.terms.pool),
             tags: self.control().tags.clone(),
             prepares: self.prepares.as_ref().and_then(|(_, dataset)| dataset.clone()),
             queued_bytes: QUEUED_JOB_BYTES
@@ -314,22 +270,24 @@ impl Runner {
     }
 
     fn span(&self, id: JobId) -> Span {
-        let Admitted { trace: (subscriber, parent), options, pool, .. } = &*self.action;
-        let (action, name, pool) = (self.action_name(), options.name.as_deref(), &*pool.name);
+        let Admitted { trace: (subscriber, parent), options, terms, .. } = &*self.action;
+        let (action, name, pool) = (self.action_name(), options.name.as_deref(), &*terms.pool.name);
         tracing::dispatcher::with_default(
             subscriber,
             || tracing::info_span!(parent: parent, "job", id = id.0, action, name, pool),
         )
     }
 
-    fn progress_sink(&self) -> Box<dyn Fn(dag::Progress) + Send> {
-        let Some(latest) = self.action.progress.clone() else {
+    fn progress_sink(
+        &self,
+        stages: &[Arc<StageShape>],
+        goal: &Goal,
+    ) -> Box<dyn Fn(dag::Progress) + Send> {
+        let Some(tracker) = self.action.tracker.clone() else {
             return Box::new(|_| {});
         };
-        let before = self.action.tasks_done.load(Ordering::Relaxed);
-        Box::new(move |job| {
-            latest.set(Progress { done: before + job.done, total: before + job.total });
-        })
+        let later = self.action.forecast.lock().beyond(stages, goal.results());
+        Box::new(move |job| tracker.set_tasks_left(later + job.total - job.done))
     }
 }
 

@@ -31,7 +31,7 @@ const READING: Step =
     Step { what: "reading the results", takes_turn: false, patience: Duration::ZERO };
 
 /// Gives up its errand when the action stops waiting.
-struct Awaited(Arc<Errand>);
+pub(super) struct Awaited(pub(super) Arc<Errand>);
 
 impl Drop for Awaited {
     fn drop(&mut self) {
@@ -48,16 +48,14 @@ impl Runner {
         self.step(READING, work).await
     }
 
-    /// Makes or removes files. A cancelled action waits a while for that, so as to leave none behind.
-    pub(crate) async fn change_files<O: Send + 'static>(
+    /// Makes or removes staged output. A cancelled action waits a while for that, so as to leave
+    /// none behind.
+    pub(super) async fn change_output<O: Send + 'static>(
         &self,
+        what: &'static str,
         work: impl FnOnce() -> O + Send + 'static,
     ) -> Result<O, Error> {
-        self.step(
-            Step { what: "the output folder", takes_turn: false, patience: STUCK_AFTER },
-            work,
-        )
-        .await
+        self.step(Step { what, takes_turn: false, patience: STUCK_AFTER }, work).await
     }
 
     /// Puts the parts of a result together.
@@ -98,7 +96,7 @@ impl Runner {
     }
 
     /// Resolves, to why, `patience` after the action is cancelled or overdue.
-    async fn interruption(&self, patience: Duration) -> Box<Failure> {
+    pub(super) async fn interruption(&self, patience: Duration) -> Box<Failure> {
         let timeout = async {
             match self.deadline() {
                 Some(deadline) => self.sleep_until(deadline).await,
@@ -114,7 +112,7 @@ impl Runner {
     }
 
     /// The clock is the scheduler's. Once that has stopped, the step itself is waited for.
-    async fn sleep_until(&self, time: Time) {
+    pub(super) async fn sleep_until(&self, time: Time) {
         let (reminder, reminded) = oneshot::channel();
         if let Some(scheduler) = self.core().backend.scheduler() {
             let _ = scheduler.post(Event::Remind(time, reminder));

@@ -282,7 +282,7 @@ impl JobState {
         !matches!(self, Self::Queued | Self::Running)
     }
 
-    pub(super) fn after(error: Option<&Error>) -> Self {
+    pub(crate) fn after(error: Option<&Error>) -> Self {
         match error.map(Error::kind) {
             None => Self::Succeeded,
             Some(ErrorKind::Cancelled | ErrorKind::ShutDown) => Self::Cancelled,

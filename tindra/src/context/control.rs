@@ -1,0 +1,162 @@
+//! How a live action is cancelled, and with a scope the actions within it.
+
+use std::collections::BTreeMap;
+use std::iter;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use tindra_lineage::{Failure, JobId};
+use tindra_scheduler_actor::dag;
+use tokio::sync::Notify;
+
+use super::Core;
+
+/// A live action, as those who may cancel it see it.
+pub(crate) struct Control {
+    /// The id of its first job.
+    pub(crate) id: JobId,
+    pub(crate) pool: Arc<str>,
+    pub(crate) tags: Vec<Arc<str>>,
+    state: Mutex<Stand>,
+    changed: Notify,
+    scope: Option<Arc<Control>>,
+    /// If it is a scope, the live actions within it. Locked after `state`.
+    members: Mutex<BTreeMap<JobId, Arc<Control>>>,
+    /// How many outputs it and those have staged.
+    writers: AtomicUsize,
+}
+
+enum Stand {
+    /// With its latest job, if it has had one.
+    Going(Option<JobId>),
+    Cancelled(Box<Failure>),
+}
+
+/// Keeps the scopes round an action from being given up before its output is settled.
+pub(crate) struct Writing<'a>(&'a Control);
+
+impl Control {
+    pub(super) fn new(id: JobId, pool: &Arc<str>, tags: Vec<Arc<str>>) -> Arc<Self> {
+        Self::within(None, id, pool, tags)
+    }
+
+    fn within(
+        scope: Option<Arc<Self>>,
+        id: JobId,
+        pool: &Arc<str>,
+        tags: Vec<Arc<str>>,
+    ) -> Arc<Self> {
+        let (changed, members, writers) = Default::default();
+        let (pool, state) = (Arc::clone(pool), Mutex::new(Stand::Going(None)));
+        Arc::new(Self { id, pool, tags, state, changed, scope, members, writers })
+    }
+
+    /// Calls `submit` with an id for the action's next job, unless the action has been cancelled.
+    /// A cancellation that races with this is posted after the job is.
+    pub(crate) fn with_next_job<R>(
+        &self,
+        core: &Core,
+        submit: impl FnOnce(JobId) -> R,
+    ) -> Result<R, Box<Failure>> {
+        match &mut *self.state.lock() {
+            Stand::Cancelled(failure) => Err(failure.clone()),
+            Stand::Going(latest) => {
+                let id = if latest.is_some() { core.next_job() } else { self.id };
+                Ok(submit(*latest.insert(id)))
+            }
+        }
+    }
+
+    pub(super) fn add_member(
+        self: &Arc<Self>,
+        core: &Core,
+        mut tags: Vec<Arc<str>>,
+    ) -> Result<Arc<Self>, Box<Failure>> {
+        tags.retain(|tag| !self.tags.contains(tag));
+        tags.extend(self.tags.iter().cloned());
+        self.with_next_job(core, |id| {
+            let member = Self::within(Some(Arc::clone(self)), id, &self.pool, tags);
+            self.members.lock().insert(id, Arc::clone(&member));
+            member
+        })
+    }
+
+    /// Says whether it was in one.
+    pub(super) fn leave_scope(&self) -> bool {
+        self.scope.as_ref().inspect(|scope| drop(scope.members.lock().remove(&self.id))).is_some()
+    }
+
+    fn members(&self) -> Vec<Arc<Self>> {
+        self.members.lock().values().cloned().collect()
+    }
+
+    fn with_scopes(&self) -> impl Iterator<Item = &Self> {
+        iter::successors(Some(self), |action| action.scope.as_deref())
+    }
+
+    pub(crate) fn has_job(&self, job: JobId) -> bool {
+        let is_latest = matches!(*self.state.lock(), Stand::Going(Some(latest)) if latest == job);
+        self.id == job || is_latest || self.members().iter().any(|member| member.has_job(job))
+    }
+
+    pub(crate) fn has_tag(&self, tag: &str) -> bool {
+        self.tags.iter().any(|own| **own == *tag)
+            || self.members().iter().any(|member| member.has_tag(tag))
+    }
+
+    pub(crate) fn begin_writing(&self) -> Writing<'_> {
+        self.with_scopes().for_each(|action| _ = action.writers.fetch_add(1, Ordering::SeqCst));
+        Writing(self)
+    }
+
+    /// Fails if the action has been cancelled.
+    pub(crate) fn check(&self) -> Result<(), Box<Failure>> {
+        match &*self.state.lock() {
+            Stand::Cancelled(failure) => Err(failure.clone()),
+            Stand::Going(_) => Ok(()),
+        }
+    }
+
+    /// Resolves, to why, once the action is cancelled.
+    pub(crate) async fn cancelled(&self) -> Box<Failure> {
+        self.cancelled_and(|| true).await
+    }
+
+    /// The same, but not before every output within it is committed or taken away.
+    pub(crate) async fn given_up(&self) -> Box<Failure> {
+        self.cancelled_and(|| self.writers.load(Ordering::SeqCst) == 0).await
+    }
+
+    async fn cancelled_and(&self, holds: impl Fn() -> bool) -> Box<Failure> {
+        loop {
+            let changed = self.changed.notified();
+            match self.check() {
+                Err(failure) if holds() => return failure,
+                _ => changed.await,
+            }
+        }
+    }
+
+    /// Fails the action's job, and any that it would go on to.
+    pub(crate) fn cancel(&self, core: &Core, failure: Failure) {
+        let mut state = self.state.lock();
+        if let Stand::Going(latest) = *state {
+            latest.inspect(|job| core.post(dag::Event::JobCancelled(*job, failure.clone())));
+            *state = Stand::Cancelled(Box::new(Failure { job: Some(self.id), ..failure.clone() }));
+        }
+        drop(state);
+        // Newest first, so that no queued job starts in the place of one that was just cancelled.
+        self.members().iter().rev().for_each(|member| member.cancel(core, failure.clone()));
+        self.changed.notify_waiters();
+    }
+}
+
+impl Drop for Writing<'_> {
+    fn drop(&mut self) {
+        for action in self.0.with_scopes() {
+            action.writers.fetch_sub(1, Ordering::SeqCst);
+            action.changed.notify_waiters();
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! An action that has been let in: by the engine, or by the scope that it was started in.
+
+use std::cell::RefCell;
+use std::mem;
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use tindra_executor::ThreadPool;
+use tindra_scheduler_actor::{Pool, Time};
+use tindra_store::{Account, Limits};
+use tracing::{Dispatch, Span};
+
+use super::progress::Forecast;
+use super::{Options, Tracker};
+use crate::Error;
+use crate::context::{Core, PoolOptions, Ticket};
+use crate::error::invalid;
+
+static DEFAULT_POOL: LazyLock<Arc<str>> = LazyLock::new(|| "default".into());
+
+thread_local! {
+    /// The scope whose body this thread is polling.
+    static SCOPE: RefCell<Option<Arc<Admitted>>> = const { RefCell::new(None) };
+}
+
+pub(super) struct Admitted {
+    pub(super) ticket: Ticket,
+    pub(super) options: Options,
+    pub(super) terms: Terms,
+    /// Where it was submitted from, so that a request's trace shows its jobs.
+    pub(super) trace: (Dispatch, Span),
+    /// `None` if nobody can ask how far it has come.
+    pub(super) tracker: Option<Arc<Tracker>>,
+    pub(super) forecast: Mutex<Forecast>,
+    /// Keeps a plan's call known to the workers.
+    _origin: Option<Box<dyn Send + Sync>>,
+    /// Keeps the scope's place for as long as this runs.
+    _scope: Option<Arc<Admitted>>,
+}
+
+/// What an action's jobs may have, and by when they must end.
+pub(super) struct Terms {
+    pub(super) pool: Arc<Pool>,
+    pub(super) limits: Limits,
+    pub(super) account: Arc<Account>,
+    pub(super) deadline: Option<Time>,
+}
+
+impl Admitted {
+    pub(super) fn new(
+        core: &Arc<Core>,
+        origin: Option<Box<dyn Send + Sync>>,
+        mut options: Options,
+        is_watched: bool,
+    ) -> Result<Self, Error> {
+        let scope = SCOPE.with_borrow(Clone::clone);
+        let scope = scope.filter(|scope| Arc::ptr_eq(&scope.ticket.core, core));
+        let deadline = options.timeout.map(|timeout| core.clock.now() + timeout);
+        let (ticket, terms) = match &scope {
+            Some(scope) => scope.admit_member(&mut options, deadline)?,
+            None => admit_alone(core, &mut options, deadline)?,
+        };
+        let scope_tracker = scope.as_ref().and_then(|scope| scope.tracker.clone());
+        Ok(Self {
+            ticket,
+            options,
+            terms,
+            trace: (tracing::dispatcher::get_default(Dispatch::clone), Span::current()),
+            tracker: (is_watched || scope_tracker.is_some())
+                .then(|| Tracker::within(scope_tracker)),
+            forecast: Mutex::default(),
+            _origin: origin,
+            _scope: scope,
+        })
+    }
+
+    /// Has the actions that `poll` starts join this one. It must not panic.
+    pub(super) fn enclose<R>(self: &Arc<Self>, poll: impl FnOnce() -> R) -> R {
+        let outer = SCOPE.replace(Some(Arc::clone(self)));
+        let output = poll();
+        SCOPE.set(outer);
+        output
+    }
+
+    fn admit_member(
+        &self,
+        options: &mut Options,
+        deadline: Option<Time>,
+    ) -> Result<(Ticket, Terms), Error> {
+        let (ticket, own) = (self.ticket.for_member(mem::take(&mut options.tags))?, &self.terms);
+        options.name = self.options.name.clone().or(options.name.take());
+        options.max_attempts = options.max_attempts.or(self.options.max_attempts);
+        // The scope's budget is for all its actions together.
+        let limits = Limits { job: own.limits.job.or(options.memory_limit), ..own.limits };
+        let account = match own.limits.job {
+            Some(_) => Arc::clone(&own.account),
+            None => ticket.core.executor.store().job_account(&own.pool.name, limits),
+        };
+        let deadline = own.deadline.into_iter().chain(deadline).min();
+        Ok((ticket, Terms { pool: Arc::clone(&own.pool), limits, account, deadline }))
+    }
+}
+
+fn admit_alone(
+    core: &Arc<Core>,
+    options: &mut Options,
+    deadline: Option<Time>,
+) -> Result<(Ticket, Terms), Error> {
+    if ThreadPool::owns_this_thread() {
+        let message = "a job cannot be started from inside a task, a call or a result handler, where waiting for it \
+                       could hang the engine; use a join, or run it first and broadcast its result";
+        return Err(invalid(message).into());
+    }
+    let (name, settings) = match &core.pools {
+        Some(rule) => {
+            let name = options.pool.take().unwrap_or_else(|| Arc::clone(&DEFAULT_POOL));
+            let settings = rule(&name);
+            (name, settings)
+        }
+        None => (Arc::clone(&DEFAULT_POOL), PoolOptions::new().fifo().max_running_jobs(usize::MAX)),
+    };
+    let limits = Limits {
+        pool: settings.memory_limit,
+        job: options.memory_limit,
+        weight: Some(settings.weight),
+    };
+    let ticket = Ticket::request(core, &name, &settings, mem::take(&mut options.tags))?;
+    let account = core.executor.store().job_account(&name, limits);
+    Ok((ticket, Terms { pool: Arc::new(settings.named(name)), limits, account, deadline }))
+}
