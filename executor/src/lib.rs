@@ -30,7 +30,7 @@ pub use blame::{catch_panic, with_blame};
 pub use cache::CacheKey;
 pub use executor::{Executor, JobScope, ResultSink, TaskCode};
 pub use lanes::Lane;
-pub use limits::{Caller, Quota};
+pub use limits::{Caller, Permit, Quota};
 pub use occupant::Occupant;
 pub use runtime::Runtime;
 pub use shuffle::ShuffleReader;

@@ -17,8 +17,8 @@
 //! ```
 //!
 //! An [`Engine`] makes [`Dataset`]s. Their operators are lazy, and end in an [`Action`], which runs
-//! as one or more jobs. [`files`] reads and writes; [`status`] shows what is going on; [`Plans`]
-//! take a job to a cluster.
+//! as one or more jobs. [`files`] reads and writes; [`services`] calls services and databases;
+//! [`status`] shows what is going on; [`Plans`] take a job to a cluster.
 //!
 //! | Feature | Adds |
 //! | --- | --- |
@@ -41,6 +41,7 @@ mod http;
 mod ids;
 mod job;
 mod plan;
+pub mod services;
 mod shared;
 mod shuffle;
 pub mod status;

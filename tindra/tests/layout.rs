@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each module may use only those before it.
-const LAYERS: [&str; 18] = [
+const LAYERS: [&str; 19] = [
     "deep",
     "data",
     "ids",
@@ -22,6 +22,7 @@ const LAYERS: [&str; 18] = [
     "shuffle",
     "dataset",
     "files",
+    "services",
     "plan",
     "testing",
 ];

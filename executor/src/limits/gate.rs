@@ -34,8 +34,8 @@ struct State {
     has_lease: bool,
 }
 
-/// A call's place in flight.
-pub(super) struct Permit {
+/// A call's place in flight, which it gives up on drop.
+pub struct Permit {
     gate: Arc<Gate>,
     pool: Arc<str>,
 }

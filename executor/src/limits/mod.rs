@@ -10,7 +10,8 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use self::gate::{Gate, Permit};
+use self::gate::Gate;
+pub use self::gate::Permit;
 use self::queue::Asker;
 use crate::{Runtime, Task};
 
@@ -52,10 +53,9 @@ impl Task {
 }
 
 impl Caller {
-    /// Waits for its turn. The call is in flight until what this returns is dropped.
-    pub async fn admit(&self) -> impl Send + use<> {
-        let permit: Permit = self.gate.ask(&self.asker).await.expect("a gate answers all who wait");
-        permit
+    /// Waits for its turn.
+    pub async fn admit(&self) -> Permit {
+        self.gate.ask(&self.asker).await.expect("a gate answers all who wait")
     }
 
     /// Takes out of the queue those calls that were dropped while they waited.

@@ -1,5 +1,7 @@
 //! What datasets and actions share of their engine. Holding it keeps no thread running.
 
+use std::any::Any;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -15,6 +17,10 @@ use crate::status::Monitor;
 
 pub(crate) type PoolRule = dyn Fn(&str) -> PoolOptions + Send + Sync;
 
+/// Makes an engine's empty place for a resource.
+pub(crate) type Provider = dyn Fn() -> Arc<dyn Any + Send + Sync> + Send + Sync;
+pub(crate) type Providers = HashMap<String, Arc<Provider>>;
+
 pub(crate) struct Core {
     pub(crate) executor: Arc<Executor>,
     pub(crate) monitor: Arc<Monitor>,
@@ -25,6 +31,7 @@ pub(crate) struct Core {
     pub(crate) max_attempts: u32,
     /// `None` puts every job in one FIFO pool.
     pub(crate) pools: Option<Arc<PoolRule>>,
+    pub(crate) resources: HashMap<String, Arc<dyn Any + Send + Sync>>,
     pub(crate) next_id: AtomicU64,
     pub(crate) next_job: AtomicU64,
 }

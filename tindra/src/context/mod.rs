@@ -10,5 +10,5 @@ pub(crate) mod scope;
 pub(crate) use self::admission::{Admission, Ticket};
 pub(crate) use self::backend::{Backend, Reporter, WorkerProgram, Workers};
 pub(crate) use self::control::Control;
-pub(crate) use self::core::{Core, PoolRule, Registration};
+pub(crate) use self::core::{Core, PoolRule, Provider, Providers, Registration};
 pub use self::pool::PoolOptions;

@@ -49,11 +49,13 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         })
     }
 
-    /// Calls `f` for each partition, in the tasks.
+    /// **`begin; insert all; commit` in here commits half a partition**: if the input fails or the
+    /// job is cancelled, the records just end, and a retry inserts them again. To write to a
+    /// database, use [`write_to`](Self::write_to), which commits all of a job once or none of it.
     ///
-    /// If the input fails or the job is cancelled, the records just end, and `f` sees only a part
-    /// of them. So stage a side effect, and ask [`TaskContext::claim_commit`] before making it
-    /// final. If the task fails after that, its next attempt may commit again.
+    /// This calls `f` for each partition, in the tasks. If you do have a side effect here, stage it,
+    /// and ask [`TaskContext::claim_commit`] before making it final. That covers one partition: the
+    /// job may still fail, and if the task fails afterwards, its next attempt may commit again.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -161,7 +163,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
 
     /// A job that runs closures of the user's. A panic in one is laid at the action's line.
     #[track_caller]
-    pub(super) fn job<R: JobResult>(
+    pub(crate) fn job<R: JobResult>(
         &self,
         action: &'static str,
         compute: impl Fn(&P, &Task, usize) -> R + Send + Sync + 'static,
@@ -221,7 +223,12 @@ fn shuffle_sizes(
     inputs.iter().map(sizes_of).collect()
 }
 
-struct ActionSite(&'static str, &'static std::panic::Location<'static>);
+/// An action's name and source line, as an error shows them.
+#[derive(Clone, Copy)]
+pub(crate) struct ActionSite(
+    pub(crate) &'static str,
+    pub(crate) &'static std::panic::Location<'static>,
+);
 
 impl std::fmt::Display for ActionSite {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -8,7 +8,7 @@ use tindra_store::{Account, Block, Limits};
 use super::Dataset;
 use crate::Data;
 use crate::context::scope;
-use crate::graph::{Batches, Boxed, CacheSwitch, Pipe};
+use crate::graph::{Batches, Boxed, CacheSwitch, Costly, Pipe};
 
 /// Computes a partition into a block.
 pub(super) fn store<T: Data>(
@@ -83,7 +83,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     fn cache_for(self, owner: Arc<Account>) -> Dataset<T> {
         let mut meta = self.meta.then_keeping_keys("cache").build();
         let switch = CacheSwitch::on(&meta.core, &meta.node);
-        meta.cache = Some(Arc::clone(&switch));
+        (meta.cache, meta.costly) = (Some(Arc::clone(&switch)), Costly::default());
         let (parent, uncached) = (self.pipe.clone(), self.pipe.boxed());
         let open = move |task: &Task, partition| {
             if !switch.is_on() {

@@ -100,14 +100,13 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     where
         T: Clone,
     {
-        let columns = other.partitions();
-        let operator =
-            Operator::new(&self.meta.core, "cartesian", self.partitions().saturating_mul(columns));
-        let meta = operator
-            .narrow(&self.meta, Mapping::Row(columns))
-            .narrow(&other.meta, Mapping::Column)
+        let (rows, columns) = (self.partitions(), other.partitions());
+        let (left, right) = (self.for_reading(columns), other.for_reading(rows));
+        let meta = Operator::new(&left.meta.core, "cartesian", rows.saturating_mul(columns))
+            .narrow(&left.meta, Mapping::Row(columns))
+            .narrow(&right.meta, Mapping::Column)
             .build();
-        let (left, right) = (self.pipe, other.pipe);
+        let (left, right) = (left.pipe, right.pipe);
         let open = move |task: &Task, partition: usize| {
             let (rows, right, task, stored) = (
                 left.open(task, partition / columns),

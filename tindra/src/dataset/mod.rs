@@ -1,9 +1,11 @@
 //! Datasets. Each operator makes an untyped node for the scheduler and a typed pipe for the tasks.
 
 mod actions;
+mod answers;
 mod cache;
 mod checkpoint;
 mod combiners;
+mod held;
 mod joins;
 mod keyed;
 mod merge;
@@ -18,6 +20,7 @@ mod user_fn;
 use std::fmt;
 use std::marker::PhantomData;
 
+pub(crate) use self::actions::ActionSite;
 use self::user_fn::{UserFn, partition_output};
 use crate::DatasetId;
 use crate::graph::{Boxed, Explanation, Meta, Pipe};

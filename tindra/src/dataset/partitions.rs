@@ -33,6 +33,30 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self.map_partitions_as(meta, f)
     }
 
+    /// Gathers each partition's records into lists of `size`, of which the last may be shorter. For a
+    /// service that takes many records in one [call](Self::map_async).
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..3, 1).batches(2).collect().wait()?, [vec![0, 1], vec![2]]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn batches(self, size: usize) -> Dataset<Vec<T>, impl Pipe<Item = Vec<T>>> {
+        let operator = self.meta.then("batches").order_sensitive();
+        let meta =
+            operator.require(size > 0, || "a batch needs at least one record".into()).build();
+        let parent = self.pipe;
+        let open = move |task: &Task, partition| {
+            let (mut records, task) = (parent.open(task, partition).fuse(), task.clone());
+            iter::from_fn(move || {
+                let batch: Vec<T> = records.by_ref().take(size).collect();
+                (!batch.is_empty() && !task.is_stopped()).then_some(batch)
+            })
+        };
+        Dataset::new(meta, pipe(open))
+    }
+
     /// Merges neighbouring partitions, without a shuffle, until there are at most `partitions`.
     /// The whole stage then has that few tasks; [`repartition`](Self::repartition) avoids that.
     ///
@@ -60,7 +84,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     }
 
     /// Numbers the records from 0, in order. The first action counts them in a job of its own, so
-    /// the input is computed twice unless it is cached.
+    /// the input is computed twice unless it is cached. [Calls](crate::services) are not repeated.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -69,8 +93,10 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn zip_with_index(self) -> Dataset<(T, u64), impl Pipe<Item = (T, u64)>> {
-        let mut meta = self.meta.then("zip_with_index").order_sensitive().build();
-        let (parent, counted, node) = (self.pipe.clone(), self.pipe, Arc::clone(&meta.node));
+        let is_counted = self.partitions() > 1;
+        let input = self.for_reading(1 + usize::from(is_counted));
+        let mut meta = input.meta.then("zip_with_index").order_sensitive().build();
+        let (parent, counted, node) = (input.pipe.clone(), input.pipe, Arc::clone(&meta.node));
         let count = move |task: &Task, partition| counted.open(task, partition).count() as u64;
         let running_totals = |counts: Vec<u64>| {
             let totals = counts
@@ -78,8 +104,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
                 .scan(0, |total, count| Some(*total + count).inspect(|sum| *total = *sum));
             Ok(iter::once(0).chain(totals).collect::<Vec<u64>>())
         };
-        let starts = (node.partitions() > 1)
-            .then(|| Prelude::new("count", &self.meta, count, running_totals));
+        let starts = is_counted.then(|| Prelude::new("count", &input.meta, count, running_totals));
         starts.iter().for_each(|starts| starts.needed_by(&mut meta));
         let open = move |task: &Task, partition: usize| {
             let span = starts

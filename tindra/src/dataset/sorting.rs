@@ -13,7 +13,7 @@ use crate::shuffle::{Input, Layout, Target, sample_bounds, sort};
 
 impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
     /// Sorts by key, across partitions. The first action samples the keys in a job of its own, so
-    /// the input is computed twice unless it is cached.
+    /// the input is computed twice unless it is cached. [Calls](crate::services) are not repeated.
     ///
     /// Partitions come out about equal, except that equal keys always share one. Their order
     /// among themselves is not defined.
@@ -86,9 +86,10 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         partitions: usize,
         order: impl Fn(&K, &K) -> Ordering + Copy + Send + Sync + 'static,
     ) -> (Meta, Input<(K, V)>) {
-        let layout = Layout::of(partitions);
+        let (layout, is_sampled) = (Layout::of(partitions), partitions > 1);
+        let pairs = self.for_reading(1 + usize::from(is_sampled));
         let bounds =
-            (partitions > 1).then(|| sample_bounds(&self.meta, self.pipe.clone(), layout, order));
+            is_sampled.then(|| sample_bounds(&pairs.meta, pairs.pipe.clone(), layout, order));
         let (located, written) = (bounds.clone(), bounds.clone());
         let locate = move |task: &Task, key: &K| {
             located
@@ -97,12 +98,12 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
                 .map_or(0, |bounds| layout.partition_of(bounds.bucket(key, order)))
         };
         let target = Target::located(
-            Partitioning::Range { partitions, id: self.meta.core.next_id() },
+            Partitioning::Range { partitions, id: pairs.meta.core.next_id() },
             locate,
         );
-        let mut meta = target.operator(name, &[&self.meta]).build();
+        let mut meta = target.operator(name, &[&pairs.meta]).build();
         bounds.iter().for_each(|bounds| bounds.needed_by(&mut meta));
-        let input = Input::new(&meta, 0, self.pipe, move |parent, task, partition, out| {
+        let input = Input::new(&meta, 0, pairs.pipe, move |parent, task, partition, out| {
             let bounds = written.as_ref().and_then(|bounds| bounds.get(task));
             parent.open(task, partition).for_each(|pair| {
                 out.push(bounds.map_or(0, |bounds| bounds.bucket(&pair.0, order)), pair)

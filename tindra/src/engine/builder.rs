@@ -9,7 +9,7 @@ use tindra_scheduler_actor::Settings;
 
 use super::Engine;
 use crate::Error;
-use crate::context::{PoolOptions, PoolRule, WorkerProgram};
+use crate::context::{PoolOptions, PoolRule, Providers, WorkerProgram};
 use crate::error::invalid;
 
 const MIN_MEMORY: usize = 1 << 20;
@@ -40,6 +40,8 @@ pub struct EngineBuilder {
     pub(super) settings: Settings,
     pub(super) pools: Option<Arc<PoolRule>>,
     pub(super) cluster: Option<(ClusterKind, Arc<dyn WorkerProgram>)>,
+    pub(super) runtime: Option<tokio::runtime::Handle>,
+    pub(crate) providers: Providers,
 }
 
 #[derive(Clone, Debug)]
@@ -62,6 +64,8 @@ impl Default for EngineBuilder {
             settings: Settings::default(),
             pools: Some(Arc::new(|_| PoolOptions::default())),
             cluster: None,
+            runtime: None,
+            providers: Providers::new(),
         }
     }
 }
@@ -156,6 +160,15 @@ impl EngineBuilder {
     pub fn lending(mut self, on: bool) -> Self {
         self.settings.lending = on;
         self
+    }
+
+    /// The tokio runtime for the sockets and timers of [async code](crate::services) in this process.
+    /// By default the engine starts its own on first use.
+    ///
+    /// It needs its I/O and time drivers, and must keep running for as long as the engine does. So
+    /// it should be a multi-threaded one, and not that of an actix worker.
+    pub fn runtime(self, runtime: tokio::runtime::Handle) -> Self {
+        Self { runtime: Some(runtime), ..self }
     }
 
     /// How many ended jobs [`status`](crate::status) keeps. The default is 1,000; 0 tracks nothing.

@@ -17,7 +17,7 @@ use tindra_store::StoreConfig;
 
 use super::{ClusterKind, Engine, EngineBuilder, Owner};
 use crate::Error;
-use crate::context::{Admission, Backend, Core, Reporter, WorkerProgram, Workers};
+use crate::context::{Admission, Backend, Core, Providers, Reporter, WorkerProgram, Workers};
 use crate::status::Monitor;
 
 /// Long enough that the round trip to the scheduler costs about 1%.
@@ -99,6 +99,7 @@ impl EngineBuilder {
             self.history,
         );
         let executor = Arc::clone(&parts.executor);
+        self.runtime.iter().for_each(|runtime| executor.use_runtime(runtime.clone()));
         // Its threads would otherwise outlive an engine that failed to start.
         self.start_with(parts).inspect_err(|_| executor.shut_down(Instant::now()))
     }
@@ -221,6 +222,7 @@ impl EngineBuilder {
             parallelism,
             max_attempts,
             pools: self.pools,
+            resources: self.providers.into_iter().map(|(name, slot)| (name, slot())).collect(),
             next_id,
             next_job,
         };
@@ -230,7 +232,7 @@ impl EngineBuilder {
 
 impl Engine {
     /// An engine for a cluster's worker, which only builds lineage.
-    pub(crate) fn replica(welcome: &Welcome) -> Self {
+    pub(crate) fn replica(welcome: &Welcome, providers: Providers) -> Self {
         let parts = Parts::new(
             welcome.slots,
             welcome.memory_limit,
@@ -239,6 +241,7 @@ impl Engine {
             0,
         );
         sweep_scratch_once(&parts.executor);
-        EngineBuilder::default().assemble(parts, Backend::Replica, welcome.parallelism, None)
+        let builder = EngineBuilder { providers, ..EngineBuilder::default() };
+        builder.assemble(parts, Backend::Replica, welcome.parallelism, None)
     }
 }

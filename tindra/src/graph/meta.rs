@@ -10,7 +10,7 @@ use tindra_lineage::{
 };
 
 use super::prelude::Preludes;
-use super::{CacheSwitch, Origin};
+use super::{CacheSwitch, Costly, Origin};
 use crate::context::{Core, scope};
 use crate::error::invalid;
 use crate::job::{Job, JobResult};
@@ -25,6 +25,7 @@ pub(crate) struct Meta {
     pub(crate) core: Arc<Core>,
     pub(crate) node: Arc<Node>,
     pub(crate) preludes: Preludes,
+    pub(crate) costly: Costly,
     /// The first mistake in its lineage, which every action fails with.
     pub(crate) flaw: Option<Arc<Failure>>,
     pub(crate) origin: Option<Origin>,
@@ -143,10 +144,15 @@ impl<'a> Operator<'a> {
         };
         let flaw = inputs.iter().find_map(|input| input.flaw.clone()).or_else(own_flaw);
         let preludes = Preludes::of(inputs.iter().map(|input| &input.preludes));
+        // What lies behind a shuffle is computed once anyway.
+        let narrow = inputs.iter().zip(node.dependencies());
+        let narrow = narrow.filter(|(_, edge)| matches!(edge, Dependency::Narrow(..)));
+        let costly = Costly::of(narrow.map(|(input, _)| &input.costly));
         Meta {
             core: Arc::clone(core),
             node,
             preludes,
+            costly,
             flaw,
             origin: None,
             shuffle_partitions,

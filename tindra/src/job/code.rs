@@ -11,7 +11,7 @@ use crate::context::{Core, Registration};
 
 /// What to compute for each partition of a dataset. It holds no results, so it can run many times.
 pub(crate) struct Job<R> {
-    pub(super) id: CodeId,
+    pub(crate) id: CodeId,
     pub(crate) node: Arc<Node>,
     code: Arc<dyn TaskCode>,
     result: PhantomData<fn() -> R>,

@@ -30,6 +30,7 @@ where
         };
         let position = plans
             .0
+            .entries
             .iter()
             .position(|entry| entry.function == TypeId::of::<F>())
             .ok_or_else(unlisted)?;

@@ -19,10 +19,10 @@ use tindra_lineage::Failure;
 
 pub use self::output::PlanOutput;
 use self::replica::Replica;
-use crate::context::{WorkerProgram, scope};
+use crate::context::{Providers, WorkerProgram, scope};
 use crate::engine::ClusterKind;
 use crate::graph::handles;
-use crate::{Engine, EngineBuilder};
+use crate::{BoxError, Engine, EngineBuilder, services};
 
 /// The functions that a cluster's workers can run.
 ///
@@ -56,7 +56,13 @@ use crate::{Engine, EngineBuilder};
 /// ```
 #[derive(Clone, Default)]
 #[must_use]
-pub struct Plans(Vec<Entry>);
+pub struct Plans(Contents);
+
+#[derive(Clone, Default)]
+struct Contents {
+    entries: Vec<Entry>,
+    providers: Providers,
+}
 
 type Replay = dyn Fn(&Engine, &[u8]) -> Result<Box<dyn Any + Send>, Box<Failure>> + Send + Sync;
 
@@ -86,11 +92,27 @@ impl Plans {
             output.export();
             Ok(Box::new(output))
         };
-        self.0.push(Entry {
+        self.0.entries.push(Entry {
             function: TypeId::of::<F>(),
             name: type_name::<F>(),
             replay: Arc::new(replay),
         });
+        self
+    }
+
+    /// Registers how to make a [`Resource`](services::Resource), in place of any with this name.
+    ///
+    /// `make` runs in each process that uses it, so it can read secrets from that process's environment.
+    pub fn provide<T, F>(
+        mut self,
+        name: impl Into<String>,
+        make: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        T: Send + Sync + 'static,
+        F: Future<Output = Result<T, BoxError>> + Send + 'static,
+    {
+        self.0.providers.insert(name.into(), services::provider(make));
         self
     }
 
@@ -117,13 +139,19 @@ impl WorkerProgram for Plans {
 }
 
 impl EngineBuilder {
+    /// Gives an engine on threads the [resources](Plans::provide) of `plans`. A cluster has them anyway.
+    pub fn plans(mut self, plans: Plans) -> Self {
+        self.providers = plans.0.providers;
+        self
+    }
+
     /// Runs tasks on a cluster of one-slot `workers` that are threads of this process.
     ///
     /// The engine passes them only bytes, as on Ray, so a unit test finds mistakes in plans and
     /// encoding. Unlike Ray's workers, they see this process's statics, environment and files. See
     /// [`Plans`].
     pub fn in_process_cluster(self, workers: usize, plans: Plans) -> Self {
-        self.on_cluster(ClusterKind::InProcess(workers), Arc::new(plans))
+        self.plans(plans.clone()).on_cluster(ClusterKind::InProcess(workers), Arc::new(plans))
     }
 
     /// Runs tasks on the Ray cluster at `address`, one of whose nodes this machine must be.
@@ -132,7 +160,7 @@ impl EngineBuilder {
     /// must begin with [`Plans::serve_if_worker`].
     #[cfg(feature = "ray")]
     pub fn ray(self, address: impl Into<String>, plans: Plans) -> Self {
-        self.on_cluster(ClusterKind::Ray(address.into()), Arc::new(plans))
+        self.plans(plans.clone()).on_cluster(ClusterKind::Ray(address.into()), Arc::new(plans))
     }
 }
 
@@ -171,6 +199,6 @@ impl Engine {
 
 impl fmt::Debug for Plans {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|entry| entry.name)).finish()
+        f.debug_list().entries(self.0.entries.iter().map(|entry| entry.name)).finish()
     }
 }

@@ -28,7 +28,7 @@ pub(super) struct Replica {
 impl Replica {
     pub(super) fn new(plans: Plans, welcome: &Welcome) -> Arc<Self> {
         Arc::new(Self {
-            engine: Engine::replica(welcome),
+            engine: Engine::replica(welcome, plans.0.providers.clone()),
             plans,
             handles: Arc::default(),
             turn: Mutex::default(),
@@ -51,8 +51,13 @@ impl Replica {
                 "a worker does not know the plan `{name}`; give `serve_if_worker` the same `Plans` as the engine"
             ))
         };
-        let entry =
-            self.plans.0.get(*position).filter(|entry| entry.name == name).ok_or_else(unlisted)?;
+        let entry = self
+            .plans
+            .0
+            .entries
+            .get(*position)
+            .filter(|entry| entry.name == name)
+            .ok_or_else(unlisted)?;
         let replay = || {
             scope::traced(call, Some(recipe.trace.ids.clone()), || {
                 (entry.replay)(&self.engine, &recipe.argument)

@@ -39,7 +39,7 @@ fn a_submitted_action_of_several_jobs_ends_without_being_polled() {
     let engine = engine(2);
     let handle = engine.range(0..100, 4).sort_by(|n| 99 - n).take(2).submit().unwrap();
     crate::support::eventually("the action ends", || handle.is_finished());
-    assert_eq!((handle.progress().tasks_done(), handle.progress().tasks_total()), (9, 9));
+    assert_eq!((handle.progress().tasks_done(), handle.progress().tasks_total()), (12, 12));
     assert_eq!(handle.wait().unwrap(), [99, 98]);
 }
 

@@ -1,0 +1,261 @@
+//! How one record's call is timed out and tried again, and what is known when it fails.
+
+use std::error::Error;
+use std::time::Duration;
+use std::{fmt, iter};
+
+use serde::{Deserialize, Serialize};
+use tindra_executor::{Caller, Permit, Task};
+use tindra_lineage::{Failure, FailureKind};
+
+use super::Limit;
+use crate::BoxError;
+
+/// How an async operator makes its calls. A plain `&Limit` stands for the defaults: in order, once
+/// each, and with no timeout.
+///
+/// ```
+/// # let engine = tindra::Engine::new()?;
+/// use std::time::Duration;
+///
+/// let calls = engine.limit().calls().unordered().timeout(Duration::from_secs(5)).attempts(4);
+/// assert_eq!(engine.range(0..4, 2).map_async(calls, |n| async move { n }).sum().wait()?, 6);
+/// # Ok::<(), tindra::Error>(())
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[must_use]
+pub struct Calls {
+    pub(super) limit: Limit,
+    pub(super) is_ordered: bool,
+    timeout: Option<Duration>,
+    attempts: u32,
+    first_pause: Duration,
+    longest_pause: Duration,
+}
+
+impl Limit {
+    /// Starts to describe calls within this limit.
+    pub fn calls(&self) -> Calls {
+        Calls {
+            limit: self.clone(),
+            is_ordered: true,
+            timeout: None,
+            attempts: 1,
+            first_pause: Duration::from_millis(100),
+            longest_pause: Duration::from_secs(10),
+        }
+    }
+}
+
+impl From<&Limit> for Calls {
+    fn from(limit: &Limit) -> Self {
+        limit.calls()
+    }
+}
+
+impl From<Limit> for Calls {
+    fn from(limit: Limit) -> Self {
+        limit.calls()
+    }
+}
+
+impl From<&Calls> for Calls {
+    fn from(calls: &Calls) -> Self {
+        calls.clone()
+    }
+}
+
+impl Calls {
+    /// Passes each answer on as it comes, so that none waits in memory behind a slow call.
+    pub fn unordered(self) -> Self {
+        Self { is_ordered: false, ..self }
+    }
+
+    /// Drops an attempt that takes this long, as a failure. Waiting for the limit does not count.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// How often one record is tried in all, after errors and timeouts. At least 1, the default.
+    /// [`Retry`] tells apart the errors that are not worth it.
+    pub fn attempts(self, attempts: u32) -> Self {
+        Self { attempts: attempts.max(1), ..self }
+    }
+
+    /// The pause before a second attempt, which doubles up to `longest`. Each is shortened at random by
+    /// up to half, and holds no place in the limit. The defaults are 100 ms and 10 s.
+    pub fn backoff(self, first: Duration, longest: Duration) -> Self {
+        Self { first_pause: first, longest_pause: longest, ..self }
+    }
+
+    /// Makes attempts until one succeeds or none is left. `permit` is for the first.
+    pub(super) async fn make<U, C: Future<Output = Result<U, BoxError>>>(
+        &self,
+        caller: &Caller,
+        mut permit: Permit,
+        call: impl Fn() -> C,
+    ) -> Result<U, CallError> {
+        let (mut attempts, mut pause) = (0, self.first_pause.min(self.longest_pause));
+        loop {
+            let outcome = match self.timeout {
+                Some(limit) => tokio::time::timeout(limit, call())
+                    .await
+                    .unwrap_or_else(|_| Err(TimedOut(limit).into())),
+                None => call().await,
+            };
+            drop(permit);
+            attempts += 1;
+            let Retry { error, wish } = match outcome {
+                Ok(answer) => return Ok(answer),
+                Err(error) => Retry::of(error),
+            };
+            let wait = match wish {
+                Wish::Backoff if attempts < self.attempts => {
+                    pause - (pause / 2).mul_f64(fastrand::f64())
+                }
+                Wish::After(wait) if attempts < self.attempts => wait,
+                _ => return Err(CallError { error, attempts }),
+            };
+            tracing::debug!(%error, attempts, ?wait, "a call failed, and will be tried again");
+            drop(error);
+            tokio::time::sleep(wait).await;
+            pause = pause.saturating_mul(2).min(self.longest_pause);
+            permit = caller.admit().await;
+        }
+    }
+}
+
+/// Wraps a call's error, to say whether and when it is to be tried again.
+///
+/// ```
+/// # use {std::time::Duration, tindra::BoxError, tindra::services::Retry};
+/// fn check(status: u16) -> Result<(), BoxError> {
+///     match status {
+///         200 => Ok(()),
+///         429 => Err(Retry::after(Duration::from_secs(1), "too many requests")),
+///         500.. => Err("the service is down".into()),
+///         _ => Err(Retry::never(format!("the status is {status}"))),
+///     }
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Retry {
+    error: BoxError,
+    wish: Wish,
+}
+
+#[derive(Debug)]
+enum Wish {
+    Backoff,
+    After(Duration),
+    Never,
+}
+
+impl Retry {
+    /// The record fails with `error`, whatever attempts it has left.
+    pub fn never(error: impl Into<BoxError>) -> BoxError {
+        Box::new(Self { error: error.into(), wish: Wish::Never })
+    }
+
+    /// The next attempt, if one is left, waits for `pause` in place of the back-off.
+    pub fn after(pause: Duration, error: impl Into<BoxError>) -> BoxError {
+        Box::new(Self { error: error.into(), wish: Wish::After(pause) })
+    }
+
+    fn of(error: BoxError) -> Self {
+        error.downcast().map_or_else(|error| Self { error, wish: Wish::Backoff }, |retry| *retry)
+    }
+}
+
+impl fmt::Display for Retry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl Error for Retry {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.error.source()
+    }
+}
+
+#[derive(Debug)]
+struct TimedOut(Duration);
+
+impl fmt::Display for TimedOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a call timed out after {:?}", self.0)
+    }
+}
+
+impl Error for TimedOut {}
+
+/// The error of a record's last attempt.
+pub(super) struct CallError {
+    pub(super) error: BoxError,
+    pub(super) attempts: u32,
+}
+
+/// An error with its causes. Clients keep what matters, such as "connection refused", in those.
+pub(super) fn with_causes(error: &BoxError) -> String {
+    let causes = iter::successors(error.source(), |error| (*error).source());
+    causes.map(ToString::to_string).fold(error.to_string(), |text, cause| {
+        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+    })
+}
+
+/// Fails a task with a service's error, which the job's error keeps as its source.
+pub(super) fn fail_task(task: &Task, operator: &impl fmt::Display, error: BoxError, remark: &str) {
+    let failure = Failure::new(FailureKind::TaskFailed, with_causes(&error) + remark);
+    let cause = task.executor().chores(&task.stage().pool).cause(error);
+    task.fail(Failure { operator: Some(operator.to_string()), cause: Some(cause), ..failure });
+}
+
+/// A record whose call failed on every attempt. See
+/// [`Dataset::map_async_results`](crate::Dataset::map_async_results).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FailedCall<T> {
+    record: T,
+    message: String,
+    attempts: u32,
+    timed_out: bool,
+}
+
+impl<T> FailedCall<T> {
+    pub(super) fn new(record: T, CallError { error, attempts }: CallError) -> Self {
+        Self { record, message: with_causes(&error), attempts, timed_out: error.is::<TimedOut>() }
+    }
+
+    /// The record.
+    pub fn record(&self) -> &T {
+        &self.record
+    }
+
+    /// The record, to keep or to try elsewhere.
+    pub fn into_record(self) -> T {
+        self.record
+    }
+
+    /// The last attempt's error, with its causes.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// How often it was tried.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// Whether the last attempt passed the [timeout](Calls::timeout).
+    pub fn timed_out(&self) -> bool {
+        self.timed_out
+    }
+}
+
+impl<T> fmt::Display for FailedCall<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl<T: fmt::Debug> Error for FailedCall<T> {}

@@ -1,0 +1,273 @@
+//! One task's calls, from when it hands in their records until it takes their answers.
+//!
+//! They are polled away from the task's thread. A task may be parked or busy for long, and its calls
+//! would meanwhile time out, and keep their places in the limit from everyone else.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Poll, Waker};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::task::AtomicWaker;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tindra_executor::{Caller, Permit, catch_panic};
+use tindra_lineage::{Failure, FailureKind, Node};
+use tindra_store::tighten;
+use tokio::sync::Notify;
+
+use super::Calls;
+use super::calls::CallError;
+use crate::{BoxError, Data};
+
+/// What all the tasks of one async operator share.
+pub(super) struct CallSite<F, S> {
+    pub(super) node: Arc<Node>,
+    pub(super) calls: Calls,
+    call: F,
+    settle: S,
+    /// About the largest of its recent answers.
+    answer_bytes: Arc<AtomicUsize>,
+}
+
+impl<F, S> CallSite<F, S> {
+    pub(super) fn new(node: &Arc<Node>, calls: Calls, call: F, settle: S) -> Self {
+        Self { node: Arc::clone(node), calls, call, settle, answer_bytes: Arc::default() }
+    }
+}
+
+pub(super) struct Flight<T, U> {
+    ledger: Mutex<Ledger<T, U>>,
+    answer_bytes: Arc<AtomicUsize>,
+    pub(super) wake_task: Waker,
+    pub(super) wake_calls: AtomicWaker,
+    /// For calls that wait for memory.
+    pub(super) room_changed: Notify,
+    pub(super) ended: Condvar,
+}
+
+pub(super) struct Ledger<T, U> {
+    is_ordered: bool,
+    inputs: VecDeque<Input<T>>,
+    /// In order, there are gaps where calls are still out.
+    answers: VecDeque<Option<Answer<U>>>,
+    /// How many answers the task has taken, and how many more it could.
+    taken: u64,
+    pub(super) ready: usize,
+    /// The records that have no answer yet, and how many of those have had their first turn.
+    pub(super) unanswered: usize,
+    begun: usize,
+    /// What the records and answers hold, and how much they may.
+    pub(super) bytes: usize,
+    pub(super) allowance: usize,
+    /// Whether a call waits for the task to take some answers.
+    pub(super) is_cramped: bool,
+    /// The task is woken once no more than this many are unanswered.
+    pub(super) wake_at: usize,
+    pub(super) phase: Phase,
+}
+
+pub(super) enum Phase {
+    Calling,
+    /// The task wants no more.
+    Closing,
+    /// Every future has been dropped.
+    Ended(Option<Mishap>),
+}
+
+pub(super) enum Mishap {
+    Failed(CallError),
+    Panicked(Box<Failure>),
+}
+
+struct Input<T> {
+    position: u64,
+    record: T,
+    bytes: usize,
+}
+
+struct Answer<U> {
+    record: U,
+    bytes: usize,
+}
+
+impl<T: Data, U: Data> Ledger<T, U> {
+    /// What a record costs until it has its answer. Each attempt has a copy.
+    pub(super) fn cost_of(record: &mut T) -> usize {
+        2 * (size_of::<Input<T>>() + tighten(record).heap)
+    }
+
+    pub(super) fn push(&mut self, position: u64, record: T, bytes: usize) {
+        self.inputs.push_back(Input { position, record, bytes });
+        (self.unanswered, self.bytes) = (self.unanswered + 1, self.bytes + bytes);
+    }
+
+    /// The answers that are ready, and their bytes, which stay counted.
+    pub(super) fn take_ready(&mut self) -> (Vec<U>, usize) {
+        let (count, mut bytes) = (std::mem::take(&mut self.ready), 0);
+        self.taken += count as u64;
+        let answers = self.answers.drain(..count).flatten().inspect(|answer| bytes += answer.bytes);
+        (answers.map(|answer| answer.record).collect(), bytes)
+    }
+
+    fn put(&mut self, position: u64, answer: Answer<U>) {
+        let place = if self.is_ordered { (position - self.taken) as usize } else { self.ready };
+        if place >= self.answers.len() {
+            self.answers.resize_with(place + 1, || None);
+        }
+        (self.unanswered, self.begun) = (self.unanswered - 1, self.begun - 1);
+        self.bytes += answer.bytes;
+        self.answers[place] = Some(answer);
+        self.ready += self.answers.range(self.ready..).take_while(|it| it.is_some()).count();
+    }
+
+    /// Whether a call may begin, with answers of about this size. The one that all wait for always may.
+    fn has_room(&self, position: u64, answer_bytes: usize) -> bool {
+        let is_awaited = match self.is_ordered {
+            true => position == self.taken,
+            false => self.begun == 0 && self.ready == 0,
+        };
+        is_awaited || self.bytes + (self.begun + 1) * answer_bytes <= self.allowance
+    }
+}
+
+impl<T: Data, U: Data> Flight<T, U> {
+    pub(super) fn new<F, S>(site: &CallSite<F, S>, wake_task: Waker) -> Arc<Self> {
+        let ledger = Ledger {
+            is_ordered: site.calls.is_ordered,
+            inputs: VecDeque::new(),
+            answers: VecDeque::new(),
+            taken: 0,
+            ready: 0,
+            unanswered: 0,
+            begun: 0,
+            bytes: 0,
+            allowance: 0,
+            is_cramped: false,
+            wake_at: 0,
+            phase: Phase::Calling,
+        };
+        Arc::new(Self {
+            ledger: Mutex::new(ledger),
+            answer_bytes: Arc::clone(&site.answer_bytes),
+            wake_task,
+            wake_calls: AtomicWaker::new(),
+            room_changed: Notify::new(),
+            ended: Condvar::new(),
+        })
+    }
+
+    /// The bytes that an answer is expected to take.
+    pub(super) fn answer_bytes(&self) -> usize {
+        self.answer_bytes.load(Relaxed)
+    }
+
+    /// Makes the calls until the task closes the flight or one of them fails. It never panics.
+    pub(super) async fn run<A, C, F, S>(self: Arc<Self>, site: Arc<CallSite<F, S>>, caller: Caller)
+    where
+        F: Fn(T) -> C,
+        C: Future<Output = Result<A, BoxError>>,
+        S: Fn(T, Result<A, CallError>) -> Result<U, CallError>,
+    {
+        // Whether it returns or unwinds, it has dropped its calls by the end of that poll.
+        let mut calls = pin!(self.call_all(&site, &caller));
+        let mishap = poll_fn(|context| {
+            match catch_panic(FailureKind::TaskFailed, || calls.as_mut().poll(context)) {
+                Ok(polled) => polled.map(|failed| failed.map(Mishap::Failed)),
+                Err(panic) => Poll::Ready(Some(Mishap::Panicked(panic))),
+            }
+        });
+        let mishap = mishap.await;
+        if self.lock().unanswered > 0 {
+            caller.withdraw();
+        }
+        self.lock().phase = Phase::Ended(mishap);
+        self.ended.notify_one();
+        self.wake_task.wake_by_ref();
+    }
+
+    async fn call_all<A, C, F, S>(
+        &self,
+        site: &CallSite<F, S>,
+        caller: &Caller,
+    ) -> Option<CallError>
+    where
+        F: Fn(T) -> C,
+        C: Future<Output = Result<A, BoxError>>,
+        S: Fn(T, Result<A, CallError>) -> Result<U, CallError>,
+    {
+        let (mut calls, most) = (FuturesUnordered::new(), site.calls.limit.quota.concurrency);
+        let answer = async |Input { position, record, bytes }: Input<T>| {
+            let permit = self.first_turn(position, caller).await;
+            let outcome = site.calls.make(caller, permit, || (site.call)(record.clone())).await;
+            (site.settle)(record, outcome).map(|answer| self.on_answer(position, bytes, answer))
+        };
+        poll_fn(|context| {
+            self.wake_calls.register(context.waker());
+            loop {
+                let mut ledger = self.lock();
+                if !matches!(ledger.phase, Phase::Calling) {
+                    return Poll::Ready(None);
+                }
+                let count = ledger.inputs.len().min(most - calls.len());
+                calls.extend(ledger.inputs.drain(..count).map(&answer));
+                drop(ledger);
+                match calls.poll_next_unpin(context) {
+                    Poll::Ready(Some(Ok(()))) => {}
+                    Poll::Ready(Some(Err(error))) => return Poll::Ready(Some(error)),
+                    Poll::Ready(None) | Poll::Pending => return Poll::Pending,
+                }
+            }
+        })
+        .await
+    }
+
+    /// Waits until there is both a place in the limit and memory for the answer.
+    async fn first_turn(&self, position: u64, caller: &Caller) -> Permit {
+        let mut permit = None;
+        loop {
+            let room_changed = self.room_changed.notified();
+            let has_room = {
+                let mut ledger = self.lock();
+                let has_room = ledger.has_room(position, self.answer_bytes());
+                // Answers may have come while it waited for its place, so it has looked again.
+                if let Some(permit) = permit.take().filter(|_| has_room) {
+                    ledger.begun += 1;
+                    return permit;
+                }
+                if !has_room && !std::mem::replace(&mut ledger.is_cramped, true) {
+                    self.wake_task.wake_by_ref();
+                }
+                has_room
+            };
+            match has_room {
+                true => permit = Some(caller.admit().await),
+                false => room_changed.await,
+            }
+        }
+    }
+
+    fn on_answer(&self, position: u64, input_bytes: usize, mut record: U) {
+        let bytes = size_of::<Option<Answer<U>>>() + tighten(&mut record).heap;
+        let expected = self.answer_bytes();
+        self.answer_bytes.store(bytes.max(expected - expected / 16), Relaxed);
+        let mut ledger = self.lock();
+        ledger.put(position, Answer { record, bytes });
+        ledger.bytes -= input_bytes;
+        let is_news =
+            ledger.unanswered <= ledger.wake_at || (ledger.is_cramped && ledger.ready > 0);
+        drop(ledger);
+        if is_news {
+            self.wake_task.wake_by_ref();
+        }
+    }
+}
+
+impl<T, U> Flight<T, U> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Ledger<T, U>> {
+        self.ledger.lock()
+    }
+}

@@ -1,0 +1,76 @@
+//! How hard a service may be called.
+
+use serde::{Deserialize, Serialize};
+use tindra_executor::Quota;
+
+use crate::Engine;
+use crate::context::scope;
+
+const DEFAULT_CONCURRENCY: usize = 64;
+const MAX_CONCURRENCY: usize = 1_000_000;
+
+/// A limit on calls in flight and on calls a second, for all the tasks and jobs of an engine that use
+/// it or a clone. Cheap to clone, and a plan can take one as its argument.
+///
+/// Pools that want more than there is share it by weight, and the jobs of one pool take turns. On a
+/// cluster it is divided among the workers that are using it. If two that are the same limit have
+/// different numbers, those of the task that began last hold.
+///
+/// ```
+/// # let engine = tindra::Engine::new()?;
+/// let geocoder = engine.limit().concurrency(8).per_second(500);
+/// let doubled = engine.range(0..3, 2).map_async(&geocoder, |n| async move { 2 * n });
+/// assert_eq!(doubled.collect().wait()?, [0, 2, 4]);
+/// # Ok::<(), tindra::Error>(())
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[must_use]
+pub struct Limit {
+    pub(super) quota: Quota,
+}
+
+impl Engine {
+    /// Makes a new limit, of 64 calls in flight and any number a second.
+    pub fn limit(&self) -> Limit {
+        Limit::named(format!("unnamed {:016x}", scope::agreed(|| fastrand::u64(..))))
+    }
+
+    /// The limit with this name, with the same defaults. It is one limit wherever it is named, also
+    /// in plans and on a cluster's workers.
+    pub fn limit_named(&self, name: impl AsRef<str>) -> Limit {
+        Limit::named(format!("named {}", name.as_ref()))
+    }
+}
+
+impl Limit {
+    fn named(name: String) -> Self {
+        Self {
+            quota: Quota { name: name.into(), concurrency: DEFAULT_CONCURRENCY, per_second: None },
+        }
+    }
+
+    /// How many calls may be in flight at once, from 1 to a million.
+    pub fn concurrency(mut self, calls: usize) -> Self {
+        self.quota.concurrency = calls;
+        self
+    }
+
+    /// How many calls may begin in any second, retries included. They are evenly spaced, so `0.5` is
+    /// one every two seconds. On a cluster, a second may have one more for each worker.
+    pub fn per_second(mut self, calls: impl Into<f64>) -> Self {
+        self.quota.per_second = Some(calls.into());
+        self
+    }
+
+    /// What makes no sense about it, if anything.
+    pub(super) fn mistake(&self) -> Option<String> {
+        let Quota { concurrency, per_second, .. } = self.quota;
+        if !(1..=MAX_CONCURRENCY).contains(&concurrency) {
+            return Some(format!(
+                "a limit's concurrency must be from 1 to a million, not {concurrency}"
+            ));
+        }
+        let stray = per_second.filter(|rate| !(rate.is_finite() && *rate > 0.0))?;
+        Some(format!("a limit's calls a second must be a number above 0, not {stray}"))
+    }
+}

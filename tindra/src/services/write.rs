@@ -1,0 +1,195 @@
+//! The actions that write to a sink, and what their tasks do.
+
+use std::iter;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::pin::pin;
+use std::sync::Arc;
+
+use tindra_executor::Task;
+use tindra_scheduler_actor::backend::Load;
+use tindra_store::{Purpose, Reservation, heap_bytes};
+use tokio::sync::Semaphore;
+
+use super::calls::fail_task;
+use super::transaction::{Attempts, Part, Target, transact};
+use super::{AsyncSink, Attempt, Sink, Token};
+use crate::dataset::ActionSite;
+use crate::{Action, BoxError, Data, Dataset, Pipe};
+
+const BATCH_RECORDS: usize = 1000;
+const BATCH_BYTES: usize = 1 << 20;
+
+impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
+    /// Writes the records to a [`Sink`], and gives their number. It gets each of them once or, if the
+    /// job fails or is cancelled, none, however often tasks are retried or copied.
+    ///
+    /// An error of the sink's fails its task, or on the driver the job, with
+    /// [`HandlerFailed`](crate::ErrorKind::HandlerFailed). A commit that has begun is waited for
+    /// whatever the timeout, so give it one of its own.
+    #[track_caller]
+    pub fn write_to<S: Sink<T>>(&self, sink: S) -> Action<u64> {
+        let sink = Arc::new(Blocking { sink, records: PhantomData });
+        let (attempts, site) =
+            (Attempts::new(&self.meta.core), ActionSite("write_to", Location::caller()));
+        let job = self.job(site.0, {
+            let (sink, attempts) = (Arc::clone(&sink), Arc::clone(&attempts));
+            move |pipe, task, partition| {
+                let (attempt, _under_way) = attempts.start(task, partition)?;
+                let staged = sink.stage(task, &attempt, pipe.open(task, partition));
+                staged.map_err(|error| fail_task(task, &site, error, "")).ok()?
+            }
+        });
+        transact(&self.meta, site.0, sink, attempts, job)
+    }
+
+    /// As [`write_to`](Self::write_to), for an [`AsyncSink`].
+    #[track_caller]
+    pub fn write_to_async<S: AsyncSink<T>>(&self, sink: S) -> Action<u64>
+    where
+        T: Data,
+    {
+        let at_once = sink.open_at_once().clamp(1, Semaphore::MAX_PERMITS);
+        let (writers, load) = (Semaphore::new(at_once), Load::of(1, at_once));
+        let sink = Arc::new(Awaiting { sink, writers, load, records: PhantomData });
+        let (attempts, site) =
+            (Attempts::new(&self.meta.core), ActionSite("write_to_async", Location::caller()));
+        let job = self.job(site.0, {
+            let (sink, attempts) = (Arc::clone(&sink), Arc::clone(&attempts));
+            move |pipe, task, partition| {
+                let (attempt, _under_way) = attempts.start(task, partition)?;
+                sink.stage(task, site, &attempt, pipe.open(task, partition))
+            }
+        });
+        transact(&self.meta, site.0, sink, attempts, job)
+    }
+}
+
+struct Blocking<S, T> {
+    sink: S,
+    records: PhantomData<fn(T)>,
+}
+
+impl<S: Sink<T>, T> Blocking<S, T> {
+    fn stage(
+        &self,
+        task: &Task,
+        attempt: &Attempt,
+        records: impl Iterator<Item = T>,
+    ) -> Result<Part<S::Prepared>, BoxError> {
+        // No connection is kept waiting for the first record.
+        let mut records = task.checked(records).peekable();
+        records.peek();
+        if task.is_stopped() {
+            return Ok(None);
+        }
+        let (mut writer, mut count) = (self.sink.open(attempt)?, 0);
+        for record in records {
+            self.sink.write(&mut writer, record)?;
+            count += 1;
+        }
+        if task.is_stopped() {
+            return Ok(None);
+        }
+        Ok(Some((self.sink.prepare(writer)?, count)))
+    }
+}
+
+impl<S: Sink<T>, T: 'static> Target for Blocking<S, T> {
+    type Prepared = S::Prepared;
+    const IS_ASYNC: bool = false;
+
+    async fn begin(&self, token: &Token) -> Result<(), BoxError> {
+        self.sink.begin(token)
+    }
+
+    async fn commit(&self, token: &Token, parts: Vec<S::Prepared>) -> Result<(), BoxError> {
+        self.sink.commit(token, parts)
+    }
+
+    async fn abort(&self, token: &Token) -> Result<(), BoxError> {
+        self.sink.abort(token)
+    }
+}
+
+struct Awaiting<S, T> {
+    sink: S,
+    writers: Semaphore,
+    load: Load,
+    records: PhantomData<fn(T)>,
+}
+
+impl<S: AsyncSink<T>, T: Data> Awaiting<S, T> {
+    fn stage(
+        &self,
+        task: &Task,
+        site: ActionSite,
+        attempt: &Attempt,
+        records: impl Iterator<Item = T>,
+    ) -> Part<S::Prepared> {
+        let runtime = task.executor().runtime().map_err(|failure| task.fail(failure)).ok()?;
+        let (_entered, waiter) = (runtime.enter(), Waiter { task, site, load: self.load });
+        let (mut records, mut memory) = (records.fuse(), task.account().reserve(Purpose::Working));
+        let mut batches = iter::from_fn(|| next_batch(&mut records, &mut memory)).peekable();
+        // No connection is kept waiting for the first batch.
+        batches.peek();
+        let (_place, mut writer) = waiter.finish(async {
+            let place = self.writers.acquire().await?;
+            Ok((place, self.sink.open(attempt).await?))
+        })?;
+        let mut count = 0;
+        for batch in batches {
+            count += batch.len() as u64;
+            waiter.finish(async { self.sink.write(&mut writer, batch).await })?;
+        }
+        Some((waiter.finish(async { self.sink.prepare(writer).await })?, count))
+    }
+}
+
+fn next_batch<T: Data>(
+    records: impl Iterator<Item = T>,
+    memory: &mut Reservation,
+) -> Option<Vec<T>> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    for record in records.take(BATCH_RECORDS) {
+        bytes += size_of::<T>() + heap_bytes(&record);
+        batch.push(record);
+        if bytes >= BATCH_BYTES || !memory.covers(bytes) {
+            break;
+        }
+    }
+    (!batch.is_empty()).then_some(batch)
+}
+
+struct Waiter<'a> {
+    task: &'a Task,
+    site: ActionSite,
+    load: Load,
+}
+
+impl Waiter<'_> {
+    /// `None` if the task is stopped, before or meanwhile, or fails by `step`.
+    fn finish<R>(&self, step: impl Future<Output = Result<R, BoxError>>) -> Option<R> {
+        let mut step = pin!(step);
+        let outcome =
+            self.task.poll_until_ready(self.load, |context| step.as_mut().poll(context))?;
+        outcome.map_err(|error| fail_task(self.task, &self.site, error, "")).ok()
+    }
+}
+
+impl<S: AsyncSink<T>, T: 'static> Target for Awaiting<S, T> {
+    type Prepared = S::Prepared;
+    const IS_ASYNC: bool = true;
+
+    async fn begin(&self, token: &Token) -> Result<(), BoxError> {
+        self.sink.begin(token).await
+    }
+
+    async fn commit(&self, token: &Token, parts: Vec<S::Prepared>) -> Result<(), BoxError> {
+        self.sink.commit(token, parts).await
+    }
+
+    async fn abort(&self, token: &Token) -> Result<(), BoxError> {
+        self.sink.abort(token).await
+    }
+}

@@ -1,0 +1,345 @@
+//! A sink gets all of a job's records once, or none.
+
+use std::collections::BTreeMap;
+use std::error::Error as _;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tindra::services::{AsyncSink, Attempt, Sink, Token};
+use tindra::{Action, BoxError, Dataset, Engine, ErrorKind, Plans};
+
+use crate::service::Service;
+use crate::support::{Gate, engine, kind};
+
+type Hook = dyn Fn(&str, Option<usize>) -> Result<(), BoxError> + Send + Sync;
+type Write = fn(&Dataset<u64>, Table) -> Action<u64>;
+
+/// A table with a staging area, as the manual says to write one.
+#[derive(Clone)]
+struct Table {
+    contents: Arc<Mutex<Contents>>,
+    /// Called at the start of each step, with its name and its partition.
+    before: Arc<Hook>,
+    /// What the async steps of tasks wait for.
+    service: Service,
+    aborted: Gate,
+}
+
+#[derive(Default)]
+struct Contents {
+    rows: Vec<u64>,
+    staged: BTreeMap<String, Vec<u64>>,
+    endings: Vec<(&'static str, Token)>,
+}
+
+impl Table {
+    fn new() -> Self {
+        Self::with(|_, _| Ok(()))
+    }
+
+    fn with(
+        before: impl Fn(&str, Option<usize>) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        let (contents, aborted) = Default::default();
+        Self { contents, before: Arc::new(before), service: Service::open(), aborted }
+    }
+
+    /// Its rows, how many attempts have records staged, and how jobs have ended.
+    fn state(&self) -> (Vec<u64>, usize, Vec<&'static str>) {
+        let Contents { rows, staged, endings } = &*self.contents.lock().unwrap();
+        (rows.clone(), staged.len(), endings.iter().map(|(ending, _)| *ending).collect())
+    }
+
+    fn end(&self, ending: &'static str, token: &Token, parts: &[String]) {
+        let Contents { rows, staged, endings } = &mut *self.contents.lock().unwrap();
+        rows.extend(parts.iter().flat_map(|part| &staged[part]));
+        staged.retain(|attempt, _| !attempt.starts_with(token.as_str()));
+        endings.push((ending, token.clone()));
+    }
+}
+
+impl Sink<u64> for Table {
+    type Writer = Attempt;
+    type Prepared = String;
+
+    fn begin(&self, _: &Token) -> Result<(), BoxError> {
+        (self.before)("begin", None)
+    }
+
+    fn open(&self, attempt: &Attempt) -> Result<Attempt, BoxError> {
+        (self.before)("open", Some(attempt.partition()))?;
+        assert!(self.contents.lock().unwrap().staged.insert(attempt.name(), Vec::new()).is_none());
+        Ok(attempt.clone())
+    }
+
+    fn write(&self, attempt: &mut Attempt, record: u64) -> Result<(), BoxError> {
+        (self.before)("write", Some(attempt.partition()))?;
+        self.contents.lock().unwrap().staged.entry(attempt.name()).or_default().push(record);
+        Ok(())
+    }
+
+    fn prepare(&self, attempt: Attempt) -> Result<String, BoxError> {
+        (self.before)("prepare", Some(attempt.partition())).map(|()| attempt.name())
+    }
+
+    fn commit(&self, token: &Token, parts: Vec<String>) -> Result<(), BoxError> {
+        (self.before)("commit", None).map(|()| self.end("commit", token, &parts))
+    }
+
+    fn abort(&self, token: &Token) -> Result<(), BoxError> {
+        self.end("abort", token, &[]);
+        self.aborted.pass();
+        Ok(())
+    }
+}
+
+impl AsyncSink<u64> for Table {
+    type Writer = Attempt;
+    type Prepared = String;
+
+    async fn begin(&self, token: &Token) -> Result<(), BoxError> {
+        tokio::spawn(async {}).await?;
+        Sink::begin(self, token)
+    }
+
+    async fn open(&self, attempt: &Attempt) -> Result<Attempt, BoxError> {
+        Sink::open(self, self.service.clone().echo(attempt).await)
+    }
+
+    async fn write(&self, attempt: &mut Attempt, records: Vec<u64>) -> Result<(), BoxError> {
+        tokio::spawn(async {}).await?;
+        assert!((1..=1000).contains(&records.len()));
+        records.into_iter().try_for_each(|record| Sink::write(self, attempt, record))
+    }
+
+    async fn prepare(&self, attempt: Attempt) -> Result<String, BoxError> {
+        Sink::prepare(self, attempt)
+    }
+
+    async fn commit(&self, token: &Token, parts: Vec<String>) -> Result<(), BoxError> {
+        tokio::spawn(async {}).await?;
+        Sink::commit(self, token, parts)
+    }
+
+    async fn abort(&self, token: &Token) -> Result<(), BoxError> {
+        tokio::spawn(async {}).await?;
+        Sink::abort(self, token)
+    }
+
+    fn open_at_once(&self) -> usize {
+        3
+    }
+}
+
+const WRITERS: [Write; 2] = [Dataset::write_to, Dataset::write_to_async];
+
+fn committed(records: u64) -> (Vec<u64>, usize, Vec<&'static str>) {
+    (Vec::from_iter(0..records), 0, vec!["commit"])
+}
+
+fn aborted() -> (Vec<u64>, usize, Vec<&'static str>) {
+    (Vec::new(), 0, vec!["abort"])
+}
+
+#[test]
+fn each_job_commits_once_under_a_token_of_its_own_even_with_no_records() {
+    for write in WRITERS {
+        let (engine, table) = (engine(2), Table::new());
+        for (records, partitions) in [(0, 0), (0, 2), (2500, 2)] {
+            let numbers = engine.range(0..records, partitions).boxed();
+            assert_eq!(write(&numbers, table.clone()).wait().unwrap(), records);
+        }
+        assert_eq!(table.state(), (Vec::from_iter(0..2500), 0, vec!["commit"; 3]));
+        let endings = &table.contents.lock().unwrap().endings;
+        assert!(endings[0] != endings[1] && endings[1] != endings[2]);
+    }
+}
+
+#[test]
+fn input_that_fails_halfway_is_never_prepared_and_leaves_nothing() {
+    for write in WRITERS {
+        let table =
+            Table::with(
+                |step, _| if step == "prepare" { panic!("half a partition") } else { Ok(()) },
+            );
+        let engine = engine(2);
+        let numbers =
+            engine.range(0..3000, 1).try_map(|n| if n < 1500 { Ok(n) } else { Err("bad row") });
+        let error = write(&numbers.boxed(), table.clone()).max_attempts(3).wait().unwrap_err();
+        assert!(error.message().starts_with("bad row"), "{error}");
+        assert_eq!(table.state(), aborted());
+    }
+}
+
+#[test]
+fn retried_tasks_add_no_row_twice() {
+    for (write, flaky) in
+        WRITERS.into_iter().flat_map(|it| ["open", "write", "prepare"].map(|step| (it, step)))
+    {
+        let (engine, failures) = (engine(2), Gate::default());
+        let table =
+            Table::with(move |step, partition| match step == flaky && partition == Some(1) {
+                true if failures.pass() < 2 => Err("connection reset".into()),
+                _ => Ok(()),
+            });
+        // These fail after they have prepared.
+        engine.faults().fail_tasks(|task| task.partition() == 2 && task.attempt() == 0);
+        write(&engine.range(0..4000, 3).boxed(), table.clone()).max_attempts(3).wait().unwrap();
+        assert_eq!(table.state(), committed(4000), "{flaky}");
+    }
+}
+
+#[test]
+fn an_error_or_a_panic_on_the_driver_fails_the_job_and_aborts() {
+    for (write, failing) in
+        WRITERS.into_iter().flat_map(|it| ["begin", "commit"].map(|step| (it, step)))
+    {
+        let numbers = |engine: &Engine| engine.range(0..10, 2).boxed();
+        let engine = engine(2);
+        let table = Table::with(move |step, _| {
+            if step == failing { Err(io::Error::other("full").into()) } else { Ok(()) }
+        });
+        let error = write(&numbers(&engine), table.clone()).wait().unwrap_err();
+        assert_eq!(error.message(), format!("the sink could not {failing}: full"));
+        assert!(error.source().unwrap().is::<io::Error>());
+        assert_eq!(table.state(), aborted());
+
+        let table =
+            Table::with(move |step, _| if step == failing { panic!("full") } else { Ok(()) });
+        assert_eq!(kind(write(&numbers(&engine), table.clone()).wait()), ErrorKind::HandlerFailed);
+        assert_eq!(table.state(), aborted());
+    }
+}
+
+/// A table whose every `step` passes the first gate, and then waits for the second.
+fn held_at(step: &'static str) -> (Table, Gate, Gate) {
+    let (reached, go_on) = (Gate::default(), Gate::default());
+    let gates = (reached.clone(), go_on.clone());
+    let table = Table::with(move |own, _| {
+        if own == step {
+            gates.0.pass();
+            gates.1.wait_for(1);
+        }
+        Ok(())
+    });
+    (table, reached, go_on)
+}
+
+#[test]
+fn a_cancelled_job_aborts_after_its_tasks_have_stopped() {
+    for (write, step) in
+        WRITERS.into_iter().flat_map(|it| ["begin", "open", "write"].map(|step| (it, step)))
+    {
+        let (engine, (table, reached, go_on)) = (engine(2), held_at(step));
+        let job = write(&engine.range(0..u64::MAX, 4).boxed(), table.clone()).submit().unwrap();
+        reached.wait_for(1);
+        job.cancel();
+        // The scheduler has heard of it by now.
+        engine.range(0..1, 1).count().pool("other").wait().unwrap();
+        go_on.pass();
+        assert_eq!((kind(job.wait()), table.state()), (ErrorKind::Cancelled, aborted()), "{step}");
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_future_aborts_in_the_background() {
+    for write in WRITERS {
+        let (engine, (table, reached, go_on)) = (engine(2), held_at("write"));
+        let job =
+            tokio::spawn(write(&engine.range(0..u64::MAX, 2).boxed(), table.clone()).into_future());
+        tokio::task::spawn_blocking(move || reached.wait_for(1)).await.unwrap();
+        job.abort();
+        assert!(job.await.unwrap_err().is_cancelled());
+        go_on.pass();
+        table.aborted.wait_for(1);
+        assert_eq!(table.state(), aborted());
+    }
+}
+
+#[test]
+fn a_shutdown_aborts_before_it_ends() {
+    let (engine, table) = (engine(2), Table { service: Service::closed(), ..Table::new() });
+    let job = engine.range(0..100, 2).write_to_async(table.clone()).submit().unwrap();
+    table.service.begun.wait_for(2);
+    engine.shutdown(Duration::ZERO).wait();
+    assert_eq!((table.state(), kind(job.wait())), (aborted(), ErrorKind::ShutDown));
+}
+
+#[test]
+fn once_the_commit_has_begun_it_decides_the_outcome_also_of_a_scope() {
+    for (write, in_scope) in WRITERS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        let (engine, (table, reached, go_on)) = (engine(2), held_at("commit"));
+        let action = write(&engine.range(0..10, 2).boxed(), table.clone());
+        let action = if in_scope { engine.scope(async { Ok(action.await?) }) } else { action };
+        let job = action.submit().unwrap();
+        reached.wait_for(1);
+        job.cancel();
+        engine.range(0..1, 1).count().wait().unwrap();
+        go_on.pass();
+        assert_eq!((job.wait().unwrap(), table.state()), (10, committed(10)));
+    }
+}
+
+#[test]
+fn an_async_sink_has_only_so_many_writers_and_they_hold_no_slot() {
+    let engine = Engine::builder().threads(4).lending(false).build().unwrap();
+    let table = Table { service: Service::closed(), ..Table::new() };
+    let job = engine.range(0..100, 50).write_to_async(table.clone()).submit().unwrap();
+    table.service.begun.wait_for(3);
+    assert_eq!(engine.range(0..10, 10).count().wait().unwrap(), 10);
+    table.service.answer_all();
+    assert_eq!(
+        (job.wait().unwrap(), table.service.peak(), table.state()),
+        (100, 3, committed(100))
+    );
+}
+
+fn save(engine: &Engine, writer: usize) -> Action<u64> {
+    let table = engine.resource::<Table>("table").wait().unwrap().clone();
+    WRITERS[writer](&engine.range(0..2000, 20).boxed(), table)
+}
+
+fn cluster_with(table: &Table) -> Engine {
+    let table = table.clone();
+    let plans =
+        Plans::new().with(save).provide("table", move || std::future::ready(Ok(table.clone())));
+    Engine::builder().speculation(true).in_process_cluster(2, plans).build().unwrap()
+}
+
+#[test]
+fn of_a_straggler_and_its_copy_only_one_is_committed() {
+    let (tries, go_on) = (Gate::default(), Gate::default());
+    let gates = (tries.clone(), go_on.clone());
+    let table = Table::with(move |step, partition| {
+        if (step, partition) == ("prepare", Some(19)) && gates.0.pass() == 0 {
+            gates.1.wait_for(1);
+        }
+        Ok(())
+    });
+    let engine = cluster_with(&table);
+    assert_eq!((engine.plan(save, 0).wait().unwrap(), tries.count()), (2000, 2));
+    go_on.pass();
+    assert_eq!(table.state(), committed(2000));
+}
+
+#[test]
+fn on_a_cluster_the_driver_commits_or_aborts_what_workers_staged() {
+    for writer in 0..WRITERS.len() {
+        let table = Table::new();
+        let engine = cluster_with(&table);
+        assert_eq!(
+            (engine.plan(save, writer).wait().unwrap(), table.state()),
+            (2000, committed(2000))
+        );
+
+        let table = Table::with(
+            |_, partition| if partition == Some(9) { Err("no".into()) } else { Ok(()) },
+        );
+        let engine = cluster_with(&table);
+        assert_eq!(
+            (kind(engine.plan(save, writer).wait()), table.state()),
+            (ErrorKind::TaskFailed, aborted())
+        );
+    }
+}
