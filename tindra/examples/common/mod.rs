@@ -74,12 +74,8 @@ pub struct Program {
 }
 
 impl Program {
-    #[cfg_attr(
-        not(feature = "ray"),
-        expect(unused_variables, reason = "only a cluster needs plans")
-    )]
     fn start(options: Options, plans: Plans) -> Result<Self> {
-        let mut builder = Engine::builder();
+        let mut builder = Engine::builder().plans(plans.clone());
         builder =
             options.threads.map(NonZero::get).into_iter().fold(builder, EngineBuilder::threads);
         builder = options.memory.into_iter().fold(builder, EngineBuilder::memory_limit);

@@ -3,6 +3,7 @@
 //! A ratio is our speed over the peer's. The sides take turns in one process, and their results are
 //! checked equal.
 
+mod calls;
 mod child;
 mod contest;
 mod growth;
@@ -85,6 +86,8 @@ const WORKLOADS: &[Workload] = &[
     steady("wide_spill", storing::wide_spill),
     steady("busy_cache", storing::busy_cache),
     steady("checked_encoding", storing::checked_encoding),
+    steady("async_calls", calls::async_calls),
+    steady("beside_waiting", calls::beside_waiting),
     steady("two_threads", growth::two_threads),
 ];
 

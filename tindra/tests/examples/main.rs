@@ -1,5 +1,7 @@
 //! The examples, as processes. `cargo test` builds them, unless one test target is named.
 
+mod enrich;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -20,7 +22,7 @@ impl Folder {
         let (mut words, tests) = (line.split(' '), env::current_exe().unwrap());
         let examples = tests.ancestors().nth(2).unwrap().join("examples");
         let mut command = Command::new(examples.join(words.next().unwrap()));
-        command.args(words).current_dir(&self.0);
+        command.args(words).current_dir(&self.0).env("NO_PROXY", "127.0.0.1");
         command
     }
 
