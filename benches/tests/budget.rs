@@ -37,4 +37,7 @@ jobs! {
     a_wide_reduce_keeps_the_bound: "wide-reduce",
     a_sort_of_long_keys_keeps_the_bound: "long-keys",
     many_collects_at_once_keep_the_bound: "many-collects",
+    answers_behind_a_slow_call_keep_the_bound: "slow-answer",
+    answers_of_many_partitions_keep_the_bound: "slow-answer-wide",
+    calls_that_wait_for_a_rate_keep_the_bound: "large-futures",
 }

@@ -43,6 +43,7 @@ impl Task {
 
     /// Gives up the slot, to wait for a service.
     pub fn leave_slot(&self, load: Load) -> Absence<'_> {
+        let load = load.max(self.least_load().get());
         self.tell(RunNews::Waiting(load));
         self.executor().cores.leave(self.signal());
         Absence { task: self, load, since: Instant::now() }
@@ -77,6 +78,7 @@ impl Absence<'_> {
 
     /// Tells the scheduler, if the load has changed.
     pub fn set_load(&mut self, load: Load) {
+        let load = load.max(self.task.least_load().get());
         if std::mem::replace(&mut self.load, load) != load {
             self.task.tell(RunNews::Waiting(load));
         }

@@ -13,8 +13,8 @@ use std::time::Instant;
 
 use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId, UserError};
 use tindra_scheduler_actor::backend::{
-    Assignment, CachedBlock, FIRST_TURN, FetchFailure, Launch, MapOutputs, RunNews, StageAttempt,
-    TaskMetrics, TaskOutcome, TaskReport,
+    Assignment, CachedBlock, FIRST_TURN, FetchFailure, Launch, Load, MapOutputs, RunNews,
+    StageAttempt, TaskMetrics, TaskOutcome, TaskReport,
 };
 use tindra_store::{Account, BlockError, Client, Cursor, Destination, Record, Reservation, Store};
 
@@ -49,6 +49,7 @@ struct Run {
     codec_checks: Cell<u32>,
     /// The last task that asked to commit. The scheduler answers each task once.
     committer: Cell<Option<TaskId>>,
+    least_load: Cell<Load>,
     stand_ins: RefCell<Vec<(DatasetId, Arc<dyn Any>)>>,
 }
 
@@ -78,6 +79,7 @@ impl Task {
             attachments,
             codec_checks,
             committer,
+            least_load: Cell::default(),
             stand_ins,
         }))
     }
@@ -237,6 +239,11 @@ impl Task {
     /// Does `step` when the task has succeeded, before that is reported.
     pub fn on_success(&self, step: impl FnOnce(&Task) + 'static) {
         self.0.on_success.borrow_mut().push(Box::new(step));
+    }
+
+    /// The load that it reports at least, whatever it waits for: that of a source that it has open.
+    pub fn least_load(&self) -> &Cell<Load> {
+        &self.0.least_load
     }
 
     /// Notes that for the rest of the run, `dataset` is to be read from `stand_in` and not computed.

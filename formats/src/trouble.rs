@@ -53,6 +53,9 @@ pub struct Fault {
     /// How many lines below the record's first the fault is.
     pub lines_in: u64,
     pub column: Option<String>,
+    /// The position in the listing of a file that the message speaks of. It never has a path itself,
+    /// since a client may be shown it.
+    pub other_file: Option<usize>,
     /// False if skipping the record could lose good ones with it.
     pub is_skippable: bool,
 }
@@ -60,7 +63,13 @@ pub struct Fault {
 impl Fault {
     #[cold]
     pub fn new(message: impl Into<String>) -> Box<Self> {
-        Box::new(Self { message: message.into(), lines_in: 0, column: None, is_skippable: true })
+        Box::new(Self {
+            message: message.into(),
+            lines_in: 0,
+            column: None,
+            other_file: None,
+            is_skippable: true,
+        })
     }
 
     pub fn too_wide(limit: usize) -> Box<Self> {

@@ -57,6 +57,12 @@ enum Job {
     LongKeys,
     /// 20 collects at once, each of three eighths of the budget
     ManyCollects,
+    /// 4,000 async answers of 256 KB, 16 at a time, in order behind one that takes a second
+    SlowAnswer,
+    /// The same in 1,000 partitions
+    SlowAnswerWide,
+    /// Endless calls with futures of 4 KB, under a limit of a million in flight, for a second
+    LargeFutures,
 }
 
 const TENANTS: u64 = 250;
@@ -98,6 +104,9 @@ fn run(job: Job, engine: &Engine, shrink: u64) -> Result<()> {
             list.truncate(2);
             list
         }),
+        Job::SlowAnswer => slow_answer(engine, 4000 / shrink, 1),
+        Job::SlowAnswerWide => slow_answer(engine, 4000 / shrink, 1000),
+        Job::LargeFutures => large_futures(engine),
         Job::RoomyMaps => cache(engine, 100_000 / shrink, roomy_map),
         Job::RoomyMapsReduced => reduce_roomy_maps(engine, 100_000 / shrink),
         Job::EmptyOptions => cache(engine, 160_000 / shrink, |_| vec![None::<Big>; 12]),
@@ -231,4 +240,28 @@ fn many_collects(engine: &Engine, numbers: u64) -> Result<()> {
         let callers: Vec<_> = (0..20).map(|_| scope.spawn(collect)).collect();
         callers.into_iter().try_for_each(|caller| caller.join().expect("a caller does not panic"))
     })
+}
+
+fn slow_answer(engine: &Engine, records: u64, partitions: usize) -> Result<()> {
+    const ANSWER: usize = 256 << 10;
+    let calls = engine.range(0..records, partitions);
+    let answers = calls.map_async(engine.limit().concurrency(16), |n| async move {
+        tokio::time::sleep(Duration::from_millis(if n == 40 { 1000 } else { 1 })).await;
+        "x".repeat(ANSWER)
+    });
+    let bytes = answers.map(|answer| answer.len()).sum().wait()?;
+    ensure!(bytes == records as usize * ANSWER, "the answers have {bytes} bytes");
+    Ok(())
+}
+
+fn large_futures(engine: &Engine) -> Result<()> {
+    let limit = engine.limit().concurrency(1_000_000).per_second(100);
+    let answers = engine.range(0..u64::MAX, 4).map_async(limit, |n| async move {
+        let scratch = [n as u8; 4 << 10];
+        tokio::task::yield_now().await;
+        std::hint::black_box(scratch)[0]
+    });
+    let outcome = answers.count().timeout(Duration::from_secs(1)).wait();
+    ensure!(outcome.is_err_and(|error| error.kind() == ErrorKind::TimedOut), "it did not time out");
+    Ok(())
 }

@@ -51,10 +51,11 @@ impl Input {
             "set `Files::no_header` if both are data; if both are headers, name the columns with \
              `Files::columns`, or pass over the headers with `Files::skip_rows` and `Files::no_header`"
         };
-        let (own, name, first) =
-            (excerpt(&own.line), &self.entries[first.file].name, excerpt(&first.line));
-        let message = format!("the first row is {own}, but that of {name} is {first}; {advice}");
-        Err(Trouble::Record(shape.data_start() - 1, Fault::new(message).unskippable()))
+        let (own, theirs) = (excerpt(&own.line), excerpt(&first.line));
+        let message = format!("the first row is {own}, but another file's is {theirs}; {advice}");
+        let mut fault = Fault::new(message).unskippable();
+        fault.other_file = Some(first.file);
+        Err(Trouble::Record(shape.data_start() - 1, fault))
     }
 
     fn first_header(&self, stop: &Stop) -> Result<Option<&FirstHeader>, Trouble> {

@@ -21,7 +21,14 @@ impl Input {
                 Failure::bad_input(name, Fault::new(message).on_line(None))
             }
             Trouble::Record(offset, fault) => match self.line_at(file, offset, stop) {
-                Ok(line) => Failure::bad_input(name, fault.on_line(Some(line))),
+                Ok(line) => {
+                    let other = fault.other_file.map(|file| &self.entries[file].name);
+                    let mut failure = Failure::bad_input(name, fault.on_line(Some(line)));
+                    failure
+                        .message
+                        .extend(other.map(|name| format!(" (the other file is {name})")));
+                    failure
+                }
                 Err(trouble) => self.blame(FileTrouble { file, trouble }, stop),
             },
         }

@@ -98,6 +98,10 @@ impl TaskScheduler {
             return;
         };
         set.stragglers.next_check = Some(self.now + CHECK_INTERVAL);
+        // A copy would make every call again.
+        if set.waiting.are_usual {
+            return;
+        }
         for run_id in set.runs.clone() {
             let run = &self.runs[&run_id];
             let expected = median.saturating_mul(run.launch.tasks.len() as u32);

@@ -70,6 +70,11 @@ impl Backend {
         }
     }
 
+    /// The same on a cluster's driver and on its workers.
+    pub(crate) fn is_cluster(&self) -> bool {
+        !matches!(self, Self::Scheduled { workers: Workers::Threads { .. }, .. })
+    }
+
     /// What a cluster's workers run.
     pub(crate) fn program(&self) -> Option<&dyn WorkerProgram> {
         match self {

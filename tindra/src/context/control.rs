@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::iter;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use tindra_lineage::{Failure, JobId};
@@ -23,8 +23,8 @@ pub(crate) struct Control {
     scope: Option<Arc<Control>>,
     /// If it is a scope, the live actions within it. Locked after `state`.
     members: Mutex<BTreeMap<JobId, Arc<Control>>>,
-    /// How many outputs it and those have staged.
-    writers: AtomicUsize,
+    /// How many outputs it and those have in each phase.
+    outputs: [AtomicUsize; 2],
 }
 
 enum Stand {
@@ -33,8 +33,16 @@ enum Stand {
     Cancelled(Box<Failure>),
 }
 
-/// Keeps the scopes round an action from being given up before its output is settled.
-pub(crate) struct Writing<'a>(&'a Control);
+/// What a scope that is cancelled may have to wait for.
+#[derive(Clone, Copy)]
+pub(crate) enum OutputPhase {
+    /// From before it is staged until it is committed or taken away.
+    Unsettled,
+    Committing,
+}
+
+/// Counts an output in the scopes round its action, until this is dropped.
+pub(crate) struct OutputGuard(Option<Arc<Control>>, OutputPhase);
 
 impl Control {
     pub(super) fn new(id: JobId, pool: &Arc<str>, tags: Vec<Arc<str>>) -> Arc<Self> {
@@ -47,9 +55,9 @@ impl Control {
         pool: &Arc<str>,
         tags: Vec<Arc<str>>,
     ) -> Arc<Self> {
-        let (changed, members, writers) = Default::default();
+        let (changed, members, outputs) = Default::default();
         let (pool, state) = (Arc::clone(pool), Mutex::new(Stand::Going(None)));
-        Arc::new(Self { id, pool, tags, state, changed, scope, members, writers })
+        Arc::new(Self { id, pool, tags, state, changed, scope, members, outputs })
     }
 
     /// Calls `submit` with an id for the action's next job, unless the action has been cancelled.
@@ -105,9 +113,14 @@ impl Control {
             || self.members().iter().any(|member| member.has_tag(tag))
     }
 
-    pub(crate) fn begin_writing(&self) -> Writing<'_> {
-        self.with_scopes().for_each(|action| _ = action.writers.fetch_add(1, Ordering::SeqCst));
-        Writing(self)
+    pub(crate) fn enter(self: &Arc<Self>, phase: OutputPhase) -> OutputGuard {
+        self.with_scopes()
+            .for_each(|action| _ = action.outputs[phase as usize].fetch_add(1, SeqCst));
+        OutputGuard(Some(Arc::clone(self)), phase)
+    }
+
+    pub(crate) fn has_output(&self, phase: OutputPhase) -> bool {
+        self.outputs[phase as usize].load(SeqCst) > 0
     }
 
     /// Fails if the action has been cancelled.
@@ -125,7 +138,7 @@ impl Control {
 
     /// The same, but not before every output within it is committed or taken away.
     pub(crate) async fn given_up(&self) -> Box<Failure> {
-        self.cancelled_and(|| self.writers.load(Ordering::SeqCst) == 0).await
+        self.cancelled_and(|| !self.has_output(OutputPhase::Unsettled)).await
     }
 
     async fn cancelled_and(&self, holds: impl Fn() -> bool) -> Box<Failure> {
@@ -152,10 +165,18 @@ impl Control {
     }
 }
 
-impl Drop for Writing<'_> {
+impl OutputGuard {
+    /// Leaves the output counted. It was committed after a cancellation, and the body of a scope
+    /// must be left to hear of that, which may take several polls.
+    pub(crate) fn until_heard(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for OutputGuard {
     fn drop(&mut self) {
-        for action in self.0.with_scopes() {
-            action.writers.fetch_sub(1, Ordering::SeqCst);
+        for action in self.0.iter().flat_map(|action| action.with_scopes()) {
+            action.outputs[self.1 as usize].fetch_sub(1, SeqCst);
             action.changed.notify_waiters();
         }
     }

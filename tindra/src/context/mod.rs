@@ -9,6 +9,6 @@ pub(crate) mod scope;
 
 pub(crate) use self::admission::{Admission, Ticket};
 pub(crate) use self::backend::{Backend, Reporter, WorkerProgram, Workers};
-pub(crate) use self::control::Control;
+pub(crate) use self::control::{Control, OutputPhase};
 pub(crate) use self::core::{Core, PoolRule, Provider, Providers, Registration};
 pub use self::pool::PoolOptions;

@@ -1,5 +1,6 @@
 //! Keeping a dataset's partitions between jobs.
 
+use std::mem;
 use std::sync::Arc;
 
 use tindra_executor::{BlockWriter, Task};
@@ -8,7 +9,7 @@ use tindra_store::{Account, Block, Limits};
 use super::Dataset;
 use crate::Data;
 use crate::context::scope;
-use crate::graph::{Batches, Boxed, CacheSwitch, Costly, Pipe};
+use crate::graph::{Batches, Boxed, CacheSwitch, Pipe};
 
 /// Computes a partition into a block.
 pub(super) fn store<T: Data>(
@@ -83,7 +84,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     fn cache_for(self, owner: Arc<Account>) -> Dataset<T> {
         let mut meta = self.meta.then_keeping_keys("cache").build();
         let switch = CacheSwitch::on(&meta.core, &meta.node);
-        (meta.cache, meta.costly) = (Some(Arc::clone(&switch)), Costly::default());
+        meta.cache = Some(Arc::clone(&switch));
         let (parent, uncached) = (self.pipe.clone(), self.pipe.boxed());
         let open = move |task: &Task, partition| {
             if !switch.is_on() {
@@ -101,7 +102,11 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
                 Some(batch)
             }))
         };
-        Dataset::new(meta, Boxed::new(open))
+        // On a cluster a task may run where the partition is not cached, and would call again.
+        match mem::take(&mut meta.costly).is_empty() || !meta.core.backend.is_cluster() {
+            true => Dataset::new(meta, Boxed::new(open)),
+            false => Dataset::costly(meta, open),
+        }
     }
 }
 

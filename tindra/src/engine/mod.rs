@@ -50,8 +50,9 @@ impl Engine {
     /// progress is theirs together. It is no transaction: what one has committed stays if a later one fails.
     ///
     /// `body` runs on the engine's threads, where tokio works, and is dropped when the scope is
-    /// cancelled. What it spawns is outside the scope. An action's error is passed on as it is; any
-    /// other is the source of a [`HandlerFailed`](crate::ErrorKind::HandlerFailed).
+    /// cancelled. To run actions side by side, join them or `submit` them: one that is spawned on tokio
+    /// is no part of the scope, and the engine's own runtime refuses it. An action's error is passed on
+    /// as it is; any other is the source of a [`HandlerFailed`](crate::ErrorKind::HandlerFailed).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

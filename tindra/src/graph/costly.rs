@@ -36,6 +36,10 @@ impl Costly {
         Self(Some(Arc::new([CostlyOperator { dataset, keep: Arc::new(keep) }])))
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Those of all `inputs`.
     pub(super) fn of<'a>(inputs: impl Iterator<Item = &'a Self>) -> Self {
         match inputs.filter_map(|input| input.0.as_ref()).at_most_one() {

@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{self, Either};
@@ -18,6 +19,7 @@ use tracing::instrument::WithSubscriber;
 use super::Runner;
 use super::errand::Errand;
 use super::steps::Awaited;
+use crate::context::OutputPhase;
 use crate::{BoxError, Error};
 
 /// Cancels what is left of a scope that has not succeeded.
@@ -40,12 +42,19 @@ impl Runner {
     ) -> Result<R, Error> {
         let (runtime, mut unfinished) = (self.core().executor.runtime()?, Unfinished(Some(self)));
         self.tracker().inspect(|tracker| tracker.set_tasks_left(0));
-        let (awaited, (sender, outcome)) = (Awaited(self.errand("the scope")), oneshot::channel());
+        let (awaited, (mut sender, outcome)) =
+            (Awaited(self.errand("the scope")), oneshot::channel());
         let (subscriber, span) = self.action.trace.clone();
         let polled = self.clone().poll_body(Arc::clone(&awaited.0), body);
-        let polled = polled.instrument(span).with_subscriber(subscriber);
+        let delivery = async move {
+            let outcome = match future::select(pin!(polled), pin!(sender.closed())).await {
+                Either::Left((outcome, _)) => outcome,
+                Either::Right(_) => return,
+            };
+            drop(sender.send(outcome));
+        };
         // Only a destructor of the user's can still panic.
-        let delivery = AssertUnwindSafe(polled.map(|outcome| drop(sender.send(outcome))));
+        let delivery = AssertUnwindSafe(delivery.instrument(span).with_subscriber(subscriber));
         runtime.spawn_scope(&self.control().pool, delivery.catch_unwind().map(drop));
         let outcome = match future::select(outcome, pin!(self.patience_ends())).await {
             Either::Left((outcome, _)) => outcome.unwrap_or_else(|_| Err(Error::in_destructor())),
@@ -83,11 +92,16 @@ impl Runner {
         })
     }
 
-    /// Resolves once a body that should have ended is taken to be blocked.
+    /// Resolves when a body has had the time to end, and is blocked or has left a writer unpolled.
     async fn patience_ends(&self) -> Box<Failure> {
-        self.interruption(Default::default()).await;
-        let failure = self.control().given_up().await;
-        self.sleep_until(self.core().clock.now() + STUCK_AFTER).await;
-        failure
+        let failure = self.interruption(Duration::ZERO).await;
+        let is_committing = || self.control().has_output(OutputPhase::Committing);
+        loop {
+            let was_committing = is_committing();
+            self.sleep_until(self.core().clock.now() + STUCK_AFTER).await;
+            if !was_committing && !is_committing() {
+                return failure;
+            }
+        }
     }
 }

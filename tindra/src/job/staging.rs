@@ -7,6 +7,7 @@ use tindra_lineage::{Failure, FailureKind};
 
 use super::{Job, JobResult, Runner};
 use crate::Error;
+use crate::context::OutputPhase;
 
 impl Runner {
     /// Calls `begin` for a staging place, runs `job`, and calls `commit` with its results. Dropping
@@ -25,13 +26,15 @@ impl Runner {
         R: JobResult,
         O: Send + 'static,
     {
-        let _writing = self.control().begin_writing();
+        let (action, unsettled) =
+            (Arc::clone(self.control()), self.control().enter(OutputPhase::Unsettled));
         let lane = self.core().executor.steps(&self.control().pool);
         let begin = move || begin().map(|staging| Lease(Some(Arc::new(staging)), lane));
         let mut lease = self.change_output(what, begin).await??;
         let staging =
             Arc::downgrade(lease.0.as_ref().expect("a new lease holds its staging place"));
         let commit = move |parts| {
+            let _committing = action.enter(OutputPhase::Committing);
             let dropped = || {
                 Failure::new(FailureKind::Cancelled, "cancelled before its output was committed")
             };
@@ -42,6 +45,9 @@ impl Runner {
         let staging = lease.0.take();
         // If that is not waited for to its end, the outcome still stands.
         let _ = self.change_output(what, move || drop(staging)).await;
+        if outcome.is_ok() && self.control().check().is_err() {
+            unsettled.until_heard();
+        }
         outcome
     }
 }

@@ -76,8 +76,11 @@ impl Calls {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// How often one record is tried in all, after errors and timeouts. At least 1, the default.
+    /// How often a task tries one record, after errors and timeouts. At least 1, the default.
     /// [`Retry`] tells apart the errors that are not worth it.
+    ///
+    /// A task that fails has [attempts](crate::Action::max_attempts) of its own, 4 on a cluster, and
+    /// each makes all its partition's calls anew.
     pub fn attempts(self, attempts: u32) -> Self {
         Self { attempts: attempts.max(1), ..self }
     }
@@ -152,7 +155,7 @@ enum Wish {
 }
 
 impl Retry {
-    /// The record fails with `error`, whatever attempts it has left.
+    /// The record fails with `error`, whatever [attempts](Calls::attempts) it has left.
     pub fn never(error: impl Into<BoxError>) -> BoxError {
         Box::new(Self { error: error.into(), wish: Wish::Never })
     }

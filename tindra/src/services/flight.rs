@@ -23,6 +23,9 @@ use super::Calls;
 use super::calls::CallError;
 use crate::{BoxError, Data};
 
+/// About what a call takes beside the user's future: its timer, and its place in two queues.
+const CALL_OVERHEAD: usize = 512;
+
 /// What all the tasks of one async operator share.
 pub(super) struct CallSite<F, S> {
     pub(super) node: Arc<Node>,
@@ -41,6 +44,7 @@ impl<F, S> CallSite<F, S> {
 
 pub(super) struct Flight<T, U> {
     ledger: Mutex<Ledger<T, U>>,
+    call_bytes: usize,
     answer_bytes: Arc<AtomicUsize>,
     pub(super) wake_task: Waker,
     pub(super) wake_calls: AtomicWaker,
@@ -95,11 +99,6 @@ struct Answer<U> {
 }
 
 impl<T: Data, U: Data> Ledger<T, U> {
-    /// What a record costs until it has its answer. Each attempt has a copy.
-    pub(super) fn cost_of(record: &mut T) -> usize {
-        2 * (size_of::<Input<T>>() + tighten(record).heap)
-    }
-
     pub(super) fn push(&mut self, position: u64, record: T, bytes: usize) {
         self.inputs.push_back(Input { position, record, bytes });
         (self.unanswered, self.bytes) = (self.unanswered + 1, self.bytes + bytes);
@@ -135,7 +134,7 @@ impl<T: Data, U: Data> Ledger<T, U> {
 }
 
 impl<T: Data, U: Data> Flight<T, U> {
-    pub(super) fn new<F, S>(site: &CallSite<F, S>, wake_task: Waker) -> Arc<Self> {
+    pub(super) fn new<C, F: Fn(T) -> C, S>(site: &CallSite<F, S>, wake_task: Waker) -> Arc<Self> {
         let ledger = Ledger {
             is_ordered: site.calls.is_ordered,
             inputs: VecDeque::new(),
@@ -152,12 +151,18 @@ impl<T: Data, U: Data> Flight<T, U> {
         };
         Arc::new(Self {
             ledger: Mutex::new(ledger),
+            call_bytes: size_of::<C>() + CALL_OVERHEAD,
             answer_bytes: Arc::clone(&site.answer_bytes),
             wake_task,
             wake_calls: AtomicWaker::new(),
             room_changed: Notify::new(),
             ended: Condvar::new(),
         })
+    }
+
+    /// What a record costs until it has its answer. Each attempt has a copy.
+    pub(super) fn cost_of(&self, record: &mut T) -> usize {
+        self.call_bytes + 2 * (size_of::<Input<T>>() + tighten(record).heap)
     }
 
     /// The bytes that an answer is expected to take.

@@ -21,7 +21,8 @@
 //!
 //! tokio's clients work in all the futures. A task that waits for one holds no slot.
 //!
-//! An action makes each call once, unless a task fails or its output is lost. A sort,
+//! An action makes each call once, unless a task fails or its output is lost, or
+//! [speculation](crate::EngineBuilder::speculation) copies a task that uses only blocking code. A sort,
 //! `partition_by_range`, `zip_with_index` and `cartesian` read their input more than once, so they first
 //! have the answers kept, as a checkpoint is. A dataset that you use twice calls twice, unless it is
 //! [cached](crate::Dataset::cache).

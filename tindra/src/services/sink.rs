@@ -21,6 +21,8 @@ use crate::{BoxError, Data, TaskId};
 /// | `commit` | On the driver | Once, when every partition is prepared. From then on the job cannot be cancelled |
 /// | `abort` | On the driver | Once, if `begin` was called and no `commit` has succeeded |
 ///
+/// `commit` and `abort` wait up to two seconds for the attempts that are still under way to stop.
+///
 /// ```
 /// use std::sync::Mutex;
 /// use tindra::services::{Attempt, Sink, Token};
@@ -87,8 +89,6 @@ pub trait Sink<T>: Send + Sync + 'static {
     fn commit(&self, token: &Token, parts: Vec<Self::Prepared>) -> Result<(), BoxError>;
 
     /// Removes all that is staged under `token`. An error here is only logged.
-    ///
-    /// The job's tasks have stopped, unless one has taken more than two seconds to.
     fn abort(&self, token: &Token) -> Result<(), BoxError>;
 }
 

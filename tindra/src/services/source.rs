@@ -101,8 +101,8 @@ pub trait AsyncSource: Send + Sync + 'static {
         partition: usize,
     ) -> impl Future<Output = Result<impl Stream<Item = Result<Self::Item, BoxError>>, BoxError>>;
 
-    /// How many partitions a job reads at once in each process, if that is more than its threads.
-    /// The default is 8.
+    /// How many partitions a job has open at once in each process, unless that has more threads: a
+    /// task may run on each. The default is 8.
     fn open_at_once(&self) -> usize {
         8
     }
@@ -220,11 +220,14 @@ impl<T: Data, F: Future<Output = Result<(), BoxError>>> Iterator for Reader<T, F
         let Self { task, node, waits, batch, reading } = self;
         let _entered = waits.as_ref().map(|waits| waits.runtime.enter());
         let load = waits.as_ref().map_or(Load::FULL, |waits| waits.load);
+        // Whatever else the task waits for, it has the partition open.
+        waits.iter().for_each(|_| task.least_load().set(load));
         let records = task.poll_until_ready(load, |context| {
             let polled =
                 reading.as_mut().map(|read| with_blame(node, || read.as_mut().poll(context)));
             if let Some(Poll::Ready(outcome)) = polled {
                 *reading = None;
+                task.least_load().take();
                 outcome.unwrap_or_else(|error| fail_task(task, node, error, ""));
             }
             match batch.take() {
@@ -241,6 +244,8 @@ impl<T, F> Drop for Reader<T, F> {
     fn drop(&mut self) {
         // A client may spawn something to give its connection back.
         let _entered = self.waits.as_ref().map(|waits| waits.runtime.enter());
-        self.reading = None;
+        if self.reading.take().is_some() {
+            self.task.least_load().take();
+        }
     }
 }

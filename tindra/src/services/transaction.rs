@@ -36,7 +36,7 @@ pub(super) trait Target: Send + Sync + 'static {
 /// What a task gives if it has prepared its partition: that, and how many records it has.
 pub(super) type Part<P> = Option<(P, u64)>;
 
-/// How a job's tasks come by its token, and how an abort knows that they have stopped.
+/// How a job's tasks come by its token, and how the driver knows that they have stopped.
 pub(super) struct Attempts {
     token: Arc<DriverValue<Token>>,
     /// Each attempt in this process holds a read lock.
@@ -101,7 +101,8 @@ impl<S: Target> Transaction<S> {
         let parts =
             parts.into_iter().map(|part| part.expect("a task without a part does not succeed"));
         let (parts, counts): (Vec<_>, Vec<_>) = parts.unzip();
-        self.attempts.is_over.store(true, SeqCst);
+        // An attempt that has lost must not stage anything once the commit has cleared up.
+        self.attempts.end(self.code);
         block_on(self.sink.commit(&self.token, parts))
             .map_err(|error| self.explain("commit", error))?;
         self.has_committed.store(true, SeqCst);

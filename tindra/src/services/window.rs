@@ -18,8 +18,9 @@ use crate::{BoxError, Data};
 
 /// However small the limit, this many records may queue for it, so that the task seldom needs a slot.
 const LEAST_QUEUE: usize = 256;
-/// How long answers are left to pile up, at first and at most, when nothing else calls for the task.
-const FIRST_LINGER: Duration = Duration::from_millis(50);
+/// When nothing else calls for the task, answers are left to pile up for as long as it has run so far,
+/// within these bounds. Each return to a slot may interrupt another job.
+const SHORTEST_LINGER: Duration = Duration::from_millis(50);
 const LONGEST_LINGER: Duration = Duration::from_secs(1);
 /// About what a waiting task holds besides its records: a stack, and the buffers of what follows.
 const TASK_BYTES: usize = 128 << 10;
@@ -30,6 +31,7 @@ pub(super) struct Window<I: Iterator, U> {
     node: Arc<Node>,
     /// `None` once it has ended.
     input: Option<I>,
+    opened: Instant,
     records_read: u64,
     flight: Arc<Flight<I::Item, U>>,
     bell: Arc<Bell>,
@@ -66,6 +68,7 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
             task: task.clone(),
             node: Arc::clone(&site.node),
             input: Some(input),
+            opened: Instant::now(),
             records_read: 0,
             flight,
             bell,
@@ -111,7 +114,7 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
                 self.input = None;
                 return;
             };
-            let bytes = Ledger::<T, U>::cost_of(&mut record);
+            let bytes = flight.cost_of(&mut record);
             ledger = flight.lock();
             ledger.push(self.records_read, record, bytes);
             self.records_read += 1;
@@ -134,6 +137,10 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
             .max(Load::of(memory, self.task.account().limit() / 4))
     }
 
+    fn end_of_linger(&self, now: Instant) -> Instant {
+        now + (now - self.opened).clamp(SHORTEST_LINGER, LONGEST_LINGER)
+    }
+
     /// Waits without the slot, until the calls need more records or memory, or answers have lingered.
     fn wait(&mut self) {
         let (task, flight) = (self.task.clone(), Arc::clone(&self.flight));
@@ -144,8 +151,7 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
             Some(_) => ledger.unanswered / 2,
             None => 0,
         };
-        let (mut absence, mut linger) = (None, FIRST_LINGER);
-        let mut due = Instant::now() + linger;
+        let (mut absence, mut due) = (None, self.end_of_linger(Instant::now()));
         loop {
             let (now, is_low) = (Instant::now(), ledger.unanswered <= low);
             if matches!(ledger.phase, Phase::Ended(_))
@@ -160,8 +166,7 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
                 self.renew_allowance(&mut ledger);
             }
             if due <= now {
-                linger = (2 * linger).min(LONGEST_LINGER);
-                due = now + linger;
+                due = self.end_of_linger(now);
             }
             // The scheduler should hear soon when only a few slow calls are left.
             ledger.wake_at = low.max(ledger.unanswered / 4);

@@ -98,6 +98,22 @@ fn a_shared_job_runs_until_its_last_clone_is_dropped_and_a_plain_watcher_keeps_n
 }
 
 #[test]
+fn bad_input_names_no_other_file_either() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in [("first.csv", "a,b\n1,2\n"), ("second.csv", "b,a\n1,2\n")] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let engine = engine(1);
+    let error = engine
+        .read_csv::<(u8, u8)>(Files::find(folder.path()).unwrap())
+        .count()
+        .wait()
+        .unwrap_err();
+    assert!(error.message().contains("first.csv") && error.message().contains("second.csv"));
+    assert!(!error.bad_input().unwrap().to_string().contains(".csv"), "{error}");
+}
+
+#[test]
 fn a_client_can_be_shown_bad_input_without_its_path() {
     #[derive(serde::Deserialize)]
     #[expect(dead_code, reason = "only read")]

@@ -19,7 +19,7 @@ fn plain(engine: &Engine) -> Dataset<u64> {
     engine.range(0..RECORDS, 3).boxed()
 }
 
-pub const USES: [(&str, Use); 12] = [
+pub const USES: [(&str, Use); 13] = [
     ("sort_by", |_, answers| answers.sort_by(|n| Reverse(*n)).boxed()),
     ("a sort later on", |_, answers| answers.map(|n| n * 7 % 200).coalesce(2).sort().boxed()),
     ("partition_by_range", |_, answers| pairs(answers).partition_by_range(3).keys().boxed()),
@@ -31,6 +31,7 @@ pub const USES: [(&str, Use); 12] = [
     ("cartesian, right", |engine, answers| {
         engine.range(0..3, 3).cartesian(answers).values().boxed()
     }),
+    ("a cache", |engine, answers| answers.cache().cartesian(engine.range(0..9, 9)).keys().boxed()),
     ("intersection", |engine, answers| answers.intersection(plain(engine)).boxed()),
     ("a sort after a shuffle", |_, answers| answers.distinct().sort().boxed()),
     ("broadcast_join", |engine, answers| {

@@ -6,7 +6,8 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tindra::services::{AsyncSink, Attempt, Sink, Token};
+use futures_util::stream::{self, Stream, StreamExt};
+use tindra::services::{AsyncSink, AsyncSource, Attempt, Sink, Token};
 use tindra::{Action, BoxError, Dataset, Engine, ErrorKind, Plans};
 
 use crate::service::Service;
@@ -268,17 +269,43 @@ fn a_shutdown_aborts_before_it_ends() {
 
 #[test]
 fn once_the_commit_has_begun_it_decides_the_outcome_also_of_a_scope() {
-    for (write, in_scope) in WRITERS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+    type Way = fn(&Engine, Action<u64>) -> Action<u64>;
+    let ways: [Way; 3] = [
+        |_, alone| alone,
+        |engine, awaited| engine.scope(async { Ok(awaited.await?) }),
+        |engine, submitted| {
+            engine.scope(async {
+                let count = submitted.submit()?.await?;
+                Ok(tokio::spawn(async move { count }).await?)
+            })
+        },
+    ];
+    for (write, way) in WRITERS.into_iter().flat_map(|it| ways.map(|way| (it, way))) {
         let (engine, (table, reached, go_on)) = (engine(2), held_at("commit"));
         let action = write(&engine.range(0..10, 2).boxed(), table.clone());
-        let action = if in_scope { engine.scope(async { Ok(action.await?) }) } else { action };
-        let job = action.submit().unwrap();
+        let job = way(&engine, action).submit().unwrap();
         reached.wait_for(1);
         job.cancel();
         engine.range(0..1, 1).count().wait().unwrap();
         go_on.pass();
         assert_eq!((job.wait().unwrap(), table.state()), (10, committed(10)));
     }
+}
+
+#[test]
+fn a_cancelled_scope_ends_and_aborts_although_its_body_has_stopped_polling_a_writer() {
+    let (engine, (table, begun, go_on)) = (engine(1), held_at("begin"));
+    go_on.pass();
+    let mut write = engine.range(0..10, 1).write_to_async(table.clone()).into_future();
+    let scope = engine.scope(async move {
+        assert!(futures_util::FutureExt::now_or_never(&mut write).is_none());
+        std::future::pending::<Result<(), BoxError>>().await
+    });
+    let job = scope.submit().unwrap();
+    begun.wait_for(1);
+    job.cancel();
+    assert_eq!(kind(job.wait()), ErrorKind::Cancelled);
+    table.aborted.wait_for(1);
 }
 
 #[test]
@@ -293,6 +320,37 @@ fn an_async_sink_has_only_so_many_writers_and_they_hold_no_slot() {
         (job.wait().unwrap(), table.service.peak(), table.state()),
         (100, 3, committed(100))
     );
+}
+
+/// Its partitions never end.
+struct Endless(Gate);
+
+impl AsyncSource for Endless {
+    type Item = u64;
+
+    fn partitions(&self) -> usize {
+        20
+    }
+
+    async fn open(&self, _: usize) -> Result<impl Stream<Item = Result<u64, BoxError>>, BoxError> {
+        self.0.pass();
+        Ok(stream::iter(0..).map(Ok))
+    }
+
+    fn open_at_once(&self) -> usize {
+        2
+    }
+}
+
+#[test]
+fn a_slow_sink_opens_no_more_partitions_of_a_source_than_that_allows() {
+    let (engine, opened) = (engine(1), Gate::default());
+    let table = Table { service: Service::closed(), ..Table::new() };
+    let records = engine.read_from_async(Endless(opened.clone()));
+    let _job = records.write_to_async(table.clone()).submit().unwrap();
+    table.service.begun.wait_for(2);
+    engine.range(0..10, 10).count().wait().unwrap();
+    assert_eq!(opened.count(), 2);
 }
 
 fn save(engine: &Engine, writer: usize) -> Action<u64> {

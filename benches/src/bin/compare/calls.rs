@@ -153,8 +153,9 @@ pub fn beside_waiting() -> Result<Vec<Row>> {
             let jobs = tenants(answers)?;
             times.push(time_cpu_job()?);
             ensure!(jobs.iter().all(|job| !job.is_finished()), "a tenant has failed");
+            // Before they are cancelled, since the service goes on with a call that is dropped.
+            service.check_peak(IN_FLIGHT)?;
         }
-        service.check_peak(IN_FLIGHT)?;
         let plain = runtime.spawn(theirs.clone().sum(1 << 20, IN_FLIGHT));
         times[3].push(time_cpu_job()?);
         plain.abort();

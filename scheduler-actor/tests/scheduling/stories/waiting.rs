@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tindra_scheduler_actor::backend::{Load, RunNews, Signal};
 use tindra_scheduler_actor::dag::JobSpec;
-use tindra_scheduler_actor::{Pool, tasks};
+use tindra_scheduler_actor::{Pool, Settings, tasks};
 
 use super::{Story, source};
 use crate::graph::job;
@@ -88,4 +88,19 @@ fn tasks_that_wait_are_not_batched() {
     tell(&mut story, "0.0/0", RunNews::Unblocked);
     story.succeed("0.0/0");
     assert_eq!(story.run("0.0/1").launch.tasks.len(), 1);
+}
+
+#[test]
+fn a_straggler_that_makes_calls_is_not_copied() {
+    for (news, launched) in [(RunNews::Blocked, "0.0/0"), (RunNews::Waiting(Load::FULL), "")] {
+        let settings = Settings { speculation: true, ..Settings::default() };
+        let mut story = Story::with(settings, &[("a", 1), ("b", 1)]);
+        story.submit(job(0, &source(2)));
+        story.succeed("0.0/1");
+        tell(&mut story, "0.0/0", news);
+        tell(&mut story, "0.0/0", RunNews::Unblocked);
+        story.launched();
+        story.wait_millis(1000);
+        assert_eq!(story.launched(), launched);
+    }
 }
