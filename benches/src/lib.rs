@@ -43,5 +43,6 @@ test_snippets! {
     observing: "../../docs/observing.md",
     performance: "../../docs/performance.md",
     ray: "../../docs/ray.md",
+    services: "../../docs/services.md",
     spark: "../../docs/spark.md",
 }

@@ -5,6 +5,7 @@
 //!
 //! This program is also its own worker, through the test `worker`.
 
+mod calls;
 #[path = "../../../ray/tests/support/nodes.rs"]
 #[allow(dead_code, reason = "the transport's tests use the rest")]
 mod nodes;
@@ -14,5 +15,5 @@ mod recovery;
 #[test]
 #[ignore = "the entry of worker processes"]
 fn worker() {
-    recovery::plans().serve_if_worker();
+    calls::add_plans(recovery::plans()).serve_if_worker();
 }

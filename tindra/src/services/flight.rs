@@ -204,7 +204,8 @@ impl<T: Data, U: Data> Flight<T, U> {
         C: Future<Output = Result<A, BoxError>>,
         S: Fn(T, Result<A, CallError>) -> Result<U, CallError>,
     {
-        let (mut calls, most) = (FuturesUnordered::new(), site.calls.limit.quota.concurrency);
+        // As many wait as can be in flight, or calls that end together would lose their pool's places.
+        let (mut calls, most) = (FuturesUnordered::new(), 2 * site.calls.limit.quota.concurrency);
         let answer = async |Input { position, record, bytes }: Input<T>| {
             let permit = self.first_turn(position, caller).await;
             let outcome = site.calls.make(caller, permit, || (site.call)(record.clone())).await;

@@ -37,7 +37,7 @@ fn jobs_share_a_limit_by_clone_or_by_name() {
 }
 
 #[test]
-fn a_pool_that_comes_later_gets_its_weight_of_the_places() {
+fn a_pool_that_comes_later_gets_its_weight_of_the_places_and_keeps_it() {
     let weight = |pool: &str| PoolOptions::new().weight(if pool == "heavy" { 3 } else { 1 });
     let engine = Engine::builder().threads(2).pools(weight).build().unwrap();
     let (limit, light, heavy) = (engine.limit().concurrency(8), Service::open(), Service::closed());
@@ -49,6 +49,15 @@ fn a_pool_that_comes_later_gets_its_weight_of_the_places() {
     light.begun.wait_for(100);
     let _heavy = start("heavy", 1, &heavy);
     heavy.begun.wait_for(6);
+
+    // By now it reads well ahead. From here on, the other pool keeps any place that it gets.
+    heavy.answer(1000);
+    heavy.begun.wait_for(1006);
+    light.close();
+    for round in 1..=5 {
+        heavy.answer(6);
+        heavy.begun.wait_for(1006 + 6 * round);
+    }
 }
 
 #[test]

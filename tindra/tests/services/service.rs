@@ -47,6 +47,10 @@ impl Service {
         self.answer(1 << 40);
     }
 
+    pub fn close(&self) {
+        self.answers.forget_permits(usize::MAX);
+    }
+
     pub fn peak(&self) -> usize {
         self.peak.load(SeqCst)
     }
