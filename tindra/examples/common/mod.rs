@@ -15,7 +15,7 @@ use tindra::files::Encoding;
 use tindra::{Action, Engine, EngineBuilder, Files, Plans};
 
 /// The library's messages name the method that settles a problem; here a flag does.
-const FLAGS: [(&str, &str); 14] = [
+const FLAGS: [(&str, &str); 15] = [
     ("`Files::encoding`", "--encoding"),
     ("`Files::max_record_size`", "--max-record-size"),
     ("`Files::separator`", "--separator"),
@@ -30,6 +30,7 @@ const FLAGS: [(&str, &str); 14] = [
     ("`Files::max_columns`", "--max-columns"),
     ("`Output::overwrite`", "--overwrite"),
     ("`memory_limit`", "--memory"),
+    ("; if it may have no value, make the field an `Option`", ""),
 ];
 
 #[derive(Args)]

@@ -4,6 +4,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../report/dialect.rs"]
+mod dialect;
 mod request;
 mod table;
 
@@ -17,6 +19,7 @@ use reqwest::Client;
 use tindra::services::Calls;
 use tindra::{Action, BoxError, Engine, Files, Plans};
 
+use self::dialect::Dialect;
 use self::request::{Endpoint, Id};
 use self::table::AnswersTable;
 
@@ -42,6 +45,8 @@ struct Args {
     /// The SQLite file, which is made if there is none
     #[arg(long, value_name = "FILE")]
     database: PathBuf,
+    #[command(flatten)]
+    dialect: Dialect,
     /// Files, folders or globs of CSV, TSV or JSON Lines with a column `id`; `-` is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -68,7 +73,7 @@ fn main() -> ExitCode {
     let plans =
         Plans::new().with(enrich).provide("http", || async { Ok(Client::builder().build()?) });
     common::main(plans, |args: Args, program| {
-        let files = program.files(&args.files)?;
+        let files = args.dialect.apply(program.files(&args.files)?);
         let limit = program.engine.limit().concurrency(args.concurrency.get());
         let limit = args.per_second.into_iter().fold(limit, |limit, rate| limit.per_second(rate));
         let calls = limit.calls().attempts(args.attempts.get());

@@ -11,4 +11,5 @@ mod sources;
 #[expect(dead_code, reason = "shared with the engine's tests")]
 #[path = "../engine/support.rs"]
 mod support;
+mod table;
 mod waiting;
