@@ -104,7 +104,10 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
     fn read_ahead(&mut self) {
         let flight = Arc::clone(&self.flight);
         let mut ledger = flight.lock();
-        while ledger.unanswered < self.concurrency + self.queue
+        // Counted now, or calls that keep up with the input would have it read for ever.
+        let wanted = (self.concurrency + self.queue).saturating_sub(ledger.unanswered);
+        let end = self.records_read + wanted as u64;
+        while self.records_read < end
             && (!self.is_out_of_memory || ledger.unanswered + ledger.ready == 0)
             && matches!(ledger.phase, Phase::Calling)
         {

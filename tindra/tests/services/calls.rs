@@ -69,6 +69,16 @@ fn first_makes_few_more_calls_than_are_in_flight() {
 }
 
 #[test]
+fn answers_are_passed_on_although_calls_keep_up_with_a_slow_input() {
+    let (engine, service) = (engine(2), Service::open());
+    let answered = service.ended.clone();
+    let slow = engine.range(0..2000, 1).map(move |n| answered.wait_for(n as usize));
+    let answers = slow.map_async(engine.limit().concurrency(4), service.call());
+    assert_eq!(answers.first().wait().unwrap(), Some(()));
+    assert!(service.begun.count() <= 16, "{} calls", service.begun.count());
+}
+
+#[test]
 fn a_batch_is_one_call() {
     let (engine, service) = (engine(2), Service::open());
     let answers = engine.range(0..25, 2).batches(10).map_async(engine.limit(), service.call());
