@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tindra_lineage::{Cause, UserError};
+use tindra_lineage::{Cause, Failure, FailureKind, UserError};
 
 use crate::ThreadPool;
 use crate::threads::guarded;
@@ -63,10 +63,11 @@ impl Lane {
         });
     }
 
-    /// Wraps an error of the user's so that its destructor runs in this lane.
-    pub fn cause(&self, error: UserError) -> Arc<Cause> {
+    /// A failure whose source is an error of the user's, whose destructor runs in this lane.
+    pub fn failure(&self, kind: FailureKind, message: String, error: UserError) -> Failure {
         let this = self.clone();
-        Cause::new(error, move |error| this.spawn(|| drop(error)))
+        let cause = Cause::new(error, move |error| this.spawn(|| drop(error)));
+        Failure { cause: Some(cause), ..Failure::new(kind, message) }
     }
 
     fn next_or_leave(&self) -> Option<Work> {

@@ -181,10 +181,9 @@ impl Task {
 
     /// Fails the task with an error of the user's, which the job's error keeps as its source.
     #[cold]
-    pub fn fail_with(&self, kind: FailureKind, operator: Option<String>, error: UserError) {
-        let failure = Failure::new(kind, error.to_string());
-        let cause = self.executor().chores(&self.stage().pool).cause(error);
-        self.fail(Failure { operator, cause: Some(cause), ..failure });
+    pub fn fail_with(&self, operator: Option<String>, message: String, error: UserError) {
+        let chores = self.executor().chores(&self.stage().pool);
+        self.fail(Failure { operator, ..chores.failure(FailureKind::TaskFailed, message, error) });
     }
 
     /// Ends the task over a block. If a scratch file was damaged, it runs again at no cost in attempts.

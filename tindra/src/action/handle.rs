@@ -3,7 +3,6 @@
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use async_task::{Runnable, Task};
@@ -53,17 +52,14 @@ impl<R: Send + 'static> JobHandle<R> {
     where
         F: Future<Output = Result<R, Error>> + Send + 'static,
     {
-        let (action, ending) = (Watched::of(&runner), Arc::new(OnceLock::new()));
-        let (watcher, tracker) =
-            (JobWatcher::new(action.clone(), Arc::clone(&ending)), Arc::clone(&action.tracker));
+        let (watcher, announce) = JobWatcher::new(Watched::of(&runner));
         // The user's destructors run within the action, and the handle must resolve even if one panics.
         let announced = AssertUnwindSafe(run(runner)).catch_unwind().map(move |outcome| {
             let outcome = outcome.unwrap_or_else(|_| Err(Error::in_destructor()));
-            ending.get_or_init(|| outcome.as_ref().map(drop).map_err(Error::clone));
-            tracker.wake_watchers();
+            announce(outcome.as_ref().map(drop).map_err(Error::clone));
             outcome
         });
-        Self { task: Some(drive(&action, announced)), watcher }
+        Self { task: Some(drive(watcher.action(), announced)), watcher }
     }
 
     /// Gives the action to a watcher that also keeps its result, for all its clones to read.
@@ -80,14 +76,8 @@ impl<R: Send + 'static> JobHandle<R> {
     where
         R: Sync,
     {
-        let (action, result) = (self.watcher.action().clone(), Arc::new(OnceLock::new()));
-        let (watcher, tracker) =
-            (JobWatcher::new(action.clone(), Arc::clone(&result)), Arc::clone(&action.tracker));
-        let kept = self.map(move |outcome| {
-            result.get_or_init(|| outcome);
-            tracker.wake_watchers();
-        });
-        drive(&action, kept).detach();
+        let (watcher, announce) = JobWatcher::new(self.watcher.action().clone());
+        drive(watcher.action(), self.map(announce)).detach();
         watcher.owning()
     }
 }

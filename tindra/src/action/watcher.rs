@@ -83,8 +83,14 @@ impl Drop for Owner {
 }
 
 impl<R> JobWatcher<R> {
-    pub(super) fn new(action: Watched, outcome: Arc<OnceLock<Result<R, Error>>>) -> Self {
-        Self { action, outcome, owner: None }
+    /// Returns a watcher, and what gives it and its clones the outcome.
+    pub(super) fn new(action: Watched) -> (Self, impl FnOnce(Result<R, Error>)) {
+        let (outcome, tracker) = (Arc::new(OnceLock::new()), Arc::clone(&action.tracker));
+        let watcher = Self { action, outcome: Arc::clone(&outcome), owner: None };
+        (watcher, move |ending| {
+            outcome.get_or_init(|| ending);
+            tracker.wake_watchers();
+        })
     }
 
     pub(super) fn owning(self) -> Self {

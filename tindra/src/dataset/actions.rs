@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tindra_executor::Task;
-use tindra_lineage::{Dependency, Failure, FailureKind, Node, Partitioning};
+use tindra_lineage::{Dependency, FailureKind, Node, Partitioning};
 use tindra_scheduler_actor::backend::{Inputs, MapOutput, MapOutputs};
 use tindra_store::BlockError;
 
@@ -77,7 +77,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         let job = self.job_with_context("for_each_partition", move |context, records| {
             let task = context.inner_task().clone();
             f(context, records)
-                .unwrap_or_else(|error| task.fail_with(FailureKind::TaskFailed, None, error));
+                .unwrap_or_else(|error| task.fail_with(None, error.to_string(), error));
         });
         Action::new(&self.meta, "for_each_partition", async move |runner: Runner| {
             runner.run(&job).await.map(drop)
@@ -119,8 +119,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
             let each = move |index, result| {
                 on_result(index, result).map_err(|error| {
                     let message = format!("the result handler failed: {error}");
-                    let failure = Failure::new(FailureKind::HandlerFailed, message);
-                    Box::new(Failure { cause: Some(chores.cause(error)), ..failure })
+                    Box::new(chores.failure(FailureKind::HandlerFailed, message, error))
                 })
             };
             runner.run_each(&job, chosen.unwrap_or_default(), each).await

@@ -4,7 +4,7 @@ use std::iter;
 use std::sync::Arc;
 
 use tindra_executor::{Task, with_blame};
-use tindra_lineage::{FailureKind, Node};
+use tindra_lineage::Node;
 
 use crate::graph::Meta;
 use crate::{BoxError, TaskContext};
@@ -29,7 +29,7 @@ impl<F> UserFn<F> {
     }
 
     pub(crate) fn fail(&self, task: &Task, error: BoxError) {
-        task.fail_with(FailureKind::TaskFailed, Some(self.node.to_string()), error);
+        task.fail_with(Some(self.node.to_string()), error.to_string(), error);
     }
 }
 

@@ -87,8 +87,7 @@ impl Runner {
     /// Passes on an action's error as it is, and keeps any other as the source.
     fn explain(&self, error: BoxError) -> Error {
         error.downcast::<Error>().map(|error| *error).unwrap_or_else(|error| {
-            let failure = Failure::new(FailureKind::HandlerFailed, error.to_string());
-            Failure { cause: Some(self.chores().cause(error)), ..failure }.into()
+            self.chores().failure(FailureKind::HandlerFailed, error.to_string(), error).into()
         })
     }
 

@@ -6,7 +6,6 @@ use std::{fmt, iter};
 
 use serde::{Deserialize, Serialize};
 use tindra_executor::{Caller, Permit, Task};
-use tindra_lineage::{Failure, FailureKind};
 
 use super::Limit;
 use crate::BoxError;
@@ -209,9 +208,7 @@ pub(super) fn with_causes(error: &BoxError) -> String {
 
 /// Fails a task with a service's error, which the job's error keeps as its source.
 pub(super) fn fail_task(task: &Task, operator: &impl fmt::Display, error: BoxError, remark: &str) {
-    let failure = Failure::new(FailureKind::TaskFailed, with_causes(&error) + remark);
-    let cause = task.executor().chores(&task.stage().pool).cause(error);
-    task.fail(Failure { operator: Some(operator.to_string()), cause: Some(cause), ..failure });
+    task.fail_with(Some(operator.to_string()), with_causes(&error) + remark, error);
 }
 
 /// A record whose call failed on every attempt. See

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tindra_executor::Executor;
-use tindra_lineage::{Failure, FailureKind};
+use tindra_lineage::FailureKind;
 use tokio::sync::OnceCell;
 
 use super::calls::with_causes;
@@ -103,8 +103,7 @@ impl<T> Resource<T> {
         made.await.map_err(|error| {
             let message =
                 format!("cannot make the resource {:?}: {}", self.name, with_causes(&error));
-            let cause = Some(self.executor.own_chores().cause(error));
-            Failure { cause, ..Failure::new(FailureKind::Io, message) }.into()
+            self.executor.own_chores().failure(FailureKind::Io, message, error).into()
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The driver's part in writing to a sink: it begins, and then commits or aborts, once.
 
+use std::panic::Location;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -16,9 +17,10 @@ use super::calls::with_causes;
 use super::{Attempt, Token};
 use crate::action::block_on;
 use crate::context::{Control, Core};
-use crate::graph::{DriverValue, Meta};
-use crate::job::{Job, Runner};
-use crate::{Action, BoxError, Data};
+use crate::dataset::ActionSite;
+use crate::graph::DriverValue;
+use crate::job::Runner;
+use crate::{Action, BoxError, Data, Dataset, Pipe};
 
 /// How often a cluster's driver looks whether the job's tasks have stopped.
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
@@ -37,7 +39,7 @@ pub(super) trait Target: Send + Sync + 'static {
 pub(super) type Part<P> = Option<(P, u64)>;
 
 /// How a job's tasks come by its token, and how the driver knows that they have stopped.
-pub(super) struct Attempts {
+struct Attempts {
     token: Arc<DriverValue<Token>>,
     /// Each attempt in this process holds a read lock.
     under_way: RwLock<()>,
@@ -45,17 +47,13 @@ pub(super) struct Attempts {
 }
 
 impl Attempts {
-    pub(super) fn new(core: &Arc<Core>) -> Arc<Self> {
+    fn new(core: &Arc<Core>) -> Arc<Self> {
         let (under_way, is_over) = Default::default();
         Arc::new(Self { token: DriverValue::new(core), under_way, is_over })
     }
 
     /// Starts one, which lasts as long as the guard. `None` if the task has been failed instead.
-    pub(super) fn start(
-        &self,
-        task: &Task,
-        partition: usize,
-    ) -> Option<(Attempt, RwLockReadGuard<'_, ()>)> {
+    fn start(&self, task: &Task, partition: usize) -> Option<(Attempt, RwLockReadGuard<'_, ()>)> {
         let under_way = self.under_way.read_recursive();
         if self.is_over.load(SeqCst) {
             task.fail(Failure::new(FailureKind::Cancelled, "its job's output has been settled"));
@@ -120,8 +118,7 @@ impl<S: Target> Transaction<S> {
 
     fn explain(&self, step: &str, error: BoxError) -> Box<Failure> {
         let message = format!("the sink could not {step}: {}", with_causes(&error));
-        let failure = Failure::new(FailureKind::HandlerFailed, message);
-        Box::new(Failure { cause: Some(self.chores.cause(error)), ..failure })
+        Box::new(self.chores.failure(FailureKind::HandlerFailed, message, error))
     }
 }
 
@@ -140,16 +137,24 @@ impl<S: Target> Drop for Transaction<S> {
     }
 }
 
-/// The action that runs `job` as one transaction of `sink`.
+/// The action that has `stage` write each partition of `dataset`, as one transaction of `sink`.
 #[track_caller]
-pub(super) fn transact<S: Target>(
-    meta: &Meta,
+pub(super) fn transact<T: Send + 'static, P: Pipe<Item = T>, S: Target>(
+    dataset: &Dataset<T, P>,
     action: &'static str,
-    sink: Arc<S>,
-    attempts: Arc<Attempts>,
-    job: Job<Part<S::Prepared>>,
+    sink: S,
+    stage: impl Fn(&S, &P, &Task, ActionSite, &Attempt) -> Part<S::Prepared> + Send + Sync + 'static,
 ) -> Action<u64> {
-    Action::new(meta, action, async move |runner: Runner| {
+    let (sink, attempts) = (Arc::new(sink), Attempts::new(&dataset.meta.core));
+    let site = ActionSite(action, Location::caller());
+    let job = dataset.job(action, {
+        let (sink, attempts) = (Arc::clone(&sink), Arc::clone(&attempts));
+        move |pipe, task, partition| {
+            let (attempt, _under_way) = attempts.start(task, partition)?;
+            stage(&sink, pipe, task, site, &attempt)
+        }
+    });
+    Action::new(&dataset.meta, action, async move |runner: Runner| {
         let runtime = S::IS_ASYNC.then(|| runner.core().executor.runtime()).transpose()?;
         let (action, chores, code) = (Arc::clone(runner.control()), runner.chores(), job.id);
         let begin = move || {

@@ -2,9 +2,7 @@
 
 use std::iter;
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::pin::pin;
-use std::sync::Arc;
 
 use tindra_executor::Task;
 use tindra_scheduler_actor::backend::Load;
@@ -12,7 +10,7 @@ use tindra_store::{Purpose, Reservation, heap_bytes};
 use tokio::sync::Semaphore;
 
 use super::calls::fail_task;
-use super::transaction::{Attempts, Part, Target, transact};
+use super::transaction::{Part, Target, transact};
 use super::{AsyncSink, Attempt, Sink, Token};
 use crate::dataset::ActionSite;
 use crate::{Action, BoxError, Data, Dataset, Pipe};
@@ -29,18 +27,11 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// whatever the timeout, so give it one of its own.
     #[track_caller]
     pub fn write_to<S: Sink<T>>(&self, sink: S) -> Action<u64> {
-        let sink = Arc::new(Blocking { sink, records: PhantomData });
-        let (attempts, site) =
-            (Attempts::new(&self.meta.core), ActionSite("write_to", Location::caller()));
-        let job = self.job(site.0, {
-            let (sink, attempts) = (Arc::clone(&sink), Arc::clone(&attempts));
-            move |pipe, task, partition| {
-                let (attempt, _under_way) = attempts.start(task, partition)?;
-                let staged = sink.stage(task, &attempt, pipe.open(task, partition));
-                staged.map_err(|error| fail_task(task, &site, error, "")).ok()?
-            }
-        });
-        transact(&self.meta, site.0, sink, attempts, job)
+        let sink = Blocking { sink, records: PhantomData };
+        transact(self, "write_to", sink, |sink, pipe, task, site, attempt| {
+            let staged = sink.stage(task, attempt, pipe.open(task, attempt.partition));
+            staged.map_err(|error| fail_task(task, &site, error, "")).ok()?
+        })
     }
 
     /// As [`write_to`](Self::write_to), for an [`AsyncSink`].
@@ -51,17 +42,10 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     {
         let at_once = sink.open_at_once().clamp(1, Semaphore::MAX_PERMITS);
         let (writers, load) = (Semaphore::new(at_once), Load::of(1, at_once));
-        let sink = Arc::new(Awaiting { sink, writers, load, records: PhantomData });
-        let (attempts, site) =
-            (Attempts::new(&self.meta.core), ActionSite("write_to_async", Location::caller()));
-        let job = self.job(site.0, {
-            let (sink, attempts) = (Arc::clone(&sink), Arc::clone(&attempts));
-            move |pipe, task, partition| {
-                let (attempt, _under_way) = attempts.start(task, partition)?;
-                sink.stage(task, site, &attempt, pipe.open(task, partition))
-            }
-        });
-        transact(&self.meta, site.0, sink, attempts, job)
+        let sink = Awaiting { sink, writers, load, records: PhantomData };
+        transact(self, "write_to_async", sink, |sink, pipe, task, site, attempt| {
+            sink.stage(task, site, attempt, pipe.open(task, attempt.partition))
+        })
     }
 }
 
