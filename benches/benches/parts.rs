@@ -34,6 +34,7 @@ fn chain() -> std::sync::Arc<Node> {
     let node = |id, dependencies| {
         let (location, determinism) = (Location::caller(), Determinism::Determinate);
         let spec = NodeSpec {
+            sharing: Default::default(),
             operator: "map",
             location,
             partitions: 8,

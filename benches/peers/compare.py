@@ -58,6 +58,19 @@ duckdb.connect(config={"threads": 2}).execute(
 print(time.perf_counter() - start, file=sys.stderr)
 """
 
+DUCKDB_SESSIONS = """
+import duckdb, sys, time
+start = time.perf_counter()
+settings = {"threads": 2, "memory_limit": "1GiB", "temp_directory": sys.argv[2]}
+duckdb.connect(config=settings).execute(
+    '''COPY (SELECT "user", 1 + count(*) FILTER (pause > 1800) AS sessions, count(*) AS events
+             FROM (SELECT "user", time - lag(time) OVER (PARTITION BY "user" ORDER BY time) AS pause
+                   FROM read_csv($1, header = true, types = {'user': 'VARCHAR', 'time': 'BIGINT'}))
+             GROUP BY "user" ORDER BY "user") TO '/dev/stdout' (USE_TMP_FILE false)''',
+    [sys.argv[1]])
+print(time.perf_counter() - start, file=sys.stderr)
+"""
+
 Command = list[str | Path]
 
 
@@ -197,6 +210,26 @@ def duckdb() -> Iterator[Row]:
     yield Row("report example", "DuckDB", ours, theirs)
 
 
+def sessions() -> Iterator[Row]:
+    """A month of events in no order. Half are one user's, and the rest those of 200,000."""
+
+    def events(chance: random.Random) -> Iterator[str]:
+        yield "user,time\n"
+        for _ in range(20_000_000):
+            user = "crawler" if chance.random() < 0.5 else f"user-{chance.randrange(200_000)}"
+            yield f"{user},{1_790_000_000 + chance.randrange(30 * 86_400)}\n"
+
+    path = made("events.csv", events)
+
+    def within(memory: str) -> Run:
+        return timed([BUILT / "examples/sessions", "--threads", "2", "--memory", memory, path])
+
+    peer: Command = [sys.executable, "-c", DUCKDB_SESSIONS, path, DATA / "duckdb-spill"]
+    for memory in ["1GiB", "64MiB"]:
+        ours, theirs = in_turn(partial(within, memory), partial(timed, peer))
+        yield Row(f"sessions example in {memory}", "DuckDB", ours, theirs)
+
+
 def sorting(megabytes: int, command: Callable[[Path, Path], Command]) -> Run:
     def lines(chance: random.Random) -> Iterator[str]:
         return (f"{chance.randbytes(chance.randint(20, 79)).hex()}\n" for _ in range(count))
@@ -250,6 +283,7 @@ PEERS: dict[str, Callable[[], Iterator[Row]]] = {
     "renoir": lambda: rust_peer("renoir"),
     "rayon": rayon,
     "duckdb": duckdb,
+    "sessions": sessions,
     "sort": sort,
     "spill": spill,
 }

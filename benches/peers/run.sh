@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Measures Tindra beside Spark, timely, renoir, rayon, DuckDB and GNU sort, installing them first.
-# Usage: run.sh [spark|timely|renoir|rayon|duckdb|sort|spill]...
+# Usage: run.sh [spark|timely|renoir|rayon|duckdb|sessions|sort|spill]...
 # Needs Debian, Java 17, Python 3, GNU time, 3 GB of disk and 16 GB of memory.
 # All of it takes about twenty minutes.
 set -euo pipefail

@@ -1,15 +1,20 @@
 //! Shuffle output: one block a map task, whose buckets are the reduce partitions or parts of them.
 //! A reducer reads exactly the outputs that the scheduler named.
 
+use std::cmp::Reverse;
 use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
 
 use tindra_lineage::{ShuffleId, Stored, TaskId};
-use tindra_scheduler_actor::backend::{FetchFailure, MapOutputs};
-use tindra_store::{BlockError, BlockKey, Edition, Index, Record, Unreadable};
+use tindra_scheduler_actor::backend::{FetchFailure, MapOutputs, PartitionRecords};
+use tindra_store::{Block, BlockError, BlockKey, Edition, Index, Record, Unreadable};
 
 use crate::{BlockWriter, Task};
+
+/// A map task reports so many reduce partitions at most, since the scheduler keeps them for each.
+const MOST_REPORTED: usize = 8;
+const LEAST_REPORTED_RECORDS: u64 = 8;
 
 /// Names what an attempt wrote for a map partition.
 pub(crate) fn output_key(partition: u32, task: TaskId) -> BlockKey {
@@ -33,18 +38,20 @@ pub(crate) fn lost(
 }
 
 impl Task {
-    /// Makes what `write` pushes this task's output for `shuffle`, unless the task is stopped.
+    /// Makes what `write` pushes this task's output for `shuffle`, unless the task is stopped. Each of
+    /// the reduce `partitions` has an equal number of the `buckets`.
     pub fn write_shuffle<T: Record>(
         &self,
         shuffle: ShuffleId,
-        buckets: usize,
+        partitions: u32,
+        buckets: u32,
         write: impl FnOnce(&mut BlockWriter<T>),
     ) {
         let uplink = self.executor().uplink();
         let shelf = uplink.is_none().then(|| self.store().shelf(Stored::Shuffle(shuffle)));
         let mut writer = match &shelf {
-            Some(shelf) => self.writer_to(shelf.destination(self.account()), buckets),
-            None => self.writer(buckets),
+            Some(shelf) => self.writer_to(shelf.destination(self.account()), buckets as usize),
+            None => self.writer(buckets as usize),
         };
         write(&mut writer);
         let block = writer.finish();
@@ -56,9 +63,45 @@ impl Task {
             metrics.shuffle_records_written += sizes.records as u64;
             metrics.shuffle_bytes_written += sizes.bytes() as u64;
         });
+        let largest = largest_partitions(&block, sizes.records as u64, partitions, buckets);
+        if !largest.is_empty() {
+            self.note(|notes| notes.largest = largest);
+        }
         uplink.inspect(|uplink| uplink.publish(self, &block));
         shelf.inspect(|shelf| shelf.put(output_key(self.assignment().partition, self.id()), block));
     }
+}
+
+/// The few partitions that have a large part of the `total` records of `block`.
+fn largest_partitions<T: Record>(
+    block: &Block<T>,
+    total: u64,
+    partitions: u32,
+    buckets: u32,
+) -> Vec<PartitionRecords> {
+    let mut sizes: Vec<PartitionRecords> = Vec::new();
+    if total < LEAST_REPORTED_RECORDS || partitions < 2 {
+        return sizes;
+    }
+    let fan = buckets / partitions;
+    let merge = |next: &mut PartitionRecords, last: &mut PartitionRecords| {
+        last.records += if next.partition == last.partition { next.records } else { 0 };
+        next.partition == last.partition
+    };
+    block.for_each_bucket_size(|bucket, records| {
+        let mut next = PartitionRecords { partition: bucket / fan, records: records as u64 };
+        if !sizes.last_mut().is_some_and(|last| merge(&mut next, last)) {
+            sizes.push(next);
+        }
+    });
+    sizes.sort_by_key(|size| size.partition);
+    sizes.dedup_by(merge);
+    // Twice the mean, or less if there are few partitions.
+    let large = total / u64::from(partitions / 2).max(MOST_REPORTED as u64);
+    sizes.retain(|size| size.records >= large.max(LEAST_REPORTED_RECORDS));
+    sizes.sort_by_key(|size| Reverse(size.records));
+    sizes.truncate(MOST_REPORTED);
+    sizes
 }
 
 /// One task's view of a shuffle. If it cannot be read, the task fails and this looks empty.
@@ -85,10 +128,21 @@ impl<T: Record> ShuffleReader<T> {
         self.index.as_ref().map_or(0, |index| index.records(buckets))
     }
 
-    /// The records of these buckets, a batch at a time.
-    pub fn batches(&self, buckets: Range<u32>) -> impl Iterator<Item = Vec<T>> + use<T> {
+    /// The mean size of a record in memory.
+    pub fn record_bytes(&self) -> usize {
+        self.index.as_ref().map_or(0, |index| index.record_bytes())
+    }
+
+    /// The records at these positions among those of these buckets, a batch at a time. The positions
+    /// are the same for all the tasks of one stage attempt.
+    pub fn batches(
+        &self,
+        buckets: Range<u32>,
+        positions: Range<usize>,
+    ) -> impl Iterator<Item = Vec<T>> + use<T> {
         let (task, shuffle) = (self.task.clone(), self.shuffle);
-        let mut reading = self.index.as_ref().map(|index| (Arc::clone(index), index.read(buckets)));
+        let mut reading =
+            self.index.as_ref().map(|index| (Arc::clone(index), index.read(buckets, positions)));
         iter::from_fn(move || {
             let (index, reader) = reading.as_mut().filter(|_| !task.should_stop())?;
             let (batch, bytes) = reader
@@ -110,8 +164,8 @@ fn local_index<T: Record>(
     buckets: u32,
 ) -> Result<Arc<Index<T>>, FetchFailure> {
     let keys = || {
-        let outputs = (0..).zip(&inputs.outputs);
-        outputs.map(|(partition, output)| Some(output_key(partition, (*output)?.task))).collect()
+        let keys = inputs.all().map(|(partition, output)| output_key(partition, output.task));
+        (!inputs.has_gaps()).then(|| keys.collect())
     };
     let shelf = task.store().shelf(Stored::Shuffle(inputs.shuffle));
     shelf

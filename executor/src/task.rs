@@ -13,8 +13,8 @@ use std::time::Instant;
 
 use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId, UserError};
 use tindra_scheduler_actor::backend::{
-    Assignment, CachedBlock, FIRST_TURN, FetchFailure, Launch, Load, MapOutputs, RunNews,
-    StageAttempt, TaskMetrics, TaskOutcome, TaskReport,
+    Assignment, CachedBlock, FIRST_TURN, FetchFailure, Launch, Load, MapOutputs, RunNews, Share,
+    StageAttempt, TaskMetrics, TaskNotes, TaskOutcome, TaskReport,
 };
 use tindra_store::{Account, BlockError, Client, Cursor, Destination, Record, Reservation, Store};
 
@@ -264,6 +264,11 @@ impl Task {
         add(&mut self.0.report.borrow_mut().metrics);
     }
 
+    /// Adds to the rarer parts of its report.
+    pub fn note(&self, add: impl FnOnce(&mut TaskNotes)) {
+        add(self.0.report.borrow_mut().notes_mut());
+    }
+
     /// Sends something to a cluster's driver with the task's report.
     pub fn attach(&self, attachment: Attachment) {
         self.0.attachments.borrow_mut().push((self.id(), attachment));
@@ -277,6 +282,11 @@ impl Task {
     /// Its place in its stage.
     pub fn assignment(&self) -> Assignment {
         self.0.assignment.get()
+    }
+
+    /// The part of its partition that it computes, unless that is all of it.
+    pub fn share(&self) -> Option<Share> {
+        self.stage().share(self.assignment().index)
     }
 
     /// Its stage attempt.
@@ -373,6 +383,6 @@ impl Client for Task {
     }
 
     fn on_flaw(&self, finding: &Arc<str>) {
-        self.0.report.borrow_mut().notes_mut().flaw.get_or_insert_with(|| Arc::clone(finding));
+        self.note(|notes| _ = notes.flaw.get_or_insert_with(|| Arc::clone(finding)));
     }
 }

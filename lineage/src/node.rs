@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, mem};
 
-use crate::{DatasetId, Partitioning, ShuffleId, even_share};
+use crate::{DatasetId, Partitioning, Sharing, ShuffleId, even_share};
 
 /// A lineage is long if it has more operators in a row than this.
 const LONG_LINEAGE: usize = 100;
@@ -75,6 +75,8 @@ pub struct NodeSpec {
     pub dependencies: Vec<Dependency>,
     /// Its own level. [`Node::new`] lowers it to what the inputs allow.
     pub determinism: Determinism,
+    /// What it can do with a share of a partition.
+    pub sharing: Sharing,
 }
 
 /// A dataset without its types.
@@ -85,6 +87,7 @@ pub struct Node {
     /// The longest path to a source.
     depth: usize,
     shuffle_reads: usize,
+    can_be_shared: bool,
     was_computed: AtomicBool,
     name: Mutex<Option<Arc<str>>>,
     cached: AtomicBool,
@@ -124,6 +127,9 @@ impl Node {
             }
         }
         let shuffle_reads = shuffle_reads(&spec.dependencies);
+        let Sharing { divides, passes_on } = spec.sharing;
+        let can_be_shared =
+            divides || (passes_on && spec.dependencies.iter().any(Dependency::can_carry_shares));
         let (was_computed, name, cached, preferred_hosts) = Default::default();
         Arc::new(Self {
             id,
@@ -131,6 +137,7 @@ impl Node {
             narrow_depth,
             depth,
             shuffle_reads,
+            can_be_shared,
             was_computed,
             name,
             cached,
@@ -171,6 +178,16 @@ impl Node {
     /// What computing it again would give.
     pub fn determinism(&self) -> Determinism {
         self.spec.determinism
+    }
+
+    /// What its operator can do with a share of a partition.
+    pub fn sharing(&self) -> Sharing {
+        self.spec.sharing
+    }
+
+    /// Whether it has any [dividers](Self::dividers).
+    pub fn can_be_shared(&self) -> bool {
+        self.can_be_shared
     }
 
     /// The longest chain of operators that one task runs to compute it.

@@ -151,7 +151,7 @@ mod tests {
     use std::panic::Location;
 
     use super::*;
-    use crate::{DatasetId, Determinism, Mapping, NodeSpec};
+    use crate::{DatasetId, Determinism, Mapping, NodeSpec, Sharing};
 
     fn node(id: u64, dependencies: Vec<Dependency>) -> Arc<Node> {
         let (location, determinism) = (Location::caller(), Determinism::Determinate);
@@ -162,6 +162,7 @@ mod tests {
             partitioning: None,
             dependencies,
             determinism,
+            sharing: Sharing::default(),
         };
         Node::new(DatasetId(id), spec)
     }

@@ -1,8 +1,10 @@
 //! The seam to whatever runs tasks: commands go down and reports come up, all as ids.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 pub use tindra_lineage::Stored;
 use tindra_lineage::{
@@ -78,6 +80,51 @@ pub struct StageAttempt {
     pub writes: Option<ShuffleId>,
     /// The shuffles that they may read.
     pub inputs: Inputs,
+    /// How many records of each partition the job wants, if not all.
+    pub record_limit: Option<u64>,
+    /// The partitions that it shares among several tasks, by rising index of those tasks.
+    pub shared: Vec<SharedPartition>,
+}
+
+/// A partition that is far larger than the rest, and so is computed by several tasks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SharedPartition {
+    /// The index that its one task would have had.
+    pub index: u32,
+    /// The partition.
+    pub partition: u32,
+    /// The operator that divides it.
+    pub divider: DatasetId,
+    /// The indexes of its tasks. No other attempt at the stage uses them.
+    pub tasks: Range<u32>,
+    /// About how many records that operator reads for it.
+    pub records: u64,
+    /// The mean of that for the operator's other partitions.
+    pub usual_records: u64,
+}
+
+/// The part of a [`SharedPartition`] that one task computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    /// The operator that divides the partition. Those before it compute the whole.
+    pub divider: DatasetId,
+    /// Counts from 0.
+    pub number: u32,
+    /// How many there are.
+    pub of: u32,
+}
+
+impl StageAttempt {
+    /// The position in [`shared`](Self::shared) of the partition that the task at `index` has a share of.
+    pub(crate) fn shared_position(&self, index: u32) -> Option<usize> {
+        self.shared.partition_point(|shared| shared.tasks.start <= index).checked_sub(1)
+    }
+
+    /// What the task at `index` computes, unless that is a whole partition.
+    pub fn share(&self, index: u32) -> Option<Share> {
+        let SharedPartition { divider, tasks, .. } = &self.shared[self.shared_position(index)?];
+        Some(Share { divider: *divider, number: index - tasks.start, of: tasks.len() as u32 })
+    }
 }
 
 /// The map outputs of each shuffle that a stage reads, by shuffle id, fixed when its attempt began.
@@ -89,6 +136,7 @@ pub struct Assignment {
     /// Its id.
     pub task: TaskId,
     /// Its place in the stage: the partition's position in a job's request, or else the partition.
+    /// The tasks of shared partitions come after all those.
     pub index: u32,
     /// The partition to compute.
     pub partition: u32,
@@ -108,6 +156,22 @@ pub struct MapOutputs {
     pub generation: u64,
     /// By map partition. There are gaps only where a cache should make reading needless.
     pub outputs: Vec<Option<MapOutput>>,
+    /// Those of a shared map partition's further tasks, in order, each with that partition.
+    pub further: Vec<(u32, MapOutput)>,
+}
+
+impl MapOutputs {
+    /// Whether some map partition has no output.
+    pub fn has_gaps(&self) -> bool {
+        self.outputs.contains(&None)
+    }
+
+    /// Every output with its map partition, in order.
+    pub fn all(&self) -> impl Iterator<Item = (u32, MapOutput)> {
+        let firsts = (0..).zip(&self.outputs);
+        let firsts = firsts.filter_map(|(partition, output)| Some((partition, (*output)?)));
+        firsts.merge_by(self.further.iter().copied(), |first, further| first.0 <= further.0)
+    }
 }
 
 /// One map task's output.
@@ -119,6 +183,8 @@ pub struct MapOutput {
     pub worker: WorkerId,
     /// Its size.
     pub bytes: u64,
+    /// How many records it has.
+    pub records: u64,
 }
 
 /// A worker, as it introduces itself.
@@ -216,6 +282,28 @@ pub struct TaskNotes {
     pub cached: Vec<CachedBlock>,
     /// What it found wrong with a type of its records, which did no harm while they were in memory.
     pub flaw: Option<Arc<str>>,
+    /// The few reduce partitions that it wrote most to.
+    pub largest: Vec<PartitionRecords>,
+    /// The side that each of its joins put in tables.
+    pub table_sides: Vec<(DatasetId, JoinSide)>,
+}
+
+/// How many records a map task wrote for one reduce partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartitionRecords {
+    /// The reduce partition.
+    pub partition: u32,
+    /// How many.
+    pub records: u64,
+}
+
+/// One of a join's inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JoinSide {
+    /// The first.
+    Left,
+    /// The second.
+    Right,
 }
 
 impl TaskReport {
@@ -227,6 +315,11 @@ impl TaskReport {
     /// The partitions that it put in its worker's cache.
     pub fn cached(&self) -> &[CachedBlock] {
         self.notes.as_ref().map_or(&[], |notes| &notes.cached)
+    }
+
+    /// The few reduce partitions that it wrote most to.
+    pub fn largest(&self) -> &[PartitionRecords] {
+        self.notes.as_ref().map_or(&[], |notes| &notes.largest)
     }
 
     /// The part of its time for which it was not parked.

@@ -70,7 +70,7 @@ proptest! {
 
         let account = store.engine_account();
         let index = shelf.index::<Numbered>(Edition::Whole(0), || Some(keys), buckets, account).unwrap();
-        let mut reader = index.read(0..buckets);
+        let mut reader = index.read(0..buckets, 0..usize::MAX);
         let batches = std::iter::repeat_with(|| reader.next_batch().unwrap().0);
         let read: Vec<_> = batches.take_while(|batch| !batch.is_empty()).flatten().collect();
         let mut expected = inputs.concat();

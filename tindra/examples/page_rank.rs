@@ -4,13 +4,17 @@
 
 mod common;
 
+use std::cmp::Ordering;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Parser;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-use tindra::{Accumulator, Action, Dataset, Engine, Files, Pipe, Plans};
+use tindra::{Accumulator, Dataset, Engine, Files, Pipe, Plans, plan};
+
+use crate::common::Program;
 
 /// Prints the nodes with the highest PageRank. Ranks sum to 1.
 #[derive(Parser)]
@@ -18,6 +22,9 @@ struct Args {
     /// How many rounds to run
     #[arg(long, value_name = "N", default_value_t = 10)]
     iterations: u32,
+    /// Stop sooner, once a round has changed the ranks by no more than this in all
+    #[arg(long, value_name = "SUM")]
+    tolerance: Option<f64>,
     /// How many nodes to print
     #[arg(long, value_name = "N", default_value_t = 20)]
     top: usize,
@@ -63,67 +70,72 @@ fn read_links(engine: &Engine, files: Files) -> Dataset<(Node, Vec<Node>)> {
 #[derive(Clone, Serialize, Deserialize)]
 struct Ranks {
     links: Dataset<(Node, Vec<Node>)>,
-    received: Option<Dataset<(Node, u64)>>,
+    received: Dataset<(Node, u64)>,
     base: f64,
 }
 
 type Ranked = (Node, (Vec<Node>, f64));
 
-fn ranked(
-    engine: &Engine,
-    Ranks { links, received, base }: Ranks,
-) -> Dataset<Ranked, impl Pipe<Item = Ranked> + use<>> {
-    let received = received.unwrap_or_else(|| engine.parallelize([], 0).boxed());
-    links.left_outer_join(received).map_values(move |(targets, units)| {
-        (targets, base + DAMPING * units.unwrap_or(0) as f64 * UNIT)
-    })
-}
-
-/// One round. The rank of nodes with no way out goes to `stranded`.
-fn pass_on(
-    engine: &Engine,
-    (ranks, stranded): (Ranks, Accumulator<u64>),
-) -> Action<Dataset<(Node, u64)>> {
-    ranked(engine, ranks)
-        .accumulate(
-            &stranded,
-            |(_, (targets, rank))| if targets.is_empty() { (rank / UNIT) as u64 } else { 0 },
-        )
-        .flat_map(|(_, (targets, rank))| {
-            let share = (rank / targets.len() as f64 / UNIT) as u64;
-            targets.into_iter().map(move |target| (target, share))
+impl Ranks {
+    fn with_links(self) -> Dataset<Ranked, impl Pipe<Item = Ranked>> {
+        self.links.left_outer_join(self.received).map_values(move |(targets, units)| {
+            (targets, self.base + DAMPING * units.unwrap_or(0) as f64 * UNIT)
         })
-        .reduce_by_key(|a, b| a + b)
-        // Cutting the lineage keeps the time and memory of a round the same however many there are.
-        .checkpoint()
+    }
+
+    fn by_node(self) -> Dataset<(Node, f64), impl Pipe<Item = (Node, f64)>> {
+        self.with_links().map_values(|(_, rank)| rank)
+    }
+
+    /// What each node receives in one round. The rank of nodes with no way out goes to `stranded`.
+    fn passed_on(self, stranded: &Accumulator<u64>) -> Dataset<(Node, u64)> {
+        self.with_links()
+            .accumulate(
+                stranded,
+                |(_, (targets, rank))| if targets.is_empty() { (rank / UNIT) as u64 } else { 0 },
+            )
+            .flat_map(|(_, (targets, rank))| {
+                let share = (rank / targets.len() as f64 / UNIT) as u64;
+                targets.into_iter().map(move |target| (target, share))
+            })
+            .per_key()
+            .sum()
+            .boxed()
+    }
 }
 
-fn highest(engine: &Engine, (ranks, top): (Ranks, usize)) -> Action<Vec<(Node, f64)>> {
-    let ranks = ranked(engine, ranks).map_values(|(_, rank)| rank);
-    // Of equal ranks the shorter name goes first, which puts numbers in their order.
-    ranks.top_by(top, |a, b| {
-        a.1.total_cmp(&b.1).then_with(|| (b.0.len(), &b.0).cmp(&(a.0.len(), &a.0)))
-    })
+/// Of equal ranks the shorter name is the higher, which puts numbers in their order.
+fn by_rank(a: &(Node, f64), b: &(Node, f64)) -> Ordering {
+    a.1.total_cmp(&b.1).then_with(|| (b.0.len(), &b.0).cmp(&(a.0.len(), &a.0)))
+}
+
+fn page_rank(Args { iterations, tolerance, top, edges }: Args, program: &Program) -> Result<()> {
+    let (engine, files) = (&program.engine, program.files(&[edges])?);
+    let links = plan!(|engine, files: Files| read_links(engine, files));
+    let nodes = program.run(links.count())? as f64;
+    let nothing = plan!(|engine| engine.parallelize(Vec::<(Node, u64)>::new(), 0).boxed());
+    let mut ranks = Ranks { links, received: nothing, base: 1.0 / nodes };
+    for _ in 0..iterations {
+        let (old, stranded) = (ranks.clone(), engine.accumulator());
+        let received =
+            plan!(|engine, old: Ranks, stranded: Accumulator<u64>| old.passed_on(&stranded));
+        // Cutting the lineage keeps the time and memory of a round the same however many there are.
+        ranks.received = program.run(received.checkpoint())?;
+        ranks.base = (1.0 - DAMPING + DAMPING * stranded.value() as f64 * UNIT) / nodes;
+        if let Some(tolerance) = tolerance {
+            let change = plan!(|engine, old: Ranks, ranks: Ranks| {
+                old.by_node().join(ranks.by_node()).map(|(_, (a, b))| (a - b).abs()).sum()
+            });
+            if program.run(change)? <= tolerance {
+                break;
+            }
+        }
+    }
+    let highest = plan!(|engine, ranks: Ranks, top: usize| ranks.by_node().top_by(top, by_rank));
+    let highest = program.run(highest)?;
+    common::print(|out| highest.iter().try_for_each(|(node, rank)| writeln!(out, "{node}\t{rank}")))
 }
 
 fn main() -> ExitCode {
-    common::main(
-        Plans::new().with(read_links).with(pass_on).with(highest),
-        |args: Args, program| {
-            let engine = &program.engine;
-            let links = engine.plan(read_links, program.files(&[args.edges])?);
-            let nodes = program.run(links.count())? as f64;
-            let mut ranks = Ranks { links, received: None, base: 1.0 / nodes };
-            for _ in 0..args.iterations {
-                let stranded = engine.accumulator();
-                ranks.received =
-                    Some(program.run(engine.plan(pass_on, (ranks.clone(), stranded.clone())))?);
-                ranks.base = (1.0 - DAMPING + DAMPING * stranded.value() as f64 * UNIT) / nodes;
-            }
-            let top = program.run(engine.plan(highest, (ranks, args.top)))?;
-            common::print(|out| {
-                top.iter().try_for_each(|(node, rank)| writeln!(out, "{node}\t{rank}"))
-            })
-        },
-    )
+    common::main(Plans::new(), page_rank)
 }

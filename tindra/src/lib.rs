@@ -17,7 +17,8 @@
 //! ```
 //!
 //! An [`Engine`] makes [`Dataset`]s. Their operators are lazy, and end in an [`Action`], which runs
-//! as one or more jobs. [`files`] reads and writes; [`services`] calls services and databases;
+//! as one or more jobs. [`analytics`] has aggregates by key and groups of any size;
+//! [`files`] reads and writes; [`services`] calls services and databases;
 //! [`status`] shows what is going on; [`Plans`] take a job to a cluster.
 //!
 //! | Feature | Adds |
@@ -28,6 +29,7 @@
 //! | `zstd` (default) | Reading and writing `.zst` files |
 
 mod action;
+pub mod analytics;
 mod context;
 mod data;
 mod dataset;
@@ -48,6 +50,14 @@ pub mod status;
 mod task_context;
 #[cfg(feature = "testing")]
 pub mod testing;
+
+/// What [`plan!`] expands to.
+#[doc(hidden)]
+pub mod inline_plan {
+    pub use inventory::submit;
+
+    pub use crate::plan::{Entry, Inline};
+}
 
 pub use action::{Action, JobHandle, JobOutcome, JobProgress, JobUpdate, JobWatcher, RecordStream};
 pub use context::PoolOptions;

@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 
 use tindra_executor::Task;
 use tindra_lineage::Node;
+use tindra_scheduler_actor::backend::Share;
 
 use crate::{StageId, TaskId};
 
@@ -109,6 +110,12 @@ impl TaskContext {
 
     pub(crate) fn node(&self) -> &Arc<Node> {
         &self.0.node
+    }
+
+    /// The part of its partition that this operator sees, unless that is all of it.
+    pub(crate) fn share(&self) -> Option<Share> {
+        // The operators between the divider and the stage's end are the only newer ones in the task.
+        self.0.task.share().filter(|share| share.divider <= self.0.node.id())
     }
 
     /// The id of the operator or action, and a reference that lives while it can run again.

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each module may use only those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "deep",
     "data",
     "ids",
@@ -21,6 +21,7 @@ const LAYERS: [&str; 19] = [
     "shared",
     "shuffle",
     "dataset",
+    "analytics",
     "files",
     "services",
     "plan",

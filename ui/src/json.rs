@@ -6,8 +6,8 @@ use std::time::UNIX_EPOCH;
 use serde_json::{Value, json};
 use tindra::Error;
 use tindra::status::{
-    DatasetInfo, Diagnosis, JobDetails, JobStatus, Lane, Metrics, Span, StageStatus, Status,
-    TaskCounts,
+    DatasetInfo, Decision, DecisionKind, Diagnosis, JobDetails, JobStatus, Lane, Metrics, Span,
+    StageStatus, Status, TaskCounts,
 };
 
 use crate::pages::span_state;
@@ -123,7 +123,25 @@ fn stage(stage: &StageStatus) -> Value {
         "slowest_task": stage.slowest().map(|task| {
             json!({ "partition": task.partition(), "metrics": metrics(task.metrics()) })
         }),
+        "decisions": list(stage.decisions(), decision),
     })
+}
+
+fn decision(decision: &Decision) -> Value {
+    let mut value = match decision.kind() {
+        DecisionKind::JoinTables { left, right, .. } => json!({ "left": left, "right": right }),
+        DecisionKind::SharedPartition { partition, tasks, records, usual_records, .. } => json!({
+            "partition": partition,
+            "tasks": tasks,
+            "records": records,
+            "usual_records": usual_records,
+        }),
+        _ => json!({}),
+    };
+    value["kind"] = decision.kind().as_str().into();
+    value["dataset"] = decision.dataset().id().get().into();
+    value["text"] = decision.to_string().into();
+    value
 }
 
 fn dataset(dataset: &DatasetInfo) -> Value {

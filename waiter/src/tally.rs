@@ -4,11 +4,13 @@ use std::mem;
 
 use tindra_lineage::{Failure, TaskId};
 
-/// The attempt whose result counts for one of a job's partitions.
+/// The attempt whose result counts for one of a job's partitions, or for a share of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Winner {
     /// The partition's position in the job's request.
     pub index: u32,
+    /// Which of the partition's shares, from 0. They all win together.
+    pub share: u32,
     /// The attempt.
     pub task: TaskId,
 }
@@ -39,6 +41,8 @@ pub struct Tally {
     tasks: usize,
     calls: Calls,
     unhandled: Vec<Winner>,
+    /// How many partitions have winners.
+    won: usize,
     handed_over: usize,
     state: State,
 }
@@ -51,13 +55,15 @@ enum State {
 }
 
 impl Tally {
-    /// Waits for `tasks` winners. With none, the first [`on_committed`](Self::on_committed) ends it.
+    /// Waits for the winners of `tasks` partitions. With none, the first [`on_committed`](Self::on_committed) ends it.
     pub fn new(tasks: usize, calls: Calls) -> Self {
-        Self { tasks, calls, unhandled: Vec::new(), handed_over: 0, state: State::Collecting }
+        let state = State::Collecting;
+        Self { tasks, calls, unhandled: Vec::new(), won: 0, handed_over: 0, state }
     }
 
-    /// Takes winners. The scheduler names at most one an index, until it revokes them.
+    /// Takes winners. The scheduler names those of an index once, until it revokes them.
     pub fn on_committed(&mut self, mut winners: Vec<Winner>) -> Option<Step> {
+        self.won += winners.iter().filter(|winner| winner.share == 0).count();
         self.unhandled.append(&mut winners);
         self.next_step()
     }
@@ -66,6 +72,7 @@ impl Tally {
     pub fn on_revoked(&mut self) {
         debug_assert_eq!(self.handed_over, 0, "results that the user has seen cannot be revoked");
         self.unhandled.clear();
+        self.won = 0;
     }
 
     /// Ends the job, unless it has ended already.
@@ -98,7 +105,7 @@ impl Tally {
         if self.state != State::Collecting {
             return None;
         }
-        let all_in = self.handed_over + self.unhandled.len() == self.tasks;
+        let all_in = self.won == self.tasks;
         match self.calls {
             Calls::Eagerly if !self.unhandled.is_empty() => self.call(),
             Calls::AtEnd if all_in => self.call(),
@@ -109,7 +116,7 @@ impl Tally {
 
     fn call(&mut self) -> Option<Step> {
         self.state = State::Calling;
-        self.handed_over += self.unhandled.len();
+        self.handed_over = self.won;
         Some(Step::Call(mem::take(&mut self.unhandled)))
     }
 
@@ -125,7 +132,7 @@ mod tests {
     use tindra_lineage::FailureKind;
 
     fn winner(index: u32) -> Vec<Winner> {
-        vec![Winner { index, task: TaskId(index.into()) }]
+        vec![Winner { index, share: 0, task: TaskId(index.into()) }]
     }
 
     #[test]

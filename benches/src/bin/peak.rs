@@ -1,16 +1,16 @@
 //! Runs one job that is hard on a memory budget, and reports the process's peak.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::thread;
 use std::time::Duration;
+use std::{mem, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tindra::{Data, Engine, ErrorKind, JobHandle};
-use tindra_benches::process;
+use tindra::{Data, Engine, ErrorKind, JobHandle, Partitioner};
 use tindra_benches::records::{distinct_pair, uniform_pair};
+use tindra_benches::{mix, process};
 
 /// Prints a job's peak resident memory, and fails if that passes 1.5 x budget + 32 MiB.
 #[derive(Parser)]
@@ -51,6 +51,12 @@ enum Job {
     ManyTenants,
     /// A reduce of 8M pairs, 2,000 partitions a side
     WideReduce,
+    /// Sorted groups of 20M pairs, half of them with one key and the rest with 2M
+    HugeGroup,
+    /// A join of 8M with 8M pairs that are partitioned already, so that their sizes are not known
+    PlacedJoin,
+    /// Approximate quantiles and distinct counts of 16M values, over 20,000 keys
+    ManySketches,
     /// A loop of 4,000 small reduces
     LongLoop,
     /// Sort 10,000 strings of 64 KB in 1,000 partitions
@@ -124,6 +130,9 @@ fn run(job: Job, engine: &Engine, shrink: u64) -> Result<()> {
         Job::ManySorts => many_sorts(engine, 2_000_000 / shrink),
         Job::ManyTenants => many_tenants(engine, TENANTS / shrink, 400_000 / shrink),
         Job::WideReduce => wide_reduce(engine, 8_000_000 / shrink),
+        Job::HugeGroup => huge_group(engine, 20_000_000 / shrink),
+        Job::PlacedJoin => placed_join(engine, 8_000_000 / shrink),
+        Job::ManySketches => many_sketches(engine, 16_000_000 / shrink, 20_000 / shrink),
         Job::LongLoop => long_loop(engine, 4000 / shrink),
         Job::LongKeys => sort(engine, 10_000 / shrink, 1000, |n| {
             format!("{:016x}", distinct_pair(n).0).repeat(4096)
@@ -148,6 +157,34 @@ fn reduce_roomy_maps(engine: &Engine, records: u64) -> Result<()> {
     let maps = engine.range(0..records, 4).map(|n| (n, roomy_map(n)));
     let count = maps.reduce_by_key(|first, _| first).count().wait()?;
     ensure!(count == records, "the reduce gave {count} records");
+    Ok(())
+}
+
+fn huge_group(engine: &Engine, count: u64) -> Result<()> {
+    let key = move |n| if n % 2 == 0 { 0 } else { mix(n) % (count / 10) };
+    let groups = engine.range(0..count, 8).map(move |n| (key(n), mix(!n))).groups().sorted();
+    let rises = groups.map(|_, values| {
+        let mut last = 0;
+        values.take_while(|value| mem::replace(&mut last, *value) <= *value).count() as u64
+    });
+    ensure!(rises.values().sum().wait()? == count, "a group is short or out of order");
+    Ok(())
+}
+
+fn placed_join(engine: &Engine, count: u64) -> Result<()> {
+    let side = || engine.range(0..count, 8).map(distinct_pair).partition_by(Partitioner::hash(4));
+    ensure!(side().join(side()).count().wait()? == count, "rows are missing");
+    Ok(())
+}
+
+fn many_sketches(engine: &Engine, count: u64, keys: u64) -> Result<()> {
+    // Each key's values come together, so that a map task's table fills with whole sketches.
+    let per_key = || engine.range(0..count, 8).map(move |n| (n / (count / keys), mix(n))).per_key();
+    let counts =
+        [per_key().approx_quantiles([0.5]).count(), per_key().approx_count_distinct().count()];
+    for count in counts {
+        ensure!(count.wait()? == keys, "keys are missing");
+    }
     Ok(())
 }
 

@@ -10,7 +10,9 @@ use bytes::Bytes;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId};
-use tindra_scheduler_actor::backend::{Command, FetchFailure, Launch, MapOutputs, RunNews, Stored};
+use tindra_scheduler_actor::backend::{
+    Command, FetchFailure, Launch, MapOutput, MapOutputs, RunNews, Stored,
+};
 use tindra_store::{Block, BlockError, BlockKey, Edition, Index, Record, Shelf, codec};
 
 use super::wire::{self, Attachment, BucketRecords, Parts, ToDriver};
@@ -133,9 +135,11 @@ impl Uplink {
         inputs: &MapOutputs,
         buckets: Range<u32>,
     ) -> Result<Vec<BlockKey>, FetchFailure> {
+        if inputs.has_gaps() {
+            return Err(lost(inputs.shuffle, [], NODE_GONE));
+        }
         let (outputs, mut wanted, mut unknown) = (self.outputs.lock(), Vec::new(), Vec::new());
-        for (partition, output) in (0..).zip(&inputs.outputs) {
-            let writer = output.ok_or_else(|| lost(inputs.shuffle, [], NODE_GONE))?.task;
+        for (partition, MapOutput { task: writer, .. }) in inputs.all() {
             let key = output_key(partition, writer);
             let Some(parts) = outputs.get(&inputs.shuffle).and_then(|known| known.get(&writer))
             else {

@@ -73,12 +73,14 @@ impl DagScheduler {
                 self.out.push(Command::Waiter(id, Verdict::Commit(Vec::new(), Arc::from([]))));
                 return;
             }
-            Goal::Results { code, partitions, irrevocable } => {
+            Goal::Results { code, partitions, irrevocable, allows_shares, record_limit } => {
                 let missing = partitions.len();
                 Role::Result(Results {
                     code,
                     partitions,
                     irrevocable,
+                    allows_shares,
+                    record_limit,
                     done: vec![false; missing],
                     missing,
                 })

@@ -11,6 +11,7 @@ mod outputs;
 mod placement;
 mod recovery;
 mod results;
+mod sharing;
 mod stage;
 mod submission;
 
@@ -58,6 +59,10 @@ pub enum Goal {
         partitions: Vec<u32>,
         /// Whether the user sees each result as it comes, so that none can be taken back.
         irrevocable: bool,
+        /// Whether a partition may have several results, each for a share of its records.
+        allows_shares: bool,
+        /// How many records of each partition are wanted, if not all.
+        record_limit: Option<u64>,
     },
     /// Only writes the shuffles that it reads. The waiter is told of no winner.
     Shuffles,
@@ -133,6 +138,8 @@ pub struct DagScheduler {
     ready: BTreeSet<(JobId, StageId)>,
     /// The host of each worker that may run tasks or hold their output.
     hosts: Map<WorkerId, Arc<str>>,
+    /// Those of each worker that may run tasks.
+    slots: Map<WorkerId, usize>,
     outputs: OutputTracker,
     caches: CacheTracker,
     next_stage: u64,
@@ -151,6 +158,7 @@ impl DagScheduler {
             writers: Map::default(),
             ready: BTreeSet::new(),
             hosts: Map::default(),
+            slots: Map::default(),
             outputs: OutputTracker::default(),
             caches: CacheTracker::default(),
             next_stage: 0,
@@ -204,7 +212,10 @@ impl DagScheduler {
             }
             tasks::News::JobRefused(job, failure) => self.fail_job(job, &failure),
             tasks::News::CommitRequested(launch, task) => self.on_commit_requested(&launch, task),
-            tasks::News::WorkerAdded(worker, host) => _ = self.hosts.insert(worker, host),
+            tasks::News::WorkerAdded(worker) => {
+                self.slots.insert(worker.id, worker.slots);
+                self.hosts.insert(worker.id, worker.host);
+            }
             tasks::News::WorkerLost(worker, loss) => self.on_worker_lost(worker, loss),
         }
     }

@@ -1,12 +1,14 @@
 //! Which map outputs exist. One entry a map partition, whatever the number of reducers.
 
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use tindra_lineage::{ShuffleId, TaskId, WorkerId};
 
 use crate::Map;
-use crate::backend::{MapOutput, MapOutputs};
+use crate::backend::{MapOutput, MapOutputs, PartitionRecords};
 
 #[derive(Debug, Default)]
 pub(super) struct OutputTracker(Map<ShuffleId, Shuffle>);
@@ -16,6 +18,8 @@ pub(super) struct Shuffle {
     /// Shared with the stage attempts that read it, and copied if it changes under them.
     table: Arc<MapOutputs>,
     missing: usize,
+    /// By map partition, what its tasks said of the reduce partitions that they wrote most to.
+    largest: Map<u32, Box<[PartitionRecords]>>,
     /// Whether this generation has been given to a reader.
     read: bool,
     /// The sum of the generations of the shuffles that it was computed from.
@@ -34,9 +38,22 @@ impl OutputTracker {
     /// Keeps a shuffle for a job.
     pub(super) fn hold(&mut self, shuffle: ShuffleId, maps: usize) {
         let tracked = self.0.entry(shuffle).or_insert_with(|| {
-            let outputs = vec![None; maps];
-            let table = Arc::new(MapOutputs { shuffle, version: 0, generation: 0, outputs });
-            Shuffle { table, missing: maps, read: false, basis: 0, holders: 0, released: false }
+            let (outputs, further) = (vec![None; maps], Vec::new());
+            Shuffle {
+                table: Arc::new(MapOutputs {
+                    shuffle,
+                    version: 0,
+                    generation: 0,
+                    outputs,
+                    further,
+                }),
+                missing: maps,
+                largest: Map::default(),
+                read: false,
+                basis: 0,
+                holders: 0,
+                released: false,
+            }
         });
         tracked.holders += 1;
     }
@@ -104,8 +121,13 @@ impl Shuffle {
         self.table.outputs.get(partition as usize).copied().flatten()
     }
 
-    pub(super) fn outputs(&self) -> impl Iterator<Item = &MapOutput> {
-        self.table.outputs.iter().flatten()
+    pub(super) fn outputs(&self) -> impl Iterator<Item = MapOutput> {
+        self.table.all().map(|(_, output)| output)
+    }
+
+    /// A reduce partition is listed once for each map task that wrote much to it.
+    pub(super) fn largest(&self) -> impl Iterator<Item = &PartitionRecords> {
+        self.largest.values().flatten()
     }
 
     pub(super) fn was_read(&self) -> bool {
@@ -118,38 +140,55 @@ impl Shuffle {
         Arc::clone(&self.table)
     }
 
-    /// Registers an output, unless the partition has one.
-    pub(super) fn register(&mut self, partition: u32, output: MapOutput) -> bool {
-        let vacant = self.output(partition).is_none();
-        if vacant {
-            self.change().outputs[partition as usize] = Some(output);
-            self.missing -= 1;
+    /// Registers the outputs of all a partition's tasks, unless it has some.
+    pub(super) fn register(
+        &mut self,
+        partition: u32,
+        outputs: &[MapOutput],
+        largest: &[PartitionRecords],
+    ) -> bool {
+        if self.output(partition).is_some() {
+            return false;
         }
-        vacant
+        let table = self.change();
+        table.outputs[partition as usize] = Some(outputs[0]);
+        if outputs.len() > 1 {
+            let further = outputs[1..].iter().map(|output| (partition, *output));
+            table.further.splice(further_of(table, partition), further);
+        }
+        if !largest.is_empty() {
+            self.largest.insert(partition, largest.into());
+        }
+        self.missing -= 1;
+        true
     }
 
-    /// Forgets an output, unless another attempt's has replaced it.
-    pub(super) fn forget(&mut self, partition: u32, task: TaskId) -> bool {
-        let current = self.output(partition).is_some_and(|output| output.task == task);
-        if current {
-            self.change().outputs[partition as usize] = None;
-            self.missing += 1;
+    /// Forgets a partition's outputs and returns their writers, unless `task` is not among those.
+    pub(super) fn forget(&mut self, partition: u32, task: TaskId) -> Vec<TaskId> {
+        let further = self.table.further[further_of(&self.table, partition)].iter();
+        let mut outputs = self.output(partition).into_iter().chain(further.map(|(_, it)| *it));
+        match outputs.any(|output| output.task == task) {
+            true => self.remove(partition).collect(),
+            false => Vec::new(),
         }
-        current
     }
 
-    /// Forgets the matching outputs, and returns their writers.
+    /// Forgets the partitions that have a matching output, and returns all their writers.
     pub(super) fn forget_where(&mut self, lost: impl Fn(&MapOutput) -> bool) -> Vec<TaskId> {
-        if !self.outputs().any(&lost) {
-            return Vec::new();
-        }
-        let slots = self.change().outputs.iter_mut();
-        let tasks: Vec<_> = slots
-            .filter_map(|slot| slot.take_if(|output| lost(output)))
-            .map(|output| output.task)
-            .collect();
-        self.missing += tasks.len();
+        let matching = self.table.all().filter(|(_, output)| lost(output));
+        let partitions: Vec<_> = matching.map(|(partition, _)| partition).dedup().collect();
+        let mut tasks = Vec::new();
+        partitions.into_iter().for_each(|partition| tasks.extend(self.remove(partition)));
         tasks
+    }
+
+    fn remove(&mut self, partition: u32) -> impl Iterator<Item = TaskId> {
+        self.missing += 1;
+        self.largest.remove(&partition);
+        let table = self.change();
+        let first = table.outputs[partition as usize].take();
+        let further = table.further.drain(further_of(table, partition)).map(|(_, it)| it);
+        first.into_iter().chain(further).map(|output| output.task)
     }
 
     /// Starts a new generation if the last has been read, and says whether it had.
@@ -165,4 +204,10 @@ impl Shuffle {
         table.version += 1;
         table
     }
+}
+
+/// Where a partition's further outputs are in the table, or would be.
+fn further_of(table: &MapOutputs, partition: u32) -> Range<usize> {
+    let start = table.further.partition_point(|(own, _)| *own < partition);
+    start..table.further.partition_point(|(own, _)| *own <= partition)
 }

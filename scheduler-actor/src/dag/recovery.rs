@@ -13,9 +13,13 @@ use crate::backend::{self, FetchFailure, StageAttempt, WorkerLoss};
 impl DagScheduler {
     pub(super) fn on_worker_lost(&mut self, worker: WorkerId, loss: WorkerLoss) {
         self.caches.forget_worker(worker);
+        self.slots.remove(&worker);
         // Nothing runs again yet: the readers may have all that they need.
         if loss == WorkerLoss::Removed {
             self.outputs.forget_worker(worker);
+            for writer in self.writers.values() {
+                self.stages.entry(*writer).and_modify(|stage| stage.shares.forget_worker(worker));
+            }
             self.hosts.remove(&worker);
         }
     }
@@ -29,9 +33,9 @@ impl DagScheduler {
     pub(super) fn on_fetch_failed(&mut self, attempt: &StageAttempt, fetch: &FetchFailure) {
         // Outputs are named by attempt, so a stale report cannot condemn their replacements.
         if let Some(shuffle) = self.outputs.find(fetch.shuffle) {
+            let lost = fetch.lost.iter();
             let lost =
-                fetch.lost.iter().filter(|(partition, task)| shuffle.forget(*partition, *task));
-            let lost = lost.map(|(_, task)| *task).collect();
+                lost.flat_map(|(partition, task)| shuffle.forget(*partition, *task)).collect();
             self.discard(fetch.shuffle, lost);
         }
         // Only the first report of an attempt finds it running, so an attempt fails once.

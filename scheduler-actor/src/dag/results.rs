@@ -7,10 +7,13 @@ use std::sync::Arc;
 use tindra_lineage::{StageId, TaskId};
 use tindra_waiter::{Verdict, Winner};
 
+use super::sharing::FinishedShare;
 use super::stage::{CommitRight, Role, State};
 use super::{Command, DagScheduler};
 use crate::Notice;
-use crate::backend::{self, Assignment, Launch, MapOutput, Stored, TaskOutcome};
+use crate::backend::{
+    self, Assignment, Launch, MapOutput, PartitionRecords, Stored, TaskMetrics, TaskOutcome,
+};
 use crate::tasks::{EndedRun, Order};
 
 /// A stage shared by more jobs than this tells them its progress less often than every task.
@@ -55,13 +58,12 @@ impl DagScheduler {
         // Once an indeterminate shuffle has been read, a gap is filled only by starting over.
         let is_sealed = stage.is_indeterminate() && shuffle.as_ref().is_some_and(|s| s.was_read());
         let counts = launch.attempt.number >= stage.first_valid_attempt && !is_sealed;
+        // Shares fit together only if they were cut from the same input, so within one attempt.
+        let shares_count = counts && stage.is_running(&launch.attempt);
         let (mut winners, mut losers) = (Vec::with_capacity(run.reports.len()), Vec::new());
-        for (&Assignment { task, index, .. }, report) in succeeded {
+        let mut count = |index: u32, outputs: &[MapOutput], largest: &[PartitionRecords]| {
             let won = match (&mut stage.role, &mut shuffle) {
-                (_, Some(shuffle)) if counts => {
-                    let bytes = report.metrics.shuffle_bytes_written;
-                    shuffle.register(index, MapOutput { task, worker: launch.worker, bytes })
-                }
+                (_, Some(shuffle)) if counts => shuffle.register(index, outputs, largest),
                 (Role::Result(results), _) if counts => {
                     let first = !mem::replace(&mut results.done[index as usize], true);
                     results.missing -= usize::from(first);
@@ -69,10 +71,32 @@ impl DagScheduler {
                 }
                 _ => false,
             };
-            match won {
-                true => winners.push(Winner { index, task }),
-                false => losers.push(task),
-            }
+            let shares = (0..).zip(outputs).filter(|_| won);
+            winners.extend(shares.map(|(share, output)| Winner {
+                index,
+                share,
+                task: output.task,
+            }));
+            won
+        };
+        for (&Assignment { task, index, .. }, report) in succeeded {
+            let TaskMetrics {
+                shuffle_bytes_written: bytes, shuffle_records_written: records, ..
+            } = report.metrics;
+            let output = MapOutput { task, worker: launch.worker, bytes, records };
+            let is_kept = match launch.attempt.shared_position(index) {
+                None => count(index, &[output], report.largest()),
+                Some(position) => {
+                    let share = FinishedShare { output, largest: report.largest().into() };
+                    let shared = &launch.attempt.shared[position];
+                    let is_new = shares_count && stage.shares.add(index, share);
+                    if let Some(whole) = stage.shares.whole(shared).filter(|_| is_new) {
+                        count(shared.index, &whole.outputs, &whole.largest);
+                    }
+                    is_new
+                }
+            };
+            losers.extend((!is_kept).then_some(task));
         }
         if !stage.commits.is_empty() {
             stage.settle_commits(&launch.tasks, &winners);
@@ -82,7 +106,7 @@ impl DagScheduler {
 
     fn on_winners(&mut self, launch: &Launch, winners: Vec<Winner>) {
         let id = launch.attempt.stage;
-        self.count_progress(id, winners.len() as u64);
+        self.count_progress(id, winners.iter().filter(|winner| winner.share == 0).count() as u64);
         let stage = &self.stages[&id];
         if let State::Running(attempt) = &stage.state
             && attempt.number != launch.attempt.number

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tindra_lineage::{CodeId, Determinism, JobId, ShuffleId, StageId, StageShape, TaskId};
 use tindra_waiter::Winner;
 
+use super::sharing::Shares;
 use crate::Map;
 use crate::backend::{Assignment, StageAttempt};
 
@@ -33,6 +34,8 @@ pub(super) struct Stage {
     pub(super) unreported: u64,
     /// Who holds the right to commit, by index.
     pub(super) commits: Map<u32, CommitRight>,
+    /// The running attempt's finished shares.
+    pub(super) shares: Shares,
 }
 
 #[derive(Debug)]
@@ -48,6 +51,8 @@ pub(super) struct Results {
     pub(super) code: CodeId,
     pub(super) partitions: Vec<u32>,
     pub(super) irrevocable: bool,
+    pub(super) allows_shares: bool,
+    pub(super) record_limit: Option<u64>,
     pub(super) done: Vec<bool>,
     pub(super) missing: usize,
 }
@@ -85,6 +90,7 @@ impl Stage {
             has_tasks: false,
             unreported: 0,
             commits: Map::default(),
+            shares: Shares::default(),
         }
     }
 
@@ -111,7 +117,7 @@ impl Stage {
 
     /// Ends the claims of a run's tasks, reported or not: a lost run never says how far it came.
     pub(super) fn settle_commits(&mut self, tasks: &[Assignment], winners: &[Winner]) {
-        for Winner { index, task } in winners {
+        for Winner { index, task, .. } in winners {
             if self.commits.get(index) == Some(&CommitRight::Claimed(*task)) {
                 self.commits.insert(*index, CommitRight::Used);
             }

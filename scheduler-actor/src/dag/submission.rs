@@ -81,7 +81,7 @@ impl DagScheduler {
             .iter()
             .map(|shuffle| self.outputs.get_mut(*shuffle).hand_to_reader())
             .collect();
-        let (code, tasks): (_, Vec<_>) = match &stage.role {
+        let (code, mut tasks): (_, Vec<_>) = match &stage.role {
             Role::ShuffleMap(shuffle) => (
                 shuffle.code(),
                 self.outputs
@@ -104,6 +104,12 @@ impl DagScheduler {
             self.stop_tasks(id);
             return self.finish_map_stage(id);
         }
+        let shared = self.share_large_partitions(id, &mut tasks);
+        let stage = &self.stages[&id];
+        let record_limit = match &stage.role {
+            Role::Result(results) => results.record_limit,
+            _ => None,
+        };
         let owner = &self.jobs[&job];
         let (label, pool, max_attempts) =
             (owner.label.clone(), Arc::clone(&owner.pool), owner.max_attempts);
@@ -122,6 +128,8 @@ impl DagScheduler {
             code,
             writes,
             inputs,
+            record_limit,
+            shared,
         });
         let stage = self.stage_mut(id);
         stage.next_attempt += 1;
@@ -194,6 +202,7 @@ impl DagScheduler {
                 }
             }
             State::Running(attempt) => {
+                self.abandon_shares(&attempt);
                 self.out.push(Command::Notify(Notice::StageEnded(
                     attempt,
                     failure.cloned().map(Arc::new),

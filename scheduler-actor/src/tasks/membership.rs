@@ -11,7 +11,7 @@ use crate::backend::{WorkerLoss, WorkerSpec};
 impl TaskScheduler {
     pub(super) fn on_worker_added(&mut self, spec: WorkerSpec) {
         if self.workers.add(&spec) {
-            self.out.push(Command::Dag(News::WorkerAdded(spec.id, Arc::clone(&spec.host))));
+            self.out.push(Command::Dag(News::WorkerAdded(spec.clone())));
             self.out.push(Command::Notify(Notice::WorkerAdded(Arc::new(spec))));
             self.on_slots_changed();
             self.leave_room_for_all();

@@ -90,8 +90,8 @@ pub enum News {
     JobRefused(JobId, Failure),
     /// A live task asks for the right to commit.
     CommitRequested(Arc<Launch>, Assignment),
-    /// A worker joined, on this host.
-    WorkerAdded(WorkerId, Arc<str>),
+    /// A worker joined.
+    WorkerAdded(WorkerSpec),
     /// A worker went. No report of its runs follows.
     WorkerLost(WorkerId, WorkerLoss),
 }

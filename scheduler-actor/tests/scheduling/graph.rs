@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tindra_lineage::{
-    CodeId, DatasetId, Dependency, Determinism, JobId, Mapping, Node, NodeSpec, ShuffleId,
+    CodeId, DatasetId, Dependency, Determinism, JobId, Mapping, Node, NodeSpec, Sharing, ShuffleId,
     cut_stages,
 };
 use tindra_scheduler_actor::dag::{Goal, JobSpec};
@@ -30,10 +30,27 @@ impl Graph {
         partitions: usize,
         dependencies: Vec<Dependency>,
     ) -> Arc<Node> {
+        self.node_that(Sharing::default(), determinism, partitions, dependencies)
+    }
+
+    pub fn node_that(
+        &self,
+        sharing: Sharing,
+        determinism: Determinism,
+        partitions: usize,
+        dependencies: Vec<Dependency>,
+    ) -> Arc<Node> {
         let operator = if determinism == Determinism::Indeterminate { "random" } else { "pure" };
         let (location, partitioning) = (Location::caller(), None);
-        let spec =
-            NodeSpec { operator, location, partitions, partitioning, dependencies, determinism };
+        let spec = NodeSpec {
+            operator,
+            location,
+            partitions,
+            partitioning,
+            dependencies,
+            determinism,
+            sharing,
+        };
         Node::new(DatasetId(self.next_id()), spec)
     }
 
@@ -68,7 +85,13 @@ pub fn job(id: u64, last: &Arc<Node>) -> JobSpec {
         label: JobLabel { action: "collect", location: Location::caller(), name: None },
         pool: Arc::new(Pool::named("default")),
         stages: cut_stages(last),
-        goal: Goal::Results { code: CodeId(u64::MAX - id), partitions, irrevocable: false },
+        goal: Goal::Results {
+            code: CodeId(u64::MAX - id),
+            partitions,
+            irrevocable: false,
+            allows_shares: true,
+            record_limit: None,
+        },
         max_attempts: 4,
         deadline: None,
     }

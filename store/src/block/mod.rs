@@ -111,6 +111,12 @@ impl<T: Record> Block<T> {
         })
     }
 
+    /// Tells `count` how many records its buckets have, as well as that can be seen without decoding.
+    /// A bucket may come more than once.
+    pub fn for_each_bucket_size(&self, mut count: impl FnMut(u32, usize)) {
+        self.runs.iter().for_each(|run| run.for_each_bucket_size(&mut count));
+    }
+
     /// How many records there are in each bucket that has any. A bucket may be listed more than once.
     pub fn bucket_records(&self) -> Result<Vec<(u32, u64)>, BlockError> {
         let mut counts = Vec::new();

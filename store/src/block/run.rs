@@ -157,6 +157,20 @@ impl<T: Record> Run<T> {
         matches!(*self.place.lock(), Place::Disk(_))
     }
 
+    /// The records of a mixed chunk that is encoded are laid to its middle bucket.
+    pub(crate) fn for_each_bucket_size(&self, count: &mut impl FnMut(u32, usize)) {
+        let place = self.place.lock();
+        let pieces = if let Place::Memory(pieces, _) = &*place { &pieces[..] } else { &[] };
+        for (at, outline) in self.outlines.iter().enumerate() {
+            match pieces.get(at) {
+                Some(Piece::Typed(chunk)) if outline.is_mixed() => {
+                    chunk.marks.iter().for_each(|mark| count(mark.bucket, mark.records.into()));
+                }
+                _ => count(outline.first_bucket.midpoint(outline.last_bucket), outline.records),
+            }
+        }
+    }
+
     /// The chunks that may hold these buckets.
     pub(crate) fn chunks_of(&self, buckets: &Range<u32>) -> Range<usize> {
         let start = self.outlines.partition_point(|chunk| chunk.last_bucket < buckets.start);

@@ -49,6 +49,8 @@ pub struct Index<T> {
     runs: Vec<Source<T>>,
     /// For each bucket and one more, about how many records come before it.
     records_before: Vec<u64>,
+    /// The mean size of a record.
+    record_bytes: usize,
     windows: OftenOne<Window<T>>,
     group: Arc<Group>,
 }
@@ -79,6 +81,8 @@ impl<T: Record> Index<T> {
         }
         let chunks = || runs.iter().flat_map(|source| &source.run.outlines);
         let records_before = totals_before(chunks(), buckets, |chunk| chunk.records);
+        let total = |amount: fn(&Outline) -> usize| chunks().map(amount).sum::<usize>();
+        let record_bytes = total(|chunk| chunk.bytes) / total(|chunk| chunk.records).max(1);
         // A window should take several chunks of each run, since those at its edges are read twice.
         let enough = runs.len() * 4 * MIXED_BYTES;
         let most = reader.least_share() * LEAST_SHARES_PER_WINDOW;
@@ -91,7 +95,7 @@ impl<T: Record> Index<T> {
         };
         let mixed = chunks().filter(|chunk| chunk.is_mixed());
         let windows = cut_windows(mixed, buckets, window_bytes).into_iter().map(window).collect();
-        Self { runs, records_before, windows, group: Arc::clone(group) }
+        Self { runs, records_before, record_bytes, windows, group: Arc::clone(group) }
     }
 
     /// About how many records these buckets hold.
@@ -100,9 +104,15 @@ impl<T: Record> Index<T> {
         (before(buckets.end) - before(buckets.start)) as usize
     }
 
-    /// Starts reading these buckets, one after another.
-    pub fn read(self: &Arc<Self>, buckets: Range<u32>) -> IndexReader<T> {
-        IndexReader::new(Arc::clone(self), buckets)
+    /// The mean size of a record in memory.
+    pub fn record_bytes(&self) -> usize {
+        self.record_bytes
+    }
+
+    /// Starts reading these buckets, one after another, for the records at these positions among
+    /// theirs. Every index over the same blocks has them in the same order.
+    pub fn read(self: &Arc<Self>, buckets: Range<u32>, positions: Range<usize>) -> IndexReader<T> {
+        IndexReader::new(Arc::clone(self), buckets, positions)
     }
 
     /// The blocks whose scratch files are damaged. It reads them all.

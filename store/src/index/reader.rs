@@ -17,6 +17,8 @@ pub struct IndexReader<T> {
     index: Arc<Index<T>>,
     /// From the current one on.
     buckets: Range<u32>,
+    /// Those of the wanted records, counted from the next one that it comes to.
+    positions: Range<usize>,
     window: Shards<T>,
     /// The next entry of the current bucket.
     shard: usize,
@@ -28,34 +30,59 @@ pub struct IndexReader<T> {
 }
 
 impl<T: Record> IndexReader<T> {
-    pub(super) fn new(index: Arc<Index<T>>, buckets: Range<u32>) -> Self {
+    pub(super) fn new(index: Arc<Index<T>>, buckets: Range<u32>, positions: Range<usize>) -> Self {
         let (window, shard, entry, run, chunks, held) = Default::default();
-        Self { index, buckets, window, shard, entry, run, chunks, held }
+        Self { index, buckets, positions, window, shard, entry, run, chunks, held }
     }
 
     /// The next records and their size. There are none at the end.
     pub fn next_batch(&mut self) -> Result<(Vec<T>, usize), Unreadable> {
         self.index.group.touch();
         let (mut batch, mut total) = (Vec::new(), 0);
-        while total < BATCH_BYTES {
+        while total < BATCH_BYTES && !self.positions.is_empty() {
             if !self.held.is_empty() || !self.chunks.is_empty() {
+                let before = batch.len();
                 total += self.read_page(&mut batch)?;
+                let wanted = self.pass(batch.len() - before);
+                batch.truncate(before + wanted.end);
+                batch.drain(before..before + wanted.start);
                 continue;
             }
             match self.next_entry()? {
                 Some(Entry::Pages { run, first, count }) => {
                     (self.run, self.chunks) =
                         (run as usize, first as usize..(first + count) as usize);
+                    self.skip_unwanted_pages();
                 }
                 Some(Entry::Mixed { held, start, records, bytes }) => {
+                    let wanted = self.pass(records.into());
+                    total += if wanted.is_empty() { 0 } else { usize::from(bytes) };
                     let chunk = &self.window[self.shard].held[held as usize];
-                    batch.extend_from_slice(&chunk.records[start.into()..][..records.into()]);
-                    total += usize::from(bytes);
+                    batch.extend_from_slice(&chunk.records[start.into()..][wanted]);
                 }
                 None => break,
             }
         }
         Ok((batch, total))
+    }
+
+    /// Moves past so many records, and says which of them are wanted.
+    #[inline]
+    fn pass(&mut self, records: usize) -> Range<usize> {
+        let Range { start, end } = self.positions;
+        self.positions = start.saturating_sub(records)..end.saturating_sub(records);
+        start.min(records)..end.min(records)
+    }
+
+    fn skip_unwanted_pages(&mut self) {
+        while let Some(next) = self.chunks.clone().next() {
+            let records = self.index.runs[self.run].run.outlines[next].records;
+            if records > self.positions.start {
+                return;
+            }
+            self.pass(records);
+            self.chunks.start += 1;
+        }
     }
 
     fn read_page(&mut self, batch: &mut Vec<T>) -> Result<usize, Unreadable> {

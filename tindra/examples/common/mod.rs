@@ -11,8 +11,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::{Args, FromArgMatches, Parser};
+use compact_str::CompactString;
 use tindra::files::Encoding;
 use tindra::{Action, Engine, EngineBuilder, Files, Plans};
+use unicode_normalization::UnicodeNormalization;
 
 /// The library's messages name the method that settles a problem; here a flag does.
 const FLAGS: [(&str, &str); 15] = [
@@ -151,4 +153,11 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn tell(message: impl Display) {
     let _ = writeln!(io::stderr(), "{message}");
+}
+
+/// Makes `é` one key, whether it was saved as one character or, as on macOS, as two.
+#[allow(dead_code, reason = "not every example groups by a cell")]
+#[inline]
+pub fn composed(key: CompactString) -> CompactString {
+    if key.is_ascii() { key } else { key.nfc().collect() }
 }

@@ -21,7 +21,7 @@ use tindra::{Action, Engine, Files, Plans};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::amount::Amount;
-use crate::common::Program;
+use crate::common::{Program, composed};
 use crate::dialect::Dialect;
 
 /// Counts and sums rows by a column. Reads CSV, TSV and JSON Lines, by file name.
@@ -108,12 +108,6 @@ fn tally_joined(
         })
         .reduce_by_key(Tally::add)
         .collect()
-}
-
-/// Makes `é` one key, whether it was saved as one character or, as on macOS, as two.
-#[inline]
-fn composed(key: Key) -> Key {
-    if key.is_ascii() { key } else { key.nfc().collect() }
 }
 
 impl Args {

@@ -107,6 +107,12 @@ impl<R: Send + 'static> Action<R> {
         Self { work: Work::Jobs(count), ..self }
     }
 
+    /// Gives it the name of the action that it serves as.
+    pub(crate) fn called(mut self, action: &'static str) -> Self {
+        self.options.action = action;
+        self
+    }
+
     /// Says that its job is one that a plan exported with the dataset of `meta`, if a plan did.
     pub(crate) fn exported_by(mut self, meta: &Meta) -> Self {
         self.meta.origin = meta.exporting_origin();
@@ -223,9 +229,8 @@ fn check_runnable(
         && matches!(work, Work::Jobs(_))
     {
         let message = "on a cluster, a job must be built inside a plan, or the workers cannot find its closures; \
-                       move the operators and the action into a function, and call it through `Engine::plan`. \
-                       Outside a plan, a plan's dataset can only be counted, collected, streamed or checkpointed, \
-                       and a checkpoint only passed to a plan";
+                       build it in `plan!`, or in a function that `Engine::plan` calls. Outside a plan, a plan's \
+                       dataset takes only the actions that need no closure, and a checkpoint cannot be streamed";
         return Err(Failure { operator: Some(action()), ..invalid(message) }.into());
     }
     Ok(())

@@ -1,6 +1,5 @@
 //! Where an engine's tasks run: on its own threads, or on a cluster.
 
-use std::any::Any;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -17,7 +16,7 @@ use tindra_scheduler_actor::{Event, Inbox};
 use tindra_store::BlockError;
 
 /// What a cluster's worker runs.
-pub(crate) trait WorkerProgram: Any + Send + Sync {
+pub(crate) trait WorkerProgram: Send + Sync {
     /// Runs the driver's tasks until the driver is gone.
     fn serve(&self, port: Arc<dyn Port>);
 }
@@ -37,15 +36,8 @@ pub(crate) enum Backend {
     expect(dead_code, reason = "only injected faults replace a worker")
 )]
 pub(crate) enum Workers {
-    Threads {
-        worker: Arc<Worker>,
-        spec: Mutex<WorkerSpec>,
-    },
-    Cluster {
-        driver: Arc<Driver>,
-        program: Arc<dyn WorkerProgram>,
-        in_process: Option<Arc<InProcessCluster>>,
-    },
+    Threads { worker: Arc<Worker>, spec: Mutex<WorkerSpec> },
+    Cluster { driver: Arc<Driver>, in_process: Option<Arc<InProcessCluster>> },
 }
 
 impl Backend {
@@ -73,14 +65,6 @@ impl Backend {
     /// The same on a cluster's driver and on its workers.
     pub(crate) fn is_cluster(&self) -> bool {
         !matches!(self, Self::Scheduled { workers: Workers::Threads { .. }, .. })
-    }
-
-    /// What a cluster's workers run.
-    pub(crate) fn program(&self) -> Option<&dyn WorkerProgram> {
-        match self {
-            Self::Scheduled { workers: Workers::Cluster { program, .. }, .. } => Some(&**program),
-            _ => None,
-        }
     }
 
     /// How many records a map task wrote to each bucket that has any.

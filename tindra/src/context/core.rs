@@ -32,6 +32,8 @@ pub(crate) struct Core {
     /// `None` puts every job in one FIFO pool.
     pub(crate) pools: Option<Arc<PoolRule>>,
     pub(crate) resources: HashMap<String, Arc<dyn Any + Send + Sync>>,
+    /// The user's `Plans`, if the engine was given any.
+    pub(crate) plans: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) next_id: AtomicU64,
     pub(crate) next_job: AtomicU64,
 }

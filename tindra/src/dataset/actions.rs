@@ -26,6 +26,9 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn count(&self) -> Action<u64> {
+        if let Some(driver) = self.on_driver_unless_planned() {
+            return driver.action("count", |records, _| Ok(records.count() as u64));
+        }
         let job = self.count_job();
         Action::new(&self.meta, "count", async move |runner: Runner| {
             Ok(runner.run(&job).await?.into_iter().sum())
@@ -43,7 +46,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn for_each(&self, f: impl Fn(T) + Send + Sync + 'static) -> Action<()> {
         let job = self
-            .job("for_each", move |pipe, task, partition| pipe.open(task, partition).for_each(&f));
+            .job("for_each", move |pipe, task, partition| pipe.open(task, partition).for_each(&f))
+            .in_shares();
         Action::new(&self.meta, "for_each", async move |runner: Runner| {
             runner.run(&job).await.map(drop)
         })
@@ -155,8 +159,10 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
 
     pub(crate) fn count_job(&self) -> Job<u64> {
         let pipe = self.pipe.clone();
-        self.meta.exported().unwrap_or_else(|| {
-            self.meta.job(move |task, partition| pipe.open(task, partition).count() as u64)
+        self.plan_jobs().map(|jobs| jobs.count.clone()).unwrap_or_else(|| {
+            self.meta
+                .job(move |task, partition| pipe.open(task, partition).count() as u64)
+                .in_shares()
         })
     }
 
@@ -209,8 +215,7 @@ fn shuffle_sizes(
     let sizes_of = |input: &Arc<MapOutputs>| {
         let width = widths[&input.shuffle];
         let (mut sizes, layout) = (vec![0; width], Layout::of(width));
-        for (partition, output) in (0..).zip(&input.outputs) {
-            let Some(MapOutput { task, .. }) = *output else { continue };
+        for (partition, MapOutput { task, .. }) in input.all() {
             for (bucket, records) in
                 core.backend.output_records(&core.executor, input.shuffle, partition, task)?
             {
@@ -246,6 +251,9 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn collect(&self) -> Action<Vec<T>> {
+        if let Some(driver) = self.on_driver_unless_planned() {
+            return driver.action("collect", |records, room| room.collect(records));
+        }
         let job = self.collect_job();
         let body = async move |runner: Runner| runner.join(runner.run(&job).await?).await;
         Action::new(&self.meta, "collect", body).exported_by(&self.meta)
@@ -282,8 +290,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn take(&self, n: usize) -> Action<Vec<T>> {
-        let job = self.take_job(n);
-        Action::new(&self.meta, "take", move |runner| take(runner, job, n))
+        self.take_as("take", n)
     }
 
     /// The first record, if there is one.
@@ -295,27 +302,40 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn first(&self) -> Action<Option<T>> {
-        let job = self.take_job(1);
-        Action::new(&self.meta, "first", async move |runner: Runner| {
-            Ok(take(runner, job, 1).await?.pop())
-        })
+        self.take_as("first", 1).map(|mut records| records.pop())
+    }
+
+    #[track_caller]
+    fn take_as(&self, action: &'static str, n: usize) -> Action<Vec<T>> {
+        if let Some(driver) = self.on_driver_unless_planned() {
+            return driver.action(action, move |records, room| room.collect(records.take(n)));
+        }
+        let job = self.take_job().limited_to(n);
+        Action::new(&self.meta, action, move |runner| take(runner, job, n)).exported_by(&self.meta)
     }
 
     pub(crate) fn collect_job(&self) -> Job<Gathered<T>> {
         let pipe = self.pipe.clone();
-        self.meta.exported().unwrap_or_else(|| {
-            self.meta.job(move |task, partition| Gathered::of(task, pipe.open(task, partition)))
+        self.plan_jobs().map(|jobs| jobs.collect.clone()).unwrap_or_else(|| {
+            self.meta
+                .job(move |task, partition| Gathered::of(task, pipe.open(task, partition)))
+                .in_shares()
         })
     }
 
-    fn take_job(&self, n: usize) -> Job<Gathered<T>> {
+    pub(super) fn take_job(&self) -> Job<Gathered<T>> {
         let pipe = self.pipe.clone();
-        self.meta.job(move |task, partition| Gathered::of(task, pipe.open(task, partition).take(n)))
+        self.plan_jobs().map(|jobs| jobs.take.clone()).unwrap_or_else(|| {
+            self.meta.job(move |task, partition| {
+                let wanted = task.stage().record_limit.map_or(usize::MAX, |limit| limit as usize);
+                Gathered::of(task, pipe.open(task, partition).take(wanted))
+            })
+        })
     }
 }
 
 impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// How many pairs each key has.
+    /// How many pairs each key has. For a dataset of them, use `per_key().count()`.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -324,6 +344,10 @@ impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
     /// ```
     #[track_caller]
     pub fn count_by_key(&self) -> Action<HashMap<K, u64>> {
+        if let Some(driver) = self.on_driver() {
+            return driver
+                .action("count_by_key", |pairs, room| room.count_each(pairs.map(|(key, _)| key)));
+        }
         let ones = self.clone().map_as(self.meta.clone(), |(key, _)| (key, 1_u64));
         let counts = ones.reduce_as("count_by_key", |a, b| a + b);
         let job = counts.collect_job();
@@ -345,6 +369,11 @@ impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
     where
         V: Data,
     {
+        if let Some(driver) = self.on_driver() {
+            return driver.action("lookup", move |pairs, room| {
+                room.collect(pairs.filter(|(own, _)| *own == key).map(|(_, value)| value))
+            });
+        }
         let partitions = match self.meta.node.partitioning() {
             Some(Partitioning::Hash { partitions: count @ 1.. }) => {
                 let layout = Layout::of(count);

@@ -34,6 +34,11 @@ impl<T: Data> Dataset<T> {
         Self::new(meta, pipe)
     }
 
+    /// The same dataset, to be kept as answers are by an operator that reads it more than once.
+    pub(super) fn into_costly(self) -> Self {
+        Self::costly(self.meta, move |task, partition| self.pipe.batches(task, partition))
+    }
+
     fn keep_for(&self, reader: &mut Meta) -> Arc<dyn Any + Send + Sync> {
         let id = EndpointId(self.meta.core.next_id());
         let (held, job) = (Held::new(&self.meta.core, id), self.store_job());

@@ -9,8 +9,9 @@ use tindra_lineage::{DatasetId, Partitioning};
 use super::Dataset;
 use super::cache::store;
 use super::held::Held;
+use super::outside::origin_of_checkpoint;
 use crate::context::Core;
-use crate::graph::{Boxed, Need, Origin, Outline, Pipe};
+use crate::graph::{Boxed, Outline, Pipe};
 use crate::job::{Job, Kept};
 use crate::{Action, Data};
 
@@ -45,7 +46,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
             let blocks = runner.run(&job).await?;
             let held = Held::new(&meta.core, outline.id);
             held.fill(blocks);
-            meta.origin = Some(Origin::checkpoint(outline, Need::Endpoint(held.clone())));
+            meta.origin = Some(origin_of_checkpoint(outline, Arc::clone(&held)));
             let open = move |task: &Task, partition| held.batches(task, partition);
             Ok(Dataset::new(meta, Boxed::new(open)))
         };
@@ -54,7 +55,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
 
     pub(crate) fn store_job(&self) -> Job<Kept<T>> {
         let pipe = self.pipe.clone();
-        self.meta.exported().unwrap_or_else(|| {
+        self.plan_jobs().map(|jobs| jobs.store.clone()).unwrap_or_else(|| {
             self.meta.job(move |task, partition| Kept(store(&pipe, task, partition)))
         })
     }

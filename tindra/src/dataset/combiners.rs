@@ -31,7 +31,7 @@ where
     }
 }
 
-pub(super) struct Reduce<F>(pub(super) F);
+pub(crate) struct Reduce<F>(pub(crate) F);
 
 impl<V: Data, F: Fn(V, V) -> V + Send + Sync + 'static> Combine<V> for Reduce<F> {
     type Combiner = V;

@@ -35,6 +35,11 @@ impl<T: Data> Held<T> {
         self.blocks.get_or_init(|| blocks);
     }
 
+    /// By partition. Only the driver has any.
+    pub(super) fn blocks(&self) -> &[Kept<T>] {
+        self.blocks.get().map_or(&[], Vec::as_slice)
+    }
+
     pub(super) fn batches(&self, task: &Task, partition: usize) -> Batches<T> {
         let (id, task) = (self.id, task.clone());
         if let Some(blocks) = self.blocks.get() {

@@ -10,7 +10,8 @@ use super::combiners::{Functions, Merging, Reduce};
 use super::{Dataset, UserFn};
 use crate::graph::{Batches, Meta, NO_PARTITIONS, Operator, Pipe, pipe};
 use crate::shuffle::{
-    Combine, Input, Layout, Opened, Target, aggregate, combine_before_shuffle, hash, pieces,
+    ALL, Combine, Input, Layout, Target, aggregate, buckets_in_share, combine_before_shuffle, hash,
+    pieces, positions_in_share,
 };
 use crate::{Data, Key, Partitioner};
 
@@ -103,7 +104,8 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         self.combine_as("combine_by_key", Functions(create, add, merge))
     }
 
-    /// Gathers the values of each key, in no particular order. Each group must fit in memory.
+    /// Gathers the values of each key, in no particular order. Each group must fit in memory;
+    /// [`groups`](Self::groups) takes any size, and can sort them.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -128,7 +130,7 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
     }
 
     #[track_caller]
-    pub(super) fn reduce_as(
+    pub(crate) fn reduce_as(
         self,
         name: &'static str,
         f: impl Fn(V, V) -> V + Send + Sync + 'static,
@@ -137,12 +139,22 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
     }
 
     #[track_caller]
-    fn combine_as<F: Combine<V>>(
+    pub(crate) fn combine_as<F: Combine<V>>(
         self,
         name: &'static str,
         combine: F,
     ) -> Dataset<(K, F::Combiner), impl Pipe<Item = (K, F::Combiner)>> {
         let target = Target::for_inputs(&[&self.meta]);
+        self.combine_to(target, name, combine)
+    }
+
+    #[track_caller]
+    pub(crate) fn combine_to<F: Combine<V>>(
+        self,
+        target: Target<K>,
+        name: &'static str,
+        combine: F,
+    ) -> Dataset<(K, F::Combiner), impl Pipe<Item = (K, F::Combiner)>> {
         // Even without a shuffle, spilling changes the order.
         let meta = target.operator(name, &[&self.meta]).determinism(Determinism::Unordered).build();
         combined(meta, self.pipe, target, combine)
@@ -160,10 +172,10 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn repartition(self, partitions: usize) -> Dataset<T, impl Pipe<Item = T>> {
         // A node of its own, since it is the map stage that depends on the order of its input.
-        let dealer = self.meta.then("deal").order_sensitive().build();
+        let dealer = self.meta.then("deal").by_record().order_sensitive().build();
         let edge = Dependency::Shuffle(Arc::clone(&dealer.node), ShuffleId(dealer.core.next_id()));
         let operator = Operator::new(&dealer.core, "repartition", partitions).input(&dealer, edge);
-        let meta = operator.require(partitions > 0, || NO_PARTITIONS.into()).build();
+        let meta = operator.dividing().require(partitions > 0, || NO_PARTITIONS.into()).build();
         let (layout, partitions) = (Layout::of(partitions), meta.node.partitions());
         let write = move |parent: &P, task: &Task, partition: usize, out: &mut BlockWriter<T>| {
             let turns = (0..partitions).cycle().skip(hash(&partition) as usize % partitions);
@@ -174,6 +186,21 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         };
         let input = Input::new(&meta, 0, self.pipe, write);
         read_through(meta, input)
+    }
+
+    /// Each distinct record with how often it comes, as a lazy dataset.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.parallelize(['a', 'a'], 2).count_by_value().collect().wait()?, [('a', 2)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn count_by_value(self) -> Dataset<(T, u64), impl Pipe<Item = (T, u64)>>
+    where
+        T: Key,
+    {
+        self.keyed_for_shuffle(|record| (record, 1)).reduce_as("count_by_value", |a, b| a + b)
     }
 
     /// Each record once. It needs no shuffle if the dataset has a partitioner.
@@ -194,7 +221,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         let meta = if self.meta.node.partitioning().is_some() && partitions == self.partitions() {
             self.meta.then_keeping_keys("distinct").determinism(Determinism::Unordered).build()
         } else {
-            let unplaced = self.meta.then("key_by").build();
+            let unplaced = self.meta.then("key_by").by_record().build();
             target.operator("distinct", &[&unplaced]).partitioned(None, None).build()
         };
         let parent = self.pipe;
@@ -223,8 +250,9 @@ pub(super) fn combined<K: Key, V: Data, P: Pipe<Item = (K, V)>, F: Combine<V>>(
                     task,
                     parent.open(task, partition),
                     &*map_side,
-                    &target,
-                    out,
+                    |hash, pair| {
+                        out.push(target.bucket(task, hash, &pair.0), pair);
+                    },
                 );
             };
             Either::Right(Input::shuffled(&meta, id, parent, write))
@@ -246,7 +274,7 @@ pub(super) fn combined<K: Key, V: Data, P: Pipe<Item = (K, V)>, F: Combine<V>>(
 }
 
 /// An input whose pairs are shuffled as they are, if they need to be.
-pub(super) fn by_key<K: Key, V: Data, P: Pipe<Item = (K, V)>>(
+pub(crate) fn by_key<K: Key, V: Data, P: Pipe<Item = (K, V)>>(
     meta: &Meta,
     position: usize,
     parent: P,
@@ -260,15 +288,16 @@ pub(super) fn by_key<K: Key, V: Data, P: Pipe<Item = (K, V)>>(
     })
 }
 
-pub(super) fn each_piece<T: Data>(
+pub(crate) fn each_piece<T: Data>(
     task: &Task,
     input: &Input<T>,
     layout: Layout,
     partition: usize,
 ) -> impl Iterator<Item = Batches<T>> + use<T> {
-    let (task, opened): (_, Opened<T>) = (task.clone(), input.open(task, layout, partition));
-    pieces(layout.buckets_of(partition), |buckets| opened.records(buckets))
-        .map(move |buckets| opened.batches(&task, buckets))
+    let (task, opened) = (task.clone(), input.open(task, layout, partition));
+    let records = |buckets| opened.records(buckets);
+    let buckets = buckets_in_share(opened.share(), layout.buckets_of(partition), records);
+    pieces(buckets, records).map(move |buckets| opened.batches(&task, buckets, ALL))
 }
 
 /// The dataset that is just its one input.
@@ -278,10 +307,9 @@ pub(super) fn read_through<T: Data>(
 ) -> Dataset<T, impl Pipe<Item = T>> {
     let layout = Layout::of(meta.node.partitions());
     let open = move |task: &Task, partition| {
-        input
-            .open(task, layout, partition)
-            .batches(task, layout.buckets_of(partition))
-            .records(task)
+        let (opened, buckets) = (input.open(task, layout, partition), layout.buckets_of(partition));
+        let positions = positions_in_share(opened.share(), opened.records(buckets.clone()));
+        opened.batches(task, buckets, positions).records(task)
     };
     Dataset::new(meta, pipe(open))
 }

@@ -58,10 +58,12 @@ fn union<T: Send + 'static>(core: &Arc<Core>, mut inputs: Vec<Dataset<T>>) -> Da
         total += input.partitions();
     }
     let edges = inputs.iter().zip(&starts);
+    let advice = "if a loop doubles them, call `shuffle_partitions` after the union";
     let meta = edges
-        .fold(Operator::new(core, "union", total), |operator, (input, start)| {
-            operator.narrow(&input.meta, Mapping::Offset(*start))
-        })
+        .fold(
+            Operator::new(core, "union", total).advising(advice).by_record(),
+            |operator, (input, start)| operator.narrow(&input.meta, Mapping::Offset(*start)),
+        )
         .build();
     let open = move |task: &Task, partition: usize| {
         let input = starts.partition_point(|start| *start <= partition) - 1;

@@ -2,6 +2,7 @@
 
 mod actions;
 mod answers;
+mod broadcast_joins;
 mod cache;
 mod checkpoint;
 mod combiners;
@@ -10,8 +11,11 @@ mod joins;
 mod keyed;
 mod merge;
 mod narrow;
+mod outside;
+mod pair;
 mod parallelize;
 mod partitions;
+mod random;
 mod reductions;
 mod sorting;
 mod sources;
@@ -19,10 +23,20 @@ mod user_fn;
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
+
+use tindra_lineage::Failure;
 
 pub(crate) use self::actions::ActionSite;
-use self::user_fn::{UserFn, partition_output};
+pub(crate) use self::combiners::Reduce;
+pub(crate) use self::keyed::{by_key, each_piece};
+pub(crate) use self::outside::Fetched;
+pub(crate) use self::pair::Pair;
+pub(crate) use self::reductions::keep_top;
+pub(crate) use self::user_fn::UserFn;
+use self::user_fn::partition_output;
 use crate::DatasetId;
+use crate::error::invalid;
 use crate::graph::{Boxed, Explanation, Meta, Pipe};
 use crate::status::DatasetInfo;
 
@@ -44,6 +58,14 @@ pub struct Dataset<T, P = Boxed<T>> {
 impl<T, P> Dataset<T, P> {
     pub(crate) fn new(meta: Meta, pipe: P) -> Self {
         Self { meta, pipe, records: PhantomData }
+    }
+
+    /// Makes every action fail with `mistake`, if there is one.
+    pub(crate) fn refusing(mut self, mistake: Option<String>) -> Self {
+        let operator = || Some(self.meta.node.to_string());
+        let flaw = mistake.map(|it| Arc::new(Failure { operator: operator(), ..invalid(it) }));
+        self.meta.flaw = self.meta.flaw.or(flaw);
+        self
     }
 
     /// Its id, as events show it.

@@ -1,6 +1,5 @@
 //! Operators that work record by record. They fuse into one loop.
 
-use std::iter;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
@@ -24,7 +23,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self,
         f: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> Dataset<U, impl Pipe<Item = U>> {
-        let meta = self.meta.then("map").build();
+        let meta = self.meta.then("map").by_record().build();
         self.map_as(meta, f)
     }
 
@@ -40,7 +39,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self,
         keep: impl Fn(&T) -> bool + Send + Sync + 'static,
     ) -> Dataset<T, impl Pipe<Item = T>> {
-        let meta = self.meta.then_keeping_keys("filter").build();
+        let meta = self.meta.then_keeping_keys("filter").by_record().build();
         let (parent, keep) = (self.pipe, UserFn::new(&meta, keep));
         let open = move |task: &Task, partition| {
             let keep = Arc::clone(&keep);
@@ -61,7 +60,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self,
         f: impl Fn(T) -> Option<U> + Send + Sync + 'static,
     ) -> Dataset<U, impl Pipe<Item = U>> {
-        let meta = self.meta.then("filter_map").build();
+        let meta = self.meta.then("filter_map").by_record().build();
         let (parent, f) = (self.pipe, UserFn::new(&meta, f));
         let open = move |task: &Task, partition| {
             let f = Arc::clone(&f);
@@ -86,7 +85,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         U: Send + 'static,
         I: IntoIterator<Item = U> + 'static,
     {
-        let meta = self.meta.then("flat_map").build();
+        let meta = self.meta.then("flat_map").by_record().build();
         self.flat_map_as(meta, f)
     }
 
@@ -107,7 +106,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         U: Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        let meta = self.meta.then("try_map").build();
+        let meta = self.meta.then("try_map").by_record().build();
         let (parent, f) = (self.pipe, UserFn::new(&meta, f));
         let open = move |task: &Task, partition| {
             let (f, records, task) = (Arc::clone(&f), parent.open(task, partition), task.clone());
@@ -133,31 +132,6 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self.keyed_for_shuffle(move |record| (key(&record), record))
     }
 
-    /// Keeps each record with probability `fraction`, from 0 to 1. The same seed and the same input
-    /// in the same order give the same sample.
-    ///
-    /// ```
-    /// # let engine = tindra::Engine::new()?;
-    /// let tenth = engine.range(0..10_000, 4).sample(0.1, 7).count().wait()?;
-    /// assert!((900..1100).contains(&tenth));
-    /// # Ok::<(), tindra::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn sample(self, fraction: f64, seed: u64) -> Dataset<T, impl Pipe<Item = T>> {
-        let operator = self.meta.then_keeping_keys("sample").order_sensitive();
-        let meta = operator
-            .require((0.0..=1.0).contains(&fraction), || {
-                format!("the fraction {fraction} is not from 0 to 1")
-            })
-            .build();
-        let parent = self.pipe;
-        let open = move |task: &Task, partition| {
-            let mut random = fastrand::Rng::with_seed(crate::shuffle::hash(&(seed, partition)));
-            parent.open(task, partition).filter(move |_| random.f64() < fraction)
-        };
-        Dataset::new(meta, pipe(open))
-    }
-
     /// Passes each record on, and adds `measure` of it to an accumulator.
     ///
     /// ```
@@ -179,7 +153,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         A: Data + Default + AddAssign,
         F: Fn(&T) -> A + Send + Sync + 'static,
     {
-        let meta = self.meta.then_keeping_keys("accumulate").build();
+        let meta = self.meta.then_keeping_keys("accumulate").by_record().build();
         let (parent, measure, accumulator) =
             (self.pipe, UserFn::new(&meta, measure), accumulator.clone());
         let open = move |task: &Task, partition| {
@@ -213,6 +187,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         Dataset::new(
             self.meta
                 .then_keeping_keys("indeterminate")
+                .by_record()
                 .determinism(Determinism::Indeterminate)
                 .build(),
             self.pipe,
@@ -225,7 +200,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self,
         f: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> Dataset<U, impl Pipe<Item = U>> {
-        let meta = self.meta.then("key_by").build();
+        let meta = self.meta.then("key_by").by_record().build();
         self.map_as(meta, f)
     }
 
@@ -253,12 +228,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         I: IntoIterator<Item = U> + 'static,
     {
         let (parent, f) = (self.pipe, UserFn::new(&meta, f));
-        let open = move |task: &Task, partition| FlatMap {
-            outer: parent.open(task, partition),
-            inner: None::<I::IntoIter>,
-            f: Arc::clone(&f),
-            task: task.clone(),
-        };
+        let open = move |task: &Task, partition| f.flat_map(task, parent.open(task, partition));
         Dataset::new(meta, pipe(open))
     }
 }
@@ -276,7 +246,7 @@ impl<K: Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V
         self,
         f: impl Fn(V) -> W + Send + Sync + 'static,
     ) -> Dataset<(K, W), impl Pipe<Item = (K, W)>> {
-        let meta = self.meta.then_keeping_keys("map_values").build();
+        let meta = self.meta.then_keeping_keys("map_values").by_record().build();
         self.map_as(meta, move |(key, value)| (key, f(value)))
     }
 
@@ -298,10 +268,19 @@ impl<K: Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V
         W: Send + 'static,
         I: IntoIterator<Item = W> + 'static,
     {
-        let meta = self.meta.then_keeping_keys("flat_map_values").build();
+        let meta = self.meta.then_keeping_keys("flat_map_values").by_record().build();
         self.flat_map_as(meta, move |(key, value)| {
             f(value).into_iter().map(move |value| (key.clone(), value))
         })
+    }
+
+    /// Maps the values as the last step of the operator that made them.
+    pub(crate) fn finish_values<W: Send + 'static>(
+        self,
+        f: impl Fn(V) -> W + Send + Sync + 'static,
+    ) -> Dataset<(K, W), impl Pipe<Item = (K, W)>> {
+        let meta = self.meta.clone();
+        self.map_as(meta, move |(key, value)| (key, f(value)))
     }
 
     /// The key of each pair.
@@ -313,7 +292,7 @@ impl<K: Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V
     /// ```
     #[track_caller]
     pub fn keys(self) -> Dataset<K, impl Pipe<Item = K>> {
-        let meta = self.meta.then("keys").build();
+        let meta = self.meta.then("keys").by_record().build();
         self.map_as(meta, |(key, _)| key)
     }
 
@@ -326,44 +305,7 @@ impl<K: Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V
     /// ```
     #[track_caller]
     pub fn values(self) -> Dataset<V, impl Pipe<Item = V>> {
-        let meta = self.meta.then("values").build();
+        let meta = self.meta.then("values").by_record().build();
         self.map_as(meta, |(_, value)| value)
-    }
-}
-
-/// Unlike the standard one, it can be stopped within one record's output, which may be endless.
-struct FlatMap<O, I, F> {
-    outer: O,
-    inner: Option<I>,
-    f: Arc<UserFn<F>>,
-    task: Task,
-}
-
-impl<O: Iterator, I: IntoIterator, F: Fn(O::Item) -> I> Iterator for FlatMap<O, I::IntoIter, F> {
-    type Item = I::Item;
-
-    fn next(&mut self) -> Option<I::Item> {
-        while !self.task.should_stop() {
-            if let Some(record) =
-                self.inner.as_mut().and_then(|inner| self.f.call(|_| inner.next()))
-            {
-                return Some(record);
-            }
-            self.inner = None;
-            let record = self.outer.next()?;
-            self.inner = Some(self.f.call(|f| f(record).into_iter()));
-        }
-        None
-    }
-
-    #[inline]
-    fn fold<B, G: FnMut(B, I::Item) -> B>(self, start: B, mut step: G) -> B {
-        let Self { outer, inner, f, task } = self;
-        let mut drain = |total, mut inner: I::IntoIter| {
-            iter::from_fn(|| if task.should_stop() { None } else { f.call(|_| inner.next()) })
-                .fold(total, &mut step)
-        };
-        let start = inner.into_iter().fold(start, &mut drain);
-        outer.fold(start, |total, record| drain(total, f.call(|f| f(record).into_iter())))
     }
 }

@@ -104,7 +104,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
                 .scan(0, |total, count| Some(*total + count).inspect(|sum| *total = *sum));
             Ok(iter::once(0).chain(totals).collect::<Vec<u64>>())
         };
-        let starts = is_counted.then(|| Prelude::new("count", &input.meta, count, running_totals));
+        let starts = is_counted
+            .then(|| Prelude::new("count", &input.meta, input.meta.job(count), running_totals));
         starts.iter().for_each(|starts| starts.needed_by(&mut meta));
         let open = move |task: &Task, partition: usize| {
             let span = starts
@@ -141,6 +142,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         I: IntoIterator<Item = U> + 'static,
     {
         let (parent, f) = (self.pipe, UserFn::new(&meta, f));
+        let meta = Meta { may_commit: true, ..meta };
         let open = move |task: &Task, partition| {
             let (context, records) =
                 (f.context(task, partition), Records::open(&parent, task, partition));

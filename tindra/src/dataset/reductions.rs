@@ -1,17 +1,23 @@
 //! Actions that fold each partition in its task, and then the partitions' results in order.
 
 use std::cmp::{self, Ordering};
+use std::convert::Infallible;
 use std::iter::Sum;
 use std::mem::needs_drop;
 use std::sync::Arc;
 
-use tindra_executor::Task;
-use tindra_store::{Growth, Purpose, heap_bytes, measure, tighten};
+use tindra_executor::{Task, catch_panic};
+use tindra_lineage::FailureKind;
+use tindra_store::{Growth, Purpose, codec, heap_bytes, measure, tighten};
 
 use super::Dataset;
+use super::random::lots;
 use crate::graph::Pipe;
 use crate::job::{Runner, TOO_LARGE};
 use crate::{Action, Data};
+
+/// A `zero` is tried on the caller's thread, so only if that is quick.
+const LARGEST_TRIED_ZERO: usize = 64 << 10;
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// Folds each partition into a copy of `zero` with `add`, and merges the results in order.
@@ -46,17 +52,22 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         let each = move |pipe: &P, task: &Task, partition| {
             fold_within_budget(task, pipe.open(task, partition), start.clone(), &add)
         };
-        self.two_level(action, each, |parts| parts.into_iter().reduce(merge).unwrap_or(zero))
+        let (job, can_be_shared) = (self.job(action, each), self.meta.node.can_be_shared());
+        Action::new(&self.meta, action, async move |runner: Runner| {
+            let job =
+                if can_be_shared && is_neutral(&zero, &merge) { job.in_shares() } else { job };
+            runner.run_then(&job, |parts| Ok(parts.into_iter().reduce(merge).unwrap_or(zero))).await
+        })
     }
 
     #[track_caller]
-    fn two_level<R: Data, O: Send + 'static>(
+    pub(crate) fn two_level<R: Data, O: Send + 'static>(
         &self,
         action: &'static str,
         each: impl Fn(&P, &Task, usize) -> R + Send + Sync + 'static,
         finish: impl FnOnce(Vec<R>) -> O + Send + 'static,
     ) -> Action<O> {
-        let job = self.job(action, each);
+        let job = self.job(action, each).in_shares();
         Action::new(&self.meta, action, async move |runner: Runner| {
             runner.run_then(&job, |parts| Ok(finish(parts))).await
         })
@@ -101,6 +112,9 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     where
         T: Sum,
     {
+        if let Some(driver) = self.on_driver() {
+            return driver.action("sum", |records, _| Ok(records.sum()));
+        }
         self.two_level(
             "sum",
             |pipe, task, partition| pipe.open(task, partition).sum::<T>(),
@@ -120,7 +134,10 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     where
         T: Ord,
     {
-        self.reduce_all_as("min", T::min)
+        match self.on_driver() {
+            Some(driver) => driver.action("min", |records, _| Ok(records.min())),
+            None => self.reduce_all_as("min", T::min),
+        }
     }
 
     /// The least record by `compare`, if there is one.
@@ -195,7 +212,50 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     where
         T: Ord,
     {
-        self.reduce_all_as("max", T::max)
+        match self.on_driver() {
+            Some(driver) => driver.action("max", |records, _| Ok(records.max())),
+            None => self.reduce_all_as("max", T::max),
+        }
+    }
+
+    /// The `n` greatest records, greatest first.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..10, 3).top(2).wait()?, [9, 8]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn top(&self, n: usize) -> Action<Vec<T>>
+    where
+        T: Ord,
+    {
+        match self.on_driver() {
+            Some(driver) => driver.action("top", move |records, room| {
+                top(records, n, T::cmp, |bytes| room.hold(bytes))
+            }),
+            None => self.top_as("top", n, T::cmp),
+        }
+    }
+
+    /// `n` of the records, or all if there are no more, each as likely as any other and in random
+    /// order. The same seed and the same input in the same order give the same sample.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..10_000, 4).take_sample(5, 7).wait()?.len(), 5);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn take_sample(&self, n: usize, seed: u64) -> Action<Vec<T>> {
+        let by_lot = |a: &(u64, T), b: &(u64, T)| a.0.cmp(&b.0);
+        let drawn = match self.on_driver() {
+            Some(driver) => driver.action("take_sample", move |records, room| {
+                top(lots(seed, 0).zip(records), n, by_lot, |bytes| room.hold(bytes))
+            }),
+            None => self.clone().with_lots("draw", seed).top_as("take_sample", n, by_lot),
+        };
+        drawn.map(|drawn| drawn.into_iter().map(|(_, record)| record).collect())
     }
 
     /// The `n` records with the greatest keys, greatest first. Of equal ones, the earlier goes first.
@@ -258,15 +318,30 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         let for_tasks = Arc::clone(&compare);
         let each = move |pipe: &P, task: &Task, partition| {
             let mut memory = task.account().reserve(Purpose::Required);
-            let check = |bytes| task.require(&mut memory, bytes, TOO_LARGE);
-            let best = top(pipe.open(task, partition), n, &*for_tasks, check);
+            let check = |bytes| {
+                task.require(&mut memory, bytes, TOO_LARGE);
+                Ok::<_, Infallible>(())
+            };
+            let Ok(best) = top(pipe.open(task, partition), n, &*for_tasks, check);
             task.try_codec(&best);
             best
         };
         self.two_level(action, each, move |parts| {
-            top(parts.into_iter().flatten(), n, &*compare, |_| ())
+            let mut best = parts.into_iter().flatten().collect();
+            keep_top(&mut best, n, &*compare);
+            best
         })
     }
+}
+
+/// Whether more copies of `zero` would leave the result alone, so that a partition may be shared.
+fn is_neutral<A: Data>(zero: &A, merge: impl Fn(A, A) -> A) -> bool {
+    let is_unchanged = || {
+        let twice = codec::encode(&merge(zero.clone(), zero.clone()));
+        twice.is_ok_and(|twice| codec::encode(zero).is_ok_and(|once| once == twice))
+    };
+    let is_cheap_and_unchanged = || heap_bytes(zero) <= LARGEST_TRIED_ZERO && is_unchanged();
+    catch_panic(FailureKind::HandlerFailed, is_cheap_and_unchanged).unwrap_or(false)
 }
 
 /// Folds `records`, and fails the task as soon as the running value cannot fit.
@@ -294,31 +369,33 @@ fn fold_within_budget<T, A: Data>(
     })
 }
 
-/// `on_growth` hears how many bytes the candidates take.
-fn top<T: Data>(
+/// Leaves the `n` greatest, greatest first. Of equal ones, the earlier goes first.
+pub(crate) fn keep_top<T>(best: &mut Vec<T>, n: usize, compare: impl Fn(&T, &T) -> Ordering) {
+    best.sort_by(|a, b| compare(b, a));
+    best.truncate(n);
+}
+
+/// `hold` hears how many bytes the candidates take.
+fn top<T: Data, E>(
     records: impl Iterator<Item = T>,
     n: usize,
     compare: impl Fn(&T, &T) -> Ordering,
-    mut on_growth: impl FnMut(usize),
-) -> Vec<T> {
+    mut hold: impl FnMut(usize) -> Result<(), E>,
+) -> Result<Vec<T>, E> {
     let size = |record: &T| size_of::<T>() + heap_bytes(record);
-    let trim = |best: &mut Vec<T>| {
-        best.sort_by(|a, b| compare(b, a));
-        best.truncate(n);
-    };
-    let (mut best, mut bytes, mut trimmed) = (Vec::new(), 0, false);
+    let (mut best, mut bytes, mut trimmed, mut held) = (Vec::new(), 0, false, Ok(()));
     records.for_each(|mut record| {
-        if n == 0 || (trimmed && compare(&record, &best[n - 1]).is_le()) {
+        if n == 0 || held.is_err() || (trimmed && compare(&record, &best[n - 1]).is_le()) {
             return;
         }
         bytes += size_of::<T>() + tighten(&mut record).heap;
-        on_growth(bytes);
+        held = hold(bytes);
         best.push(record);
         if best.len() / 2 >= n {
-            trim(&mut best);
+            keep_top(&mut best, n, &compare);
             (bytes, trimmed) = (best.iter().map(size).sum(), true);
         }
     });
-    trim(&mut best);
-    best
+    keep_top(&mut best, n, &compare);
+    held.map(|()| best)
 }

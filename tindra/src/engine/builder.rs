@@ -1,5 +1,6 @@
 //! An engine's settings.
 
+use std::any::Any;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -42,6 +43,7 @@ pub struct EngineBuilder {
     pub(super) cluster: Option<(ClusterKind, Arc<dyn WorkerProgram>)>,
     pub(super) runtime: Option<tokio::runtime::Handle>,
     pub(crate) providers: Providers,
+    pub(crate) plans: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +68,7 @@ impl Default for EngineBuilder {
             cluster: None,
             runtime: None,
             providers: Providers::new(),
+            plans: None,
         }
     }
 }

@@ -198,7 +198,7 @@ impl EngineBuilder {
                 parallelism,
             },
         );
-        Ok((Workers::Cluster { driver, program: Arc::clone(program), in_process }, parallelism))
+        Ok((Workers::Cluster { driver, in_process }, parallelism))
     }
 
     fn assemble(
@@ -222,6 +222,7 @@ impl EngineBuilder {
             parallelism,
             max_attempts,
             pools: self.pools,
+            plans: self.plans,
             resources: self.providers.into_iter().map(|(name, slot)| (name, slot())).collect(),
             next_id,
             next_job,

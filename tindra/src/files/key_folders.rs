@@ -93,10 +93,9 @@ impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> K
         writing: Writing,
         encoder: impl Fn() -> E + Send + Sync + 'static,
     ) -> Action<u64> {
-        let (pipe, columns) = (self.pairs.pipe.clone(), self.columns.clone());
-        write_parts(&self.pairs.meta, output, writing, move |task, partition, attempts| {
-            attempts
-                .write_by_key(&columns, pipe.open(task, partition), encoder(), || task.is_stopped())
+        let columns = self.columns.clone();
+        write_parts(&self.pairs, output, writing, move |pairs, attempts, is_stopped| {
+            attempts.write_by_key(&columns, pairs, encoder(), is_stopped)
         })
     }
 }

@@ -156,7 +156,8 @@ fn read<P: Parser<Item: Send>>(
                 Survey::default()
             })
         };
-        let prelude = Prelude::new("find quotes", &pieces, survey, |all| Ok(Survey::chain(all)));
+        let prelude =
+            Prelude::new("find quotes", &pieces, pieces.job(survey), |all| Ok(Survey::chain(all)));
         prelude.needed_by(&mut meta);
         cuts = Some(prelude);
     }

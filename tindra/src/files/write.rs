@@ -11,8 +11,13 @@ use tindra_formats::{
 use tindra_lineage::Failure;
 
 use super::{CsvStyle, Output};
-use crate::graph::{DriverValue, Meta};
+use crate::dataset::Fetched;
+use crate::graph::DriverValue;
+use crate::job::{Job, Runner};
 use crate::{Action, Dataset, Pipe};
+
+/// What the status calls it.
+const OUTPUT: &str = "the output folder";
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// Writes each record on a line, with one part file for each partition, and gives the number
@@ -88,52 +93,65 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         writing: Writing,
         encoder: impl Fn() -> E + Send + Sync + 'static,
     ) -> Action<u64> {
-        let pipe = self.pipe.clone();
-        write_parts(&self.meta, output, writing, move |task, partition, attempts| {
-            attempts.write(pipe.open(task, partition), encoder(), || task.is_stopped())
+        write_parts(self, output, writing, move |records, attempts, is_stopped| {
+            attempts.write(records, encoder(), is_stopped)
         })
     }
 }
 
+/// `None` if it was stopped.
+type Written = Result<Option<Part>, Box<Failure>>;
+
 /// The action that runs `write_part` for each partition, and commits what they have written.
 #[track_caller]
-pub(super) fn write_parts(
-    meta: &Meta,
+pub(super) fn write_parts<T: Send + 'static>(
+    dataset: &Dataset<T, impl Pipe<Item = T>>,
     Output { inner: output }: Output,
     writing: Writing,
-    write_part: impl Fn(&Task, usize, &Attempts) -> Result<Option<Part>, Box<Failure>>
+    write_part: impl Fn(&mut dyn Iterator<Item = T>, &Attempts, &dyn Fn() -> bool) -> Written
     + Send
     + Sync
     + 'static,
 ) -> Action<u64> {
-    let attempts = DriverValue::<Attempts>::new(&meta.core);
-    let job = meta.job({
-        let attempts = Arc::clone(&attempts);
-        move |task: &Task, partition| {
-            write_part(task, partition, attempts.get(task)?)
-                .map_err(|failure| task.fail(failure))
-                .ok()?
-        }
-    });
     let action = match writing {
         Writing::Lines => "write_lines",
         Writing::JsonLines => "write_json_lines",
         Writing::Csv(_) => "write_csv",
     };
-    Action::new(meta, action, move |runner| async move {
-        let begin = move || {
-            let staging = Staging::begin(&output, writing)?;
-            attempts.set(staging.attempts());
-            Ok(staging)
+    let begin = move || Ok(Staging::begin(&output, writing)?);
+    if let Some(driver) = dataset.on_driver() {
+        let body = async move |runner: Runner, partitions: Vec<Fetched<T>>, no_tasks: Job<()>| {
+            let reader = runner.clone();
+            let write_all = move |staging: &Staging, _| {
+                let write = |records: &mut dyn Iterator<Item = T>| {
+                    write_part(records, &staging.attempts(), &|| false)
+                };
+                let parts = partitions.into_iter().map(|records| records.read(&reader, write));
+                commit(staging, parts.collect::<Result<_, _>>()?)
+            };
+            runner.run_staged(OUTPUT, begin, &no_tasks, write_all).await
         };
-        let commit = |staging: &Staging, parts: Vec<Option<Part>>| {
-            let parts: Vec<Part> = parts
-                .into_iter()
-                .collect::<Option<_>>()
-                .expect("a task without a part does not succeed");
-            staging.commit(&parts)?;
-            Ok(parts.iter().map(|part| part.records).sum())
-        };
-        runner.run_staged("the output folder", begin, &job, commit).await
+        return driver.by_partition(action, body);
+    }
+    let attempts = DriverValue::<Attempts>::new(&dataset.meta.core);
+    let job = dataset.meta.job({
+        let (attempts, pipe) = (Arc::clone(&attempts), dataset.pipe.clone());
+        move |task: &Task, partition| {
+            let attempts = attempts.get(task)?;
+            write_part(&mut pipe.open(task, partition), attempts, &|| task.is_stopped())
+                .map_err(|failure| task.fail(failure))
+                .ok()?
+        }
+    });
+    Action::new(&dataset.meta, action, move |runner| async move {
+        let begin = move || begin().inspect(|staging| _ = attempts.set(staging.attempts()));
+        runner.run_staged(OUTPUT, begin, &job, commit).await
     })
+}
+
+fn commit(staging: &Staging, parts: Vec<Option<Part>>) -> Result<u64, Box<Failure>> {
+    let parts: Vec<Part> =
+        parts.into_iter().collect::<Option<_>>().expect("a task without a part does not succeed");
+    staging.commit(&parts)?;
+    Ok(parts.iter().map(|part| part.records).sum())
 }

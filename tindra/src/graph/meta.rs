@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tindra_executor::Task;
 use tindra_lineage::{
-    DatasetId, Dependency, Determinism, Failure, Mapping, Node, NodeSpec, Partitioning,
+    DatasetId, Dependency, Determinism, Failure, Mapping, Node, NodeSpec, Partitioning, Sharing,
 };
 
 use super::prelude::Preludes;
@@ -26,6 +26,8 @@ pub(crate) struct Meta {
     pub(crate) node: Arc<Node>,
     pub(crate) preludes: Preludes,
     pub(crate) costly: Costly,
+    /// Whether computing a partition runs a closure that can ask for the right to commit.
+    pub(crate) may_commit: bool,
     /// The first mistake in its lineage, which every action fails with.
     pub(crate) flaw: Option<Arc<Failure>>,
     pub(crate) origin: Option<Origin>,
@@ -57,6 +59,7 @@ impl<'a> Operator<'a> {
             partitioning: None,
             dependencies: Vec::new(),
             determinism: Determinism::Determinate,
+            sharing: Sharing::default(),
         };
         Self {
             core,
@@ -107,6 +110,26 @@ impl<'a> Operator<'a> {
         self
     }
 
+    pub(crate) fn sharing(mut self, sharing: Sharing) -> Self {
+        self.spec.sharing = sharing;
+        self
+    }
+
+    /// Says that it works a record at a time, so that a partition may be shared among tasks.
+    pub(crate) fn by_record(self) -> Self {
+        self.sharing(Sharing { divides: false, passes_on: true })
+    }
+
+    /// Says that it can divide a partition among tasks, if all its inputs so far are shuffles.
+    pub(crate) fn dividing(self) -> Self {
+        let divides = self.edges().iter().all(|edge| matches!(edge, Dependency::Shuffle(..)));
+        self.sharing(Sharing { divides, passes_on: false })
+    }
+
+    pub(crate) fn edges(&self) -> &[Dependency] {
+        &self.spec.dependencies
+    }
+
     /// Says that its output depends on the order of its input.
     pub(crate) fn order_sensitive(self) -> Self {
         let steady =
@@ -119,6 +142,12 @@ impl<'a> Operator<'a> {
         if !holds {
             self.mistake.get_or_insert_with(mistake);
         }
+        self
+    }
+
+    /// Adds a remedy to the mistake that has been found so far, if any.
+    pub(crate) fn advising(mut self, remedy: &str) -> Self {
+        self.mistake = self.mistake.map(|mistake| format!("{mistake}; {remedy}"));
         self
     }
 
@@ -147,12 +176,14 @@ impl<'a> Operator<'a> {
         // What lies behind a shuffle is computed once anyway.
         let narrow = inputs.iter().zip(node.dependencies());
         let narrow = narrow.filter(|(_, edge)| matches!(edge, Dependency::Narrow(..)));
+        let may_commit = narrow.clone().any(|(input, _)| input.may_commit);
         let costly = Costly::of(narrow.map(|(input, _)| &input.costly));
         Meta {
             core: Arc::clone(core),
             node,
             preludes,
             costly,
+            may_commit,
             flaw,
             origin: None,
             shuffle_partitions,

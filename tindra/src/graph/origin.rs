@@ -13,14 +13,15 @@ use super::{Meta, Operator};
 use crate::context::scope::Trace;
 use crate::context::{Core, Registration};
 use crate::deep::Deep;
-use crate::job::Job;
 
 /// How a cluster's workers can come by a dataset or an action.
 #[derive(Clone, Default)]
 pub(crate) struct Origin {
     pub(crate) source: Option<Source>,
-    /// Jobs on the dataset, each with another type of result.
-    pub(crate) exports: Option<Arc<[Box<dyn Any + Send + Sync>]>>,
+    /// The jobs on the dataset that a plan built, so that they can run outside it.
+    pub(crate) jobs: Option<Arc<dyn Any + Send + Sync>>,
+    /// How the driver gets the dataset's records.
+    pub(crate) fetch: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 #[derive(Clone)]
@@ -31,24 +32,15 @@ pub(crate) enum Source {
 }
 
 impl Origin {
-    pub(crate) fn checkpoint(outline: Outline, records: Need) -> Self {
-        Self { source: Some(Source::Checkpoint(outline, records)), exports: None }
-    }
-
     pub(crate) fn set_call(&mut self, call: Arc<Call>) {
         self.source = Some(Source::Call(call));
     }
 }
 
 impl Meta {
-    /// The job that counts, collects or stores the dataset, if a plan returned it.
-    pub(crate) fn exported<R: 'static>(&self) -> Option<Job<R>> {
-        self.origin.as_ref()?.exports.as_ref()?.iter().find_map(|job| job.downcast_ref().cloned())
-    }
-
     /// The origin that an action inherits if it runs an exported job.
     pub(crate) fn exporting_origin(&self) -> Option<Origin> {
-        self.origin.clone().filter(|origin| origin.exports.is_some())
+        self.origin.clone().filter(|origin| origin.jobs.is_some())
     }
 }
 

@@ -15,7 +15,7 @@ use tindra_lineage::{Failure, Node};
 
 use super::{DriverValue, Meta};
 use crate::deep::Deep;
-use crate::job::{JobResult, Runner};
+use crate::job::{Job, JobResult, Runner};
 use crate::{Data, Error};
 
 /// A value that tasks can read once their dataset has been made to [need](Self::needed_by) it.
@@ -48,15 +48,15 @@ struct Work {
 }
 
 impl<V: Data> Prelude<V> {
-    /// The value is `finish` of what `compute` gives for each partition of `input`.
+    /// The value is `finish` of the results of `job`, which runs on `input`.
     pub(crate) fn new<R: JobResult>(
         name: &'static str,
         input: &Meta,
-        compute: impl Fn(&Task, usize) -> R + Send + Sync + 'static,
+        job: Job<R>,
         finish: impl Fn(Vec<R>) -> Result<V, Box<Failure>> + Send + Sync + 'static,
     ) -> Self {
         let value = DriverValue::new(&input.core);
-        let (job, finish, pinned) = (input.job(compute), Arc::new(finish), Arc::clone(&value));
+        let (finish, pinned) = (Arc::new(finish), Arc::clone(&value));
         let run = move |runner: Runner| -> BoxFuture<'static, _> {
             let (job, finish, pinned) = (job.clone(), Arc::clone(&finish), Arc::clone(&pinned));
             Box::pin(async move {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use tindra_executor::{Task, TaskCode};
 use tindra_lineage::{CodeId, Node};
+use tindra_scheduler_actor::dag::Goal;
 
 use super::results::{JobResult, deliver};
 use crate::context::{Core, Registration};
@@ -13,6 +14,8 @@ use crate::context::{Core, Registration};
 pub(crate) struct Job<R> {
     pub(crate) id: CodeId,
     pub(crate) node: Arc<Node>,
+    allows_shares: bool,
+    record_limit: Option<u64>,
     code: Arc<dyn TaskCode>,
     result: PhantomData<fn() -> R>,
 }
@@ -33,7 +36,23 @@ impl<R: JobResult> Job<R> {
             compute,
             _registration: core.register_code(id, this.clone()),
         });
-        Self { id, node: Arc::clone(node), code, result: PhantomData }
+        let node = Arc::clone(node);
+        Self { id, node, allows_shares: false, record_limit: None, code, result: PhantomData }
+    }
+
+    /// Lets a large partition give several results in a row, each for a share of its records.
+    pub(crate) fn in_shares(self) -> Self {
+        Self { allows_shares: true, ..self }
+    }
+
+    /// Tells the tasks that only so many records of each partition are wanted.
+    pub(crate) fn limited_to(self, records: usize) -> Self {
+        Self { record_limit: Some(records as u64), ..self }
+    }
+
+    pub(super) fn goal(&self, partitions: Vec<u32>, irrevocable: bool) -> Goal {
+        let Self { id: code, allows_shares, record_limit, .. } = *self;
+        Goal::Results { code, partitions, irrevocable, allows_shares, record_limit }
     }
 }
 
@@ -48,11 +67,6 @@ impl<R: JobResult, F: Fn(&Task, usize) -> R + Send + Sync> TaskCode for Code<F> 
 
 impl<R> Clone for Job<R> {
     fn clone(&self) -> Self {
-        Self {
-            id: self.id,
-            node: Arc::clone(&self.node),
-            code: Arc::clone(&self.code),
-            result: PhantomData,
-        }
+        Self { node: Arc::clone(&self.node), code: Arc::clone(&self.code), ..*self }
     }
 }

@@ -74,7 +74,7 @@ pub(super) struct Results<R> {
     tasks: usize,
     /// Made for the first result, since the job may be queued for long.
     slots: OnceLock<Vec<Slot<R>>>,
-    /// The results of further attempts, which are rare.
+    /// The results of further attempts and of shares, which are rare.
     later: Mutex<HashMap<TaskId, Entry<R>>>,
     memory: Mutex<(usize, Reservation)>,
     executor: Arc<Executor>,
@@ -119,14 +119,15 @@ impl<R: JobResult> Results<R> {
             *held += bytes;
         }
         let entry = Entry { task, bytes, value };
-        match &mut *self.slot(index).lock() {
-            slot @ None => *slot = Some(entry),
-            Some(_) => drop(self.later.lock().insert(task, entry)),
+        let mut slot = ((index as usize) < self.tasks).then(|| self.slot(index).lock());
+        match slot.as_deref_mut() {
+            Some(slot @ None) => *slot = Some(entry),
+            _ => drop(self.later.lock().insert(task, entry)),
         }
         Ok(())
     }
 
-    pub(super) fn take(&self, Winner { index, task }: Winner) -> R {
+    pub(super) fn take(&self, Winner { index, task, .. }: Winner) -> R {
         let first = self.slot(index).lock().take_if(|entry| entry.task == task);
         let entry = first
             .or_else(|| self.later.lock().remove(&task))
@@ -140,10 +141,9 @@ impl<R: JobResult> Results<R> {
     }
 
     /// The winning results, in the order of the job's request.
-    pub(super) fn take_all(&self, winners: Vec<Winner>) -> Vec<R> {
-        let mut tasks = vec![TaskId(0); winners.len()];
-        winners.into_iter().for_each(|winner| tasks[winner.index as usize] = winner.task);
-        (0..).zip(tasks).map(|(index, task)| self.take(Winner { index, task })).collect()
+    pub(super) fn take_all(&self, mut winners: Vec<Winner>) -> Vec<R> {
+        winners.sort_by_key(|winner| (winner.index, winner.share));
+        winners.into_iter().map(|winner| self.take(winner)).collect()
     }
 }
 

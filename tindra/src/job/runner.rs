@@ -8,6 +8,7 @@ use tindra_lineage::{Failure, JobId, Node, ShuffleId, StageShape, cut_recent_sta
 use tindra_scheduler_actor::backend::Inputs;
 use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
 use tindra_scheduler_actor::{Event, JobInfo, JobLabel, Notice, Observer, Submission, Time};
+use tindra_store::Account;
 use tindra_waiter::{Delivery, Finished, JobFuture};
 use tokio::sync::oneshot;
 use tracing::Span;
@@ -63,6 +64,11 @@ impl Runner {
         &self.action.ticket.core
     }
 
+    /// What its memory counts against.
+    pub(crate) fn account(&self) -> &Arc<Account> {
+        &self.action.terms.account
+    }
+
     pub(crate) fn control(&self) -> &Arc<Control> {
         &self.action.ticket.control
     }
@@ -101,7 +107,7 @@ impl Runner {
         partitions: Vec<u32>,
     ) -> Result<(Vec<R>, Generations), Error> {
         let results = self.results(&partitions);
-        let goal = Goal::Results { code: job.id, partitions, irrevocable: false };
+        let goal = job.goal(partitions, false);
         let submitted = self.submit(&job.node, goal, Some(results.clone()), Delivery::ToCaller)?;
         let finished = submitted.await?;
         let generations = finished
@@ -148,7 +154,7 @@ impl Runner {
                 let (finish, sender) = unused.take().expect("the waiter calls once");
                 finish(source.take_all(winners)).map(|output| drop(sender.send(output)))
             });
-        let goal = Goal::Results { code: job.id, partitions, irrevocable: false };
+        let goal = job.goal(partitions, false);
         self.submit(&job.node, goal, Some(results), Delivery::AtEnd(handler))?.await?;
         Ok(output.await.expect("the job succeeds only after its handler has"))
     }
@@ -168,7 +174,7 @@ impl Runner {
                     .into_iter()
                     .try_for_each(|winner| each(winner.index as usize, source.take(winner)))
             });
-        let goal = Goal::Results { code: job.id, partitions, irrevocable: true };
+        let goal = job.goal(partitions, true);
         self.submit(&job.node, goal, Some(results), Delivery::Eager(handler))?.await.map(drop)
     }
 

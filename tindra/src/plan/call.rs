@@ -1,6 +1,7 @@
-//! The driver's record of one call of a plan.
+//! One call of a plan: on a cluster the driver records it, and on threads it is only checked.
 
-use std::any::{TypeId, type_name};
+use std::any::TypeId;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -14,37 +15,63 @@ use crate::context::scope;
 use crate::error::invalid;
 use crate::graph::{Call, Need, Recipe, handles};
 
+thread_local! {
+    /// Whether this thread is in a plan that was [checked](check).
+    static IS_IN_PLAN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The position of a plan and its name, by which a worker finds it.
+pub(super) type Listing = Result<(usize, &'static str), Box<Failure>>;
+
+impl Plans {
+    /// `name` is for the error.
+    pub(super) fn find(&self, id: TypeId, name: &str) -> Listing {
+        let found = self.entries().enumerate().find(|(_, entry)| entry.id == id);
+        found.map(|(position, entry)| (position, entry.name)).ok_or_else(|| {
+            Box::new(invalid(format!(
+                "the plan `{name}` is unknown to the workers; add it to the engine's `Plans`, or \
+                 call it in `plan!`, which needs no list"
+            )))
+        })
+    }
+}
+
+/// Calls a plan on threads. If workers would not know it, its output carries the reason.
+pub(super) fn check<O: PlanOutput>(listing: Listing, plan: impl FnOnce() -> O) -> O {
+    struct Leave(bool);
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            IS_IN_PLAN.set(self.0);
+        }
+    }
+    let outer = Leave(IS_IN_PLAN.replace(true));
+    match listing {
+        // A plan within a plan is repeated along with it.
+        Err(failure) if !outer.0 => flawed(plan(), failure),
+        _ => plan(),
+    }
+}
+
 /// Calls `plan` on the driver. If workers could not repeat that, its output carries the reason.
-pub(super) fn record<F, A, O>(engine: &Engine, plans: &Plans, plan: F, argument: A) -> O
+pub(super) fn record<A, O>(
+    engine: &Engine,
+    listing: Listing,
+    plan: impl Fn(&Engine, A) -> O,
+    argument: A,
+) -> O
 where
-    F: Fn(&Engine, A) -> O + 'static,
     A: Serialize + DeserializeOwned,
     O: PlanOutput,
 {
-    let (core, name) = (engine.core(), type_name::<F>());
+    let core = engine.core();
     let (prepared, needs) = handles::with_handles(core, Arc::default(), || {
-        let unlisted = || {
-            invalid(format!(
-                "the plan `{name}` is unknown to the workers; add it to the engine's `Plans`"
-            ))
-        };
-        let position = plans
-            .0
-            .entries
-            .iter()
-            .position(|entry| entry.function == TypeId::of::<F>())
-            .ok_or_else(unlisted)?;
-        let bytes = handles::encode(&argument)?;
+        let (listing, bytes) = (listing?, handles::encode(&argument)?);
         // The plan gets the argument as the workers will, so that what encoding loses is lost here too.
-        Ok::<_, Box<Failure>>((position, handles::decode(&bytes)?, bytes))
+        Ok::<_, Box<Failure>>((listing, handles::decode(&bytes)?, bytes))
     });
-    let (position, decoded, bytes) = match prepared {
+    let ((position, name), decoded, bytes) = match prepared {
         Ok(prepared) => prepared,
-        Err(failure) => {
-            let mut output = plan(engine, argument);
-            output.meta().0.flaw.get_or_insert(failure.into());
-            return output;
-        }
+        Err(failure) => return flawed(plan(engine, argument), failure),
     };
     let id = EndpointId(core.next_id());
     let (mut output, trace) = scope::traced(id, None, || {
@@ -58,6 +85,15 @@ where
         .collect();
     let recipe =
         Recipe { plan: (position, name.to_owned()), argument: bytes.into(), inputs, trace };
-    output.meta().0.origin.get_or_insert_default().set_call(Call::new(core, id, recipe, needs));
+    if let Some(meta) = output.meta() {
+        meta.0.origin.get_or_insert_default().set_call(Call::new(core, id, recipe, needs));
+    }
+    output
+}
+
+fn flawed<O: PlanOutput>(mut output: O, failure: Box<Failure>) -> O {
+    if let Some(meta) = output.meta() {
+        meta.0.flaw.get_or_insert(failure.into());
+    }
     output
 }

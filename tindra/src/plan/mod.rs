@@ -5,6 +5,7 @@
 //! repeats the call and gets the same closures under the same ids.
 
 mod call;
+mod entry;
 mod output;
 mod replica;
 
@@ -15,19 +16,19 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tindra_executor::transport::Port;
-use tindra_lineage::Failure;
 
+pub use self::entry::{Entry, Inline};
 pub use self::output::PlanOutput;
 use self::replica::Replica;
 use crate::context::{Providers, WorkerProgram, scope};
 use crate::engine::ClusterKind;
-use crate::graph::handles;
 use crate::{BoxError, Engine, EngineBuilder, services};
 
 /// The functions that a cluster's workers can run.
 ///
 /// A *plan* is a plain function from an engine and one argument to a [`Dataset`](crate::Dataset)
-/// or an [`Action`](crate::Action). The argument is any serde value that comes back from
+/// or an [`Action`](crate::Action), or to a `Result` of either. One that is written in place with
+/// [`plan!`](crate::plan!) is in every `Plans` already. The argument is any serde value that comes back from
 /// encoding unchanged, and may hold broadcasts, accumulators, checkpoints and
 /// the datasets that other plans returned. Loops and I/O stay outside.
 ///
@@ -64,15 +65,6 @@ struct Contents {
     providers: Providers,
 }
 
-type Replay = dyn Fn(&Engine, &[u8]) -> Result<Box<dyn Any + Send>, Box<Failure>> + Send + Sync;
-
-#[derive(Clone)]
-struct Entry {
-    function: TypeId,
-    name: &'static str,
-    replay: Arc<Replay>,
-}
-
 impl Plans {
     /// Makes an empty list.
     pub fn new() -> Self {
@@ -87,16 +79,7 @@ impl Plans {
         O: PlanOutput,
     {
         assert_captures_nothing::<F>();
-        let replay = move |engine: &Engine, bytes: &[u8]| -> Result<Box<dyn Any + Send>, _> {
-            let mut output = plan(engine, handles::decode(bytes)?);
-            output.export();
-            Ok(Box::new(output))
-        };
-        self.0.entries.push(Entry {
-            function: TypeId::of::<F>(),
-            name: type_name::<F>(),
-            replay: Arc::new(replay),
-        });
+        self.0.entries.push(Entry::new(TypeId::of::<F>(), type_name::<F>(), plan));
         self
     }
 
@@ -114,6 +97,10 @@ impl Plans {
     {
         self.0.providers.insert(name.into(), services::provider(make));
         self
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        entry::inline_plans().iter().chain(&self.0.entries)
     }
 
     /// If Ray started this process as a worker, runs tasks until the driver goes, and then exits.
@@ -139,9 +126,11 @@ impl WorkerProgram for Plans {
 }
 
 impl EngineBuilder {
-    /// Gives an engine on threads the [resources](Plans::provide) of `plans`. A cluster has them anyway.
+    /// Gives an engine on threads the [resources](Plans::provide) of `plans`. It then also refuses a
+    /// plan that is not among them, as a cluster would, so that any test finds one that was left out.
     pub fn plans(mut self, plans: Plans) -> Self {
-        self.providers = plans.0.providers;
+        self.providers = plans.0.providers.clone();
+        self.plans = Some(Arc::new(plans));
         self
     }
 
@@ -176,23 +165,38 @@ fn assert_captures_nothing<F>() {
 impl Engine {
     /// Calls a plan, so that what it builds can run on a cluster. See [`Plans`].
     ///
-    /// On threads this is just `plan(self, argument)`. On a cluster, operators must be applied
-    /// inside a plan; but the dataset that one returns can be counted, collected, streamed and
-    /// checkpointed outside. A checkpoint is read through a further plan. The first action reports
-    /// a breach of these rules before a task runs. A plan that builds another lineage on a worker
-    /// is found only when that worker gets one of its tasks.
+    /// On threads this is just `plan(self, argument)`. On a cluster, operators and closures must be
+    /// applied inside a plan; but the dataset that one returns takes every action that needs no
+    /// closure. The first action reports a breach of these rules before a task runs. A plan that
+    /// builds another lineage on a worker is found only when that worker gets one of its tasks.
     pub fn plan<F, A, O>(&self, plan: F, argument: A) -> O
     where
         F: Fn(&Engine, A) -> O + Send + Sync + 'static,
         A: Serialize + DeserializeOwned + 'static,
         O: PlanOutput,
     {
+        self.inline_plan(TypeId::of::<F>(), plan, argument)
+    }
+
+    /// Calls the plan whose [`Entry`] has this `id`.
+    #[doc(hidden)]
+    pub fn inline_plan<F, A, O>(&self, id: TypeId, plan: F, argument: A) -> O
+    where
+        F: Fn(&Engine, A) -> O + Send + Sync + 'static,
+        A: Serialize + DeserializeOwned + 'static,
+        O: PlanOutput,
+    {
         assert_captures_nothing::<F>();
-        let program = self.core().backend.program();
-        match program.and_then(|program| (program as &dyn Any).downcast_ref::<Plans>()) {
-            // A plan within a plan is repeated along with it.
-            Some(plans) if !scope::is_active() => call::record(self, plans, plan, argument),
-            _ => plan(self, argument),
+        let plans =
+            self.core().plans.as_deref().and_then(<dyn Any + Send + Sync>::downcast_ref::<Plans>);
+        // A plan within a plan is repeated along with it.
+        let Some(plans) = plans.filter(|_| !scope::is_active()) else {
+            return plan(self, argument);
+        };
+        let listing = plans.find(id, type_name::<F>());
+        match self.core().backend.is_cluster() {
+            true => call::record(self, listing, plan, argument),
+            false => call::check(listing, || plan(self, argument)),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What a plan returns, and how a dataset that it returned is used again.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -9,46 +10,68 @@ use tindra_lineage::Failure;
 
 use crate::error::invalid;
 use crate::graph::handles::{pass_handle, passed_handle, take_handle};
-use crate::graph::{Need, Origin, Outline, Source};
+use crate::graph::{Need, Outline, Source};
 use crate::{Action, Data, Dataset};
 
-/// What a plan can return: a boxed [`Dataset`] or an [`Action`].
+/// What a plan can return: a boxed [`Dataset`], an [`Action`], or a `Result` of either.
 #[diagnostic::on_unimplemented(
     note = "a plan returns an `Action<R>`, or a `Dataset<T>` of serde records; end it with `.boxed()`",
-    note = "it cannot return a `Result`: do what may fail in the driver, and pass the outcome as the argument"
+    note = "it may return a `Result` of either, whose error is `Display + Send`"
 )]
 pub trait PlanOutput: sealed::Sealed + Send + 'static {}
 
 pub(super) mod sealed {
+    use std::any::Any;
+
     pub struct MetaMut<'a>(pub(crate) &'a mut crate::graph::Meta);
 
-    pub trait Sealed {
-        fn meta(&mut self) -> MetaMut<'_>;
+    pub trait Sealed: Sized + Send + 'static {
+        /// `None` for an error.
+        fn meta(&mut self) -> Option<MetaMut<'_>>;
 
         /// Builds, within the plan, the code that is to be usable outside it.
         fn export(&mut self) {}
+
+        /// What a worker keeps of it, or the text of an error.
+        fn into_handle(self) -> Result<Box<dyn Any + Send>, String> {
+            Ok(Box::new(self))
+        }
     }
 }
 
 impl<R: 'static> PlanOutput for Action<R> {}
 
-impl<R> sealed::Sealed for Action<R> {
-    fn meta(&mut self) -> sealed::MetaMut<'_> {
-        sealed::MetaMut(&mut self.meta)
+impl<R: 'static> sealed::Sealed for Action<R> {
+    fn meta(&mut self) -> Option<sealed::MetaMut<'_>> {
+        Some(sealed::MetaMut(&mut self.meta))
     }
 }
 
 impl<T: Data> PlanOutput for Dataset<T> {}
 
 impl<T: Data> sealed::Sealed for Dataset<T> {
-    fn meta(&mut self) -> sealed::MetaMut<'_> {
-        sealed::MetaMut(&mut self.meta)
+    fn meta(&mut self) -> Option<sealed::MetaMut<'_>> {
+        Some(sealed::MetaMut(&mut self.meta))
     }
 
     fn export(&mut self) {
-        let jobs: [Box<dyn Any + Send + Sync>; 3] =
-            [Box::new(self.count_job()), Box::new(self.collect_job()), Box::new(self.store_job())];
-        self.meta.origin = Some(Origin { source: None, exports: Some(Arc::new(jobs)) });
+        Dataset::export(self);
+    }
+}
+
+impl<O: PlanOutput, E: Display + Send + 'static> PlanOutput for Result<O, E> {}
+
+impl<O: PlanOutput, E: Display + Send + 'static> sealed::Sealed for Result<O, E> {
+    fn meta(&mut self) -> Option<sealed::MetaMut<'_>> {
+        self.as_mut().ok()?.meta()
+    }
+
+    fn export(&mut self) {
+        self.iter_mut().for_each(O::export);
+    }
+
+    fn into_handle(self) -> Result<Box<dyn Any + Send>, String> {
+        self.map_err(|error| error.to_string())?.into_handle()
     }
 }
 

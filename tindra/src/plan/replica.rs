@@ -53,9 +53,8 @@ impl Replica {
         };
         let entry = self
             .plans
-            .0
-            .entries
-            .get(*position)
+            .entries()
+            .nth(*position)
             .filter(|entry| entry.name == name)
             .ok_or_else(unlisted)?;
         let replay = || {

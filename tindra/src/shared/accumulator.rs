@@ -4,10 +4,9 @@
 //! replaces it. So nothing counts twice, whether it ran again as a retry, for a sort's sample or
 //! in another action, and the scheduler need not know of accumulators at all.
 
-use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::AddAssign;
 use std::sync::{Arc, Weak};
-use std::{fmt, mem};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -16,6 +15,7 @@ use tindra_executor::remote::{Attachment, Endpoint, EndpointId};
 use tindra_lineage::{Failure, TaskId};
 use tindra_store::codec;
 
+use super::ledger::{Extent, Ledger, Posting};
 use crate::context::{Core, Registration};
 use crate::graph::{Need, handles};
 use crate::task_context::Update;
@@ -31,25 +31,6 @@ struct Inner<T> {
     id: EndpointId,
     ledger: Mutex<Ledger<T>>,
     registration: Registration,
-}
-
-#[derive(Default)]
-struct Ledger<T> {
-    /// The total of operators that are gone, and so cannot run again.
-    settled: T,
-    open: BTreeMap<Place, Entry<T>>,
-    settle_at: usize,
-}
-
-/// An operator and one of its partitions.
-type Place = (u64, usize);
-
-struct Entry<T> {
-    value: T,
-    /// Whether the partition was computed in full, and by whom. The greatest stands.
-    rank: (bool, TaskId),
-    /// Unknown for an update from a cluster's worker.
-    owner: Option<Weak<dyn Send + Sync>>,
 }
 
 impl Engine {
@@ -93,34 +74,12 @@ impl<T: Data + Default + AddAssign> Accumulator<T> {
 
     /// The total so far. When an action has ended, it includes all of that action's partitions.
     pub fn value(&self) -> T {
-        let ledger = self.0.ledger.lock();
-        let mut total = ledger.settled.clone();
-        ledger.open.values().for_each(|entry| total += entry.value.clone());
-        total
+        self.0.ledger.lock().total()
     }
 
     /// Returns the total and starts afresh, so that partitions count again when next computed.
     pub fn take(&self) -> T {
-        let Ledger { mut settled, open, .. } = mem::take(&mut *self.0.ledger.lock());
-        open.into_values().for_each(|entry| settled += entry.value);
-        settled
-    }
-}
-
-impl<T: AddAssign> Ledger<T> {
-    fn record(&mut self, place: Place, entry: Entry<T>) {
-        if self.open.get(&place).is_none_or(|earlier| earlier.rank <= entry.rank) {
-            self.open.insert(place, entry);
-        }
-        if self.open.len() > self.settle_at {
-            for (place, entry) in mem::take(&mut self.open) {
-                match &entry.owner {
-                    Some(owner) if owner.strong_count() == 0 => self.settled += entry.value,
-                    _ => drop(self.open.insert(place, entry)),
-                }
-            }
-            self.settle_at = 2 * self.open.len() + 1024;
-        }
+        self.0.ledger.lock().take()
     }
 }
 
@@ -133,27 +92,32 @@ impl<T: Data + Default + AddAssign> Update for Pending<T> {
     fn publish(self: Box<Self>, context: &TaskContext, whole: bool) {
         let Self { accumulator, value } = *self;
         let (task, (id, owner)) = (context.inner_task(), context.owner());
-        let place = (id, context.partition());
-        if task.executor().uplink().is_none() {
-            let value = match task.store().encodes_everything().then(|| codec::round_trip(&value)) {
-                Some(Err(failure)) => return task.fail(failure),
-                Some(Ok(copy)) => copy,
-                None => value,
+        let stage = task.stage();
+        let extent = match context.share() {
+            Some(share) => Extent::Share((stage.stage, stage.number), share),
+            None if whole => Extent::Whole,
+            None => Extent::Start,
+        };
+        let posting = Posting { place: (id, context.partition()), extent, value };
+        if task.executor().uplink().is_some() {
+            return match codec::encode(&posting) {
+                Ok(bytes) => task.attach(Attachment::Update(accumulator.0.id, bytes.into())),
+                Err(failure) => task.fail(failure),
             };
-            let entry = Entry { value, rank: (whole, task.id()), owner: Some(owner) };
-            return accumulator.0.ledger.lock().record(place, entry);
         }
-        match codec::encode(&(place, whole, value)) {
-            Ok(bytes) => task.attach(Attachment::Update(accumulator.0.id, bytes.into())),
-            Err(failure) => task.fail(failure),
-        }
+        let copy = task.store().encodes_everything().then(|| codec::round_trip(&posting.value));
+        let posting = match copy {
+            Some(Err(failure)) => return task.fail(failure),
+            Some(Ok(value)) => Posting { value, ..posting },
+            None => posting,
+        };
+        accumulator.0.ledger.lock().record(posting, task.id(), Some(owner));
     }
 }
 
-impl<T: Data + AddAssign> Endpoint for Inner<T> {
+impl<T: Data + Default + AddAssign> Endpoint for Inner<T> {
     fn receive(&self, task: TaskId, update: Bytes) -> Result<(), Box<Failure>> {
-        let (place, whole, value) = codec::decode(&update)?;
-        self.ledger.lock().record(place, Entry { value, rank: (whole, task), owner: None });
+        self.ledger.lock().record(codec::decode(&update)?, task, None);
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod broadcast;
+mod ledger;
 
 pub use self::accumulator::Accumulator;
 pub use self::broadcast::Broadcast;

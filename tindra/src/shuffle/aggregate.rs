@@ -7,7 +7,7 @@ use tindra_executor::{BlockWriter, Task};
 use tindra_store::{Block, Purpose, Reservation};
 
 use super::table::Table;
-use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, Target, hash, spill_bucket};
+use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, hash, spill_bucket};
 use crate::graph::Batches;
 use crate::{Data, Key};
 
@@ -29,14 +29,14 @@ pub(crate) trait Combine<V>: Send + Sync + 'static {
     fn merge(&self, first: Self::Combiner, second: Self::Combiner) -> Self::Combiner;
 }
 
-/// Writes a map task's records, combined for as long as keys repeat enough for that to pay.
+/// Hands `out` a map task's records, each with the hash of its key, combined for as long as keys
+/// repeat enough for that to pay.
 #[inline]
 pub(crate) fn combine_before_shuffle<K: Key, V: Data, F: Combine<V>>(
     task: &Task,
     records: impl Iterator<Item = (K, V)>,
     combine: &F,
-    target: &Target<K>,
-    out: &mut BlockWriter<(K, F::Combiner)>,
+    mut out: impl FnMut(u64, (K, F::Combiner)),
 ) {
     let mut state = MapSide {
         table: Table::new(task),
@@ -50,7 +50,7 @@ pub(crate) fn combine_before_shuffle<K: Key, V: Data, F: Combine<V>>(
     let counts = records.fold((0, 0), |(seen, bypass), (key, value)| {
         let key_hash = hash(&key);
         if bypass > 0 {
-            out.push(target.bucket(task, key_hash, &key), (key, combine.create(value)));
+            out(key_hash, (key, combine.create(value)));
             return (0, bypass - 1);
         }
         let grew = if state.misses_cache {
@@ -60,13 +60,13 @@ pub(crate) fn combine_before_shuffle<K: Key, V: Data, F: Combine<V>>(
             state.table.add(key_hash, key, value, create, add)
         };
         if grew && (state.table.len() >= state.limit || !state.memory.covers(state.table.bytes())) {
-            return state.on_full(seen + 1, task, target, out);
+            return state.on_full(seen + 1, task, &mut out);
         }
         (seen + 1, 0)
     });
     if counts.0 > 0 {
         state.table.add_all(&mut group, create, add);
-        state.flush(task, target, out);
+        state.flush(task, &mut out);
     }
 }
 
@@ -84,8 +84,7 @@ impl<K: Key, C: Data> MapSide<K, C> {
         &mut self,
         seen: usize,
         task: &Task,
-        target: &Target<K>,
-        out: &mut BlockWriter<(K, C)>,
+        out: &mut impl FnMut(u64, (K, C)),
     ) -> (usize, usize) {
         let (keys, hits) = (self.table.len(), seen - self.table.len());
         if let Some(limit) = self.larger_limit(keys, hits)
@@ -95,7 +94,7 @@ impl<K: Key, C: Data> MapSide<K, C> {
             return (seen, 0);
         }
         let had_room = self.memory.covers(self.table.bytes());
-        self.flush(task, target, out);
+        self.flush(task, out);
         if had_room && !self.misses_cache {
             self.table.reserve(keys);
         }
@@ -116,9 +115,8 @@ impl<K: Key, C: Data> MapSide<K, C> {
         (self.limit == FIRST_TABLE_KEYS && all_keys > self.limit && fits).then_some(all_keys)
     }
 
-    fn flush(&mut self, task: &Task, target: &Target<K>, out: &mut BlockWriter<(K, C)>) {
-        task.checked(self.table.take())
-            .for_each(|entry| out.push(target.bucket(task, hash(&entry.0), &entry.0), entry));
+    fn flush(&mut self, task: &Task, out: &mut impl FnMut(u64, (K, C))) {
+        task.checked(self.table.take()).for_each(|entry| out(hash(&entry.0), entry));
         self.memory.resize(0);
     }
 }
@@ -208,7 +206,8 @@ impl<K: Key, C: Data> Reducer<K, C> {
                 level,
             );
         }
-        let advice = "use `reduce_by_key` or `aggregate_by_key` to keep less for each key";
+        let advice = "stream them to a closure with `groups` or `cogroups`, which spill, or keep less \
+                      for each key with `per_key` or `reduce_by_key`";
         self.task.require(
             &mut self.required,
             table.known_bytes(),

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use tindra_executor::{BlockWriter, ShuffleReader, Task, TaskCode};
-use tindra_lineage::{Dependency, ShuffleId};
-use tindra_scheduler_actor::backend::Stored;
+use tindra_lineage::{DatasetId, Dependency, ShuffleId};
+use tindra_scheduler_actor::backend::{Share, Stored};
 use tindra_scheduler_actor::dag;
 
 use super::Layout;
@@ -23,6 +23,8 @@ type Write = dyn Fn(&Task) + Send + Sync;
 /// The code of a map stage. Its output is kept for as long as a dataset or a task holds this.
 pub(crate) struct Shuffle {
     id: ShuffleId,
+    /// The operator that reads it.
+    reader: DatasetId,
     write: Deep<Box<Write>>,
     registration: Registration,
 }
@@ -67,13 +69,16 @@ impl<T: Data> Input<T> {
         parent: P,
         write: impl Fn(&P, &Task, usize, &mut BlockWriter<T>) + Send + Sync + 'static,
     ) -> Self {
-        let buckets = Layout::of(meta.node.partitions()).buckets() as usize;
+        let layout = Layout::of(meta.node.partitions());
         let write = move |task: &Task| {
             let partition = task.assignment().partition as usize;
-            task.write_shuffle(id, buckets, |writer| write(&parent, task, partition, writer));
+            task.write_shuffle(id, layout.partitions, layout.buckets(), |writer| {
+                write(&parent, task, partition, writer)
+            });
         };
         Self::Shuffled(Arc::new_cyclic(|this: &Weak<Shuffle>| Shuffle {
             id,
+            reader: meta.node.id(),
             write: Deep::new(Box::new(write)),
             registration: meta.core.register_code(id.code(), this.clone()),
         }))
@@ -82,12 +87,15 @@ impl<T: Data> Input<T> {
     pub(crate) fn open(&self, task: &Task, layout: Layout, partition: usize) -> Opened<T> {
         match self {
             Self::Narrow(parent) => Opened::Narrow(parent.clone(), partition),
-            Self::Shuffled(shuffle) => Opened::Shuffled(ShuffleReader::new(
-                task,
-                shuffle.id,
-                layout.buckets_of(partition),
-                layout.buckets(),
-            )),
+            Self::Shuffled(shuffle) => Opened::Shuffled(
+                ShuffleReader::new(
+                    task,
+                    shuffle.id,
+                    layout.buckets_of(partition),
+                    layout.buckets(),
+                ),
+                task.share().filter(|share| share.divider == shuffle.reader),
+            ),
         }
     }
 }
@@ -95,23 +103,43 @@ impl<T: Data> Input<T> {
 /// One partition of an input.
 pub(crate) enum Opened<T> {
     Narrow(Boxed<T>, usize),
-    Shuffled(ShuffleReader<T>),
+    Shuffled(ShuffleReader<T>, Option<Share>),
 }
 
 impl<T: Data> Opened<T> {
+    /// The task's share of the partition, if it is for this input's operator to divide it.
+    pub(crate) fn share(&self) -> Option<Share> {
+        match self {
+            Self::Narrow(..) => None,
+            Self::Shuffled(_, share) => *share,
+        }
+    }
+
     /// About how many records these buckets hold. `None` for a narrow input, which has no buckets.
     pub(crate) fn records(&self, buckets: Range<u32>) -> Option<usize> {
         match self {
             Self::Narrow(..) => None,
-            Self::Shuffled(reader) => Some(reader.records(buckets)),
+            Self::Shuffled(reader, _) => Some(reader.records(buckets)),
         }
     }
 
-    /// The records of these buckets. For a narrow input, they must be the whole partition.
-    pub(crate) fn batches(&self, task: &Task, buckets: Range<u32>) -> Batches<T> {
+    /// About how much memory the records that [`batches`](Self::batches) gives would take.
+    pub(crate) fn bytes(&self, buckets: Range<u32>, positions: Range<usize>) -> Option<usize> {
+        let Self::Shuffled(reader, _) = self else { return None };
+        let records = reader.records(buckets).min(positions.end).saturating_sub(positions.start);
+        Some(records * reader.record_bytes().max(1))
+    }
+
+    /// The records at these positions in these buckets. For a narrow input, that must be all.
+    pub(crate) fn batches(
+        &self,
+        task: &Task,
+        buckets: Range<u32>,
+        positions: Range<usize>,
+    ) -> Batches<T> {
         match self {
             Self::Narrow(parent, partition) => parent.batches(task, *partition),
-            Self::Shuffled(reader) => Batches::new(reader.batches(buckets)),
+            Self::Shuffled(reader, _) => Batches::new(reader.batches(buckets, positions)),
         }
     }
 }

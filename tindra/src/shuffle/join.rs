@@ -1,8 +1,8 @@
 //! A hash join that streams its output and stays within the budget.
 //!
-//! The right side goes into a table, and the left streams past it. If the right does not fit, both
-//! are split by key and joined in parts. One hot key cannot be split: its right side is taken a
-//! tableful at a time, and its left read again for each.
+//! The right side goes into a table, and the left streams past it; the caller mirrors them if the left
+//! is the smaller. If the right does not fit, both are split by key and joined in parts. One hot key
+//! cannot be split so: its right side is taken a tableful at a time, and its left read again for each.
 
 use std::cell::RefCell;
 use std::iter::{self, Flatten};
@@ -21,20 +21,35 @@ use crate::{Data, Key};
 const END: u32 = u32::MAX;
 
 /// Which rows a join gives.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Keep {
     pub(crate) matches: bool,
     pub(crate) lone_left: bool,
     pub(crate) lone_right: bool,
 }
 
-pub(crate) type Sides<K, V, W> = (Batches<(K, V)>, Batches<(K, W)>);
+impl Keep {
+    pub(crate) const NOTHING: Self = Self { matches: false, lone_left: false, lone_right: false };
+}
 
-/// Joins each pair of `pieces`, no two of which share a key.
-pub(crate) fn join<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>>(
+/// Records that are joined with each other, and with no others.
+pub(super) struct Piece<K, V, W> {
+    pub(super) left: Batches<(K, V)>,
+    pub(super) right: Batches<(K, W)>,
+    pub(super) keep: Keep,
+}
+
+impl<K, V, W> Piece<K, V, W> {
+    pub(super) fn mirrored(self) -> Piece<K, W, V> {
+        let Self { left, right, keep } = self;
+        let keep = Keep { lone_left: keep.lone_right, lone_right: keep.lone_left, ..keep };
+        Piece { left: right, right: left, keep }
+    }
+}
+
+pub(super) fn join<K: Key, V: Data, W: Data, I: Iterator<Item = Piece<K, V, W>>>(
     task: &Task,
     pieces: I,
-    keep: Keep,
 ) -> impl Iterator<Item = (K, Option<V>, Option<W>)> + use<K, V, W, I> {
     let memory = task.account().reserve(Purpose::Working);
     let mut joiner = Joiner {
@@ -45,7 +60,7 @@ pub(crate) fn join<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>>
         expected: (0, 0),
         backstop: Backstop::default(),
         memory,
-        keep,
+        keep: Keep::NOTHING,
     };
     task.checked(iter::from_fn(move || joiner.next_pass()).flatten())
 }
@@ -54,12 +69,13 @@ struct Joiner<K, V, W, I> {
     task: Task,
     pieces: I,
     /// Parts still to join, each with how often it has been split.
-    split: Vec<(Sides<K, V, W>, u32)>,
+    split: Vec<(Piece<K, V, W>, u32)>,
     hot: Option<Hot<K, V, W>>,
     /// The keys and rows of the last table.
     expected: (usize, usize),
     memory: Reservation,
     backstop: Backstop,
+    /// That of the current piece.
     keep: Keep,
 }
 
@@ -73,15 +89,16 @@ struct Hot<K, V, W> {
 /// A bit for each left row, for whether any pass has matched it.
 type Marks = Rc<RefCell<Vec<u64>>>;
 
-impl<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>> Joiner<K, V, W, I> {
+impl<K: Key, V: Data, W: Data, I: Iterator<Item = Piece<K, V, W>>> Joiner<K, V, W, I> {
     fn next_pass(&mut self) -> Option<Pass<K, V, W>> {
         while !self.task.should_stop() {
             if let Some(mut hot) = self.hot.take() {
                 let (table, is_last) = self.build(&mut hot.right);
                 return Some(self.hot_pass(hot, table, is_last));
             }
-            let ((left, right), level) =
+            let (Piece { left, right, keep }, level) =
                 self.split.pop().or_else(|| Some((self.pieces.next()?, 0)))?;
+            self.keep = keep;
             let mut right = right.flatten();
             let (table, is_whole) = self.build(&mut right);
             if is_whole {
@@ -98,11 +115,9 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>> Joiner<K, V, 
                 self.write(table.into_rows().chain(right), |key| spill_bucket(hash(key), level));
             let left = self.write(left.flatten(), |key| spill_bucket(hash(key), level));
             for bucket in 0..SPILL_BUCKETS {
-                let sides = (
-                    self.read(left.cursor(bucket..bucket + 1)),
-                    self.read(right.cursor(bucket..bucket + 1)),
-                );
-                self.split.push((sides, level + 1));
+                let left = self.read(left.cursor(bucket..bucket + 1));
+                let right = self.read(right.cursor(bucket..bucket + 1));
+                self.split.push((Piece { left, right, keep }, level + 1));
             }
         }
         None
@@ -118,7 +133,7 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Sides<K, V, W>>> Joiner<K, V, 
         };
         let is_whole = rows.all(|(key, value)| {
             let surcharge = |size| self.backstop.charge(size, self.task.account());
-            table.add(key, value, self.keep.matches, surcharge);
+            table.add(key, value, self.keep.matches || self.keep.lone_right, surcharge);
             self.memory.covers(table.bytes())
                 && table.rows.len() < END as usize
                 && !self.task.should_stop()

@@ -6,9 +6,13 @@
 
 mod aggregate;
 mod bounds;
+mod groups;
 mod input;
 mod join;
+mod pair;
 mod partitioner;
+mod share;
+mod sides;
 mod sorter;
 mod table;
 
@@ -17,10 +21,14 @@ use std::ops::Range;
 
 pub(crate) use self::aggregate::{Combine, aggregate, combine_before_shuffle};
 pub(crate) use self::bounds::sample_bounds;
+pub use self::groups::Values;
+pub(crate) use self::groups::{Group, groups};
 pub(crate) use self::input::{Input, Opened, pieces};
-pub(crate) use self::join::{Keep, Sides, join};
+pub(crate) use self::join::Keep;
+pub(crate) use self::pair::{Inputs, Sides};
 pub use self::partitioner::Partitioner;
 pub(crate) use self::partitioner::Target;
+pub(crate) use self::share::{ALL, buckets_in_share, positions_in_share};
 pub(crate) use self::sorter::sort;
 use crate::graph::MAX_PARTITIONS;
 

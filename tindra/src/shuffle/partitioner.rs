@@ -140,7 +140,9 @@ impl<K: 'static> Target<K> {
         let operator = Operator::new(&inputs[0].core, name, partitions)
             .partitioned(Some(self.partitioning), self.locator.clone().map(|locator| locator as _))
             .require(has_room, || NO_PARTITIONS.into());
-        inputs.iter().fold(operator, |operator, input| operator.input(input, self.edge(input)))
+        let add_input =
+            |operator: Operator<'a>, input: &&'a Meta| operator.input(input, self.edge(input));
+        inputs.iter().fold(operator, add_input).dividing()
     }
 }
 

@@ -16,9 +16,9 @@ const MERGE_WIDTH: usize = 16;
 const BATCH_BYTES: usize = 32 << 10;
 
 /// Sorts `batches`. Equal records end up in no particular order.
-pub(crate) fn sort<T: Data, F: Fn(&T, &T) -> Ordering + Copy + 'static>(
+pub(crate) fn sort<T: Data, F: Fn(&T, &T) -> Ordering + Clone + 'static>(
     task: &Task,
-    batches: Batches<T>,
+    batches: impl Iterator<Item = Vec<T>>,
     order: F,
 ) -> Batches<T> {
     // One call of the standard sort cannot be interrupted, so it gets a few milliseconds' worth.
@@ -56,10 +56,10 @@ struct Sorter<T, F> {
     memory: Reservation,
 }
 
-impl<T: Data, F: Fn(&T, &T) -> Ordering + Copy + 'static> Sorter<T, F> {
+impl<T: Data, F: Fn(&T, &T) -> Ordering + Clone + 'static> Sorter<T, F> {
     fn end_run(&mut self) {
         if !self.task.should_stop() {
-            self.unsorted.sort_unstable_by(self.order);
+            self.unsorted.sort_unstable_by(&self.order);
         }
         self.runs.push(mem::take(&mut self.unsorted));
     }
@@ -98,7 +98,8 @@ impl<T: Data, F: Fn(&T, &T) -> Ordering + Copy + 'static> Sorter<T, F> {
         let in_memory = runs.into_iter().map(|run| Either::Left(run.into_iter()));
         let spilled =
             blocks.iter().map(|block| Either::Right(self.task.read_back(block.read_all())));
-        let (sources, order): (Vec<_>, _) = (in_memory.chain(spilled).collect(), self.order);
+        let (sources, order): (Vec<_>, _) =
+            (in_memory.chain(spilled).collect(), self.order.clone());
         self.task.checked(sources.into_iter().kmerge_by(move |a: &T, b: &T| order(a, b).is_lt()))
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use foldhash::HashMap;
 
+use super::doubling::Doubling;
 use super::info::{DatasetInfo, Input, StageInfo};
 use super::record::records;
 use super::snapshot::{JobStatus, StageState, StageStatus};
@@ -51,6 +52,8 @@ pub enum DiagnosisKind {
     Recomputed,
     /// A type of its records would not come back unchanged if they spilled.
     Encoding,
+    /// A `union` in a loop multiplies the partitions with each round.
+    GrowingPartitions,
 }
 
 impl DiagnosisKind {
@@ -63,6 +66,7 @@ impl DiagnosisKind {
             Self::Queued => "queued",
             Self::Recomputed => "recomputed",
             Self::Encoding => "encoding",
+            Self::GrowingPartitions => "growing_partitions",
         }
     }
 }
@@ -135,6 +139,7 @@ pub(super) struct Evidence<'a> {
     /// The time for which the job's own runs were open.
     pub(super) held: Duration,
     pub(super) repeat: Option<&'a Repeat>,
+    pub(super) doubling: Option<&'a Doubling>,
     pub(super) flaw: Option<&'a Flaw>,
 }
 
@@ -143,6 +148,7 @@ impl Evidence<'_> {
     pub(super) fn diagnose(&self) -> Vec<Diagnosis> {
         let found = [
             self.encoding(),
+            self.growing_partitions(),
             self.queued(),
             self.skew(),
             self.few_partitions(),
@@ -239,8 +245,8 @@ impl Evidence<'_> {
         } else if stage.info.parents.is_empty() {
             "Split the input more evenly, or repartition it."
         } else {
-            "A few keys hold most of the records. Split those keys, combine their records before the \
-             shuffle, or broadcast the small side of a join."
+            "A few keys hold most of the records. Combine their records before the shuffle, broadcast \
+             the small side of a join, or `repartition` before whatever needs a whole partition."
         };
         Some(at(DiagnosisKind::Skew, stage.info.id, source, finding, remedy))
     }
@@ -294,6 +300,18 @@ impl Evidence<'_> {
         let remedy = "Change the type, or `map` to a plain one before the engine holds it. Test it \
                       with `EngineBuilder::encode_everything`.";
         Some(at(DiagnosisKind::Encoding, stage.id, stage.end(), finding.to_string(), remedy))
+    }
+
+    fn growing_partitions(&self) -> Option<Diagnosis> {
+        let Doubling { union, stage, first_partitions, rounds } = self.doubling?;
+        let finding = format!(
+            "The {union} has gone from {first_partitions} to {} partitions in {rounds} rounds. A union \
+             has those of both its inputs, and the next shuffle keeps that many.",
+            union.partitions
+        );
+        let remedy =
+            "Call `shuffle_partitions(n)` after the union, with the same n in every round.";
+        Some(at(DiagnosisKind::GrowingPartitions, *stage, union, finding, remedy))
     }
 
     fn repeated(&self) -> Option<Diagnosis> {

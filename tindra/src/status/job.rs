@@ -4,8 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tindra_scheduler_actor::Time;
+use tindra_scheduler_actor::backend::SharedPartition;
 
+use super::decision::Choices;
 use super::diagnosis::{self, Contention, Flaw, Repeat};
+use super::doubling::Doubling;
 use super::info::{JobInfo, Metrics, StageInfo, TaskOutcome};
 use super::monitor::Epoch;
 use super::run::{self, Digest, OpenRun};
@@ -33,6 +36,7 @@ pub(super) struct Job {
     pub(super) contention: Contention,
     /// The costliest work that it did again.
     pub(super) repeat: Option<Box<Repeat>>,
+    pub(super) doubling: Option<Box<Doubling>>,
     flaw: Option<Flaw>,
 }
 
@@ -47,6 +51,7 @@ pub(super) struct Stage {
     tasks: TaskCounts,
     pub(super) metrics: Metrics,
     slowest: Option<SlowestTask>,
+    choices: Choices,
 }
 
 impl Stage {
@@ -61,10 +66,14 @@ impl Stage {
             tasks: TaskCounts { total: info.tasks as u64, ..TaskCounts::default() },
             metrics: Metrics::default(),
             slowest: None,
+            choices: Choices::default(),
         }
     }
 
-    pub(super) fn on_submitted(&mut self, now: Time, tasks: usize) {
+    pub(super) fn on_submitted(&mut self, now: Time, tasks: usize, shared: &[SharedPartition]) {
+        let partitions = self.tasks.total - self.choices.further_tasks();
+        self.choices.add_shared(shared);
+        self.tasks.total = partitions + self.choices.further_tasks();
         (self.state, self.ended) = (StageState::Running, None);
         self.attempts += 1;
         self.submitted.get_or_insert(now);
@@ -113,6 +122,7 @@ impl Job {
             held: Duration::ZERO,
             contention,
             repeat: None,
+            doubling: None,
             flaw: None,
         }
     }
@@ -153,6 +163,7 @@ impl Job {
         tasks.failed += run.failed;
         tasks.killed += run.killed;
         stage.metrics.add(&run.metrics);
+        run.table_sides.iter().for_each(|&(join, side)| stage.choices.add_table(join, side));
         stage.slowest = run::slower(stage.slowest, run.slowest);
         stage.error = run.error.clone().or(stage.error.take());
         if let Some(finding) = &run.flaw {
@@ -263,6 +274,7 @@ impl Job {
                 tasks: stage.tasks,
                 metrics: stage.metrics,
                 slowest: stage.slowest,
+                decisions: stage.choices.describe(info),
             }
         };
         let stages: Vec<_> = self.listed.iter().zip(self.progress).map(describe).collect();
@@ -274,6 +286,7 @@ impl Job {
             contention: &self.contention,
             held: self.held,
             repeat: self.repeat.as_deref(),
+            doubling: self.doubling.as_deref(),
             flaw: self.flaw.as_ref(),
         };
         JobDetails {

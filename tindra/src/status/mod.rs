@@ -11,7 +11,9 @@
 //! None of them can slow a job down by being slow. The `tindra-ui` crate shows it all as web pages.
 
 mod caches;
+mod decision;
 mod diagnosis;
+mod doubling;
 mod event;
 mod event_log;
 mod info;
@@ -28,6 +30,7 @@ mod store;
 mod stuck;
 mod timeline;
 
+pub use self::decision::{Decision, DecisionKind};
 pub use self::diagnosis::{Diagnosis, DiagnosisKind};
 pub use self::event::{Event, EventKind};
 pub use self::event_log::EventLog;

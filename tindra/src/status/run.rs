@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tindra_scheduler_actor::Time;
-use tindra_scheduler_actor::backend::TaskReport;
+use tindra_scheduler_actor::backend::{JoinSide, TaskReport};
 use tindra_scheduler_actor::tasks::EndedRun;
 
 use super::info::{self, Metrics, TaskOutcome};
 use super::snapshot::SlowestTask;
-use crate::{Error, StageId, WorkerId};
+use crate::{DatasetId, Error, StageId, WorkerId};
 
 /// A run that has started and not ended.
 pub(super) struct OpenRun {
@@ -33,6 +33,7 @@ pub(super) struct Digest {
     pub(super) slowest: Option<SlowestTask>,
     pub(super) error: Option<Error>,
     pub(super) flaw: Option<Arc<str>>,
+    pub(super) table_sides: Vec<(DatasetId, JoinSide)>,
     pub(super) stretches: Vec<Stretch>,
 }
 
@@ -58,6 +59,7 @@ impl Digest {
             slowest: None,
             error: None,
             flaw: run.reports.iter().find_map(|report| report.notes.as_ref()?.flaw.clone()),
+            table_sides: Vec::new(),
             stretches: Vec::with_capacity(1),
         };
         let mut first = 0;
@@ -66,6 +68,9 @@ impl Digest {
             match outcome {
                 TaskOutcome::Succeeded => {
                     digest.succeeded += tasks;
+                    let notes = reports.iter().filter_map(|report| report.notes.as_ref());
+                    let sides = notes.flat_map(|notes| &notes.table_sides);
+                    digest.table_sides.extend(sides.map(|&(join, side)| (join.into(), side)));
                     let (offset, report) = longest(reports);
                     let metrics = Metrics::of(slice::from_ref(report));
                     let task = SlowestTask { partition: partition(first + offset), metrics };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::decision::Decision;
 use super::diagnosis::Diagnosis;
 use super::info::{DatasetInfo, JobInfo, Metrics, StageInfo, TaskOutcome};
 use super::record::records;
@@ -91,6 +92,8 @@ records! {
         metrics: Metrics => &Metrics,
         /// The successful task that ran longest.
         slowest: Option<SlowestTask>,
+        /// What the engine chose for it at run time.
+        decisions: Vec<Decision> => &[Decision],
     }
 
     /// The successful task of a stage that ran longest.
@@ -105,9 +108,9 @@ records! {
     /// How far a set of tasks has come.
     #[derive(Copy, Default, PartialEq, Eq)]
     pub struct TaskCounts {
-        /// How many partitions there are to compute.
+        /// How many there are: one a partition, or more where a large partition is shared.
         total: u64,
-        /// How many of them are computed. It falls if output is lost.
+        /// How many of them have succeeded. It falls if output is lost.
         done: u64,
         /// Attempts that have started and not ended.
         running: u64,

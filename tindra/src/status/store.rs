@@ -11,6 +11,7 @@ use tindra_scheduler_actor::{Notice, Pool, Time};
 
 use super::caches::Caches;
 use super::diagnosis::Contention;
+use super::doubling::Unions;
 use super::event::{EventKind, Happening};
 use super::info::{JobInfo, Metrics, StageInfo, TaskOutcome};
 use super::job::Job;
@@ -43,6 +44,7 @@ pub(super) struct Store {
     slots: usize,
     caches: Caches,
     computed: Computed,
+    unions: Unions,
     pub(super) totals: Totals,
 }
 
@@ -63,6 +65,7 @@ impl Store {
             slots: 0,
             caches: Caches::default(),
             computed: Computed::default(),
+            unions: Unions::default(),
             totals: Totals::default(),
         }
     }
@@ -89,9 +92,12 @@ impl Store {
             }
             (EventKind::JobStarted { job, stages }, _) => self.on_job_started(now, job, stages),
             (EventKind::JobEnded { job, error }, _) => self.on_job_ended(now, job, error),
-            (EventKind::StageSubmitted { stage, tasks, .. }, _) => {
+            (
+                EventKind::StageSubmitted { stage, tasks, .. },
+                Notice::StageSubmitted(attempt, _),
+            ) => {
                 self.update(stage, |job, position| {
-                    job.stage_mut(position).on_submitted(now, tasks)
+                    job.stage_mut(position).on_submitted(now, tasks, &attempt.shared)
                 });
             }
             (EventKind::StageEnded { stage, error, .. }, _) => {
@@ -208,6 +214,7 @@ impl Store {
         for (position, stage) in stages.iter().enumerate() {
             self.listings.entry(stage.id).or_default().push((id, position));
         }
+        job.doubling = self.unions.note(&stages).map(Box::new);
         job.on_started(now, stages, shared);
         let pool = Arc::clone(&job.info.pool);
         self.update_pool(&pool, |pool, _| {

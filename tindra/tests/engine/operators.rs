@@ -6,10 +6,9 @@ use std::sync::LazyLock;
 
 use ordered_float::OrderedFloat;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use tindra::{Data, Dataset, Engine, ErrorKind, Partitioner, Pipe};
 
-use crate::support::{engine, kind, sorted};
+use crate::support::{engine, kind, seeded, sorted};
 
 static ENGINE: LazyLock<Engine> = LazyLock::new(|| engine(3));
 
@@ -64,7 +63,7 @@ fn list<T>(records: impl IntoIterator<Item = T>) -> Vec<T> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seeded(48))]
 
     #[test]
     fn narrow_operators_match_iterators(x in input(), n in 1..5_usize) {

@@ -3,6 +3,8 @@
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
+use proptest::test_runner::{Config, RngSeed};
+use tindra::status::DecisionKind;
 use tindra::{Dataset, Engine, Error, ErrorKind, Pipe};
 
 /// Only a test that would otherwise hang ever waits this long.
@@ -84,4 +86,15 @@ pub fn sorted<T: Ord>(records: impl IntoIterator<Item = T>) -> Vec<T> {
 
 pub fn kind<R: std::fmt::Debug>(outcome: Result<R, Error>) -> ErrorKind {
     outcome.unwrap_err().kind()
+}
+
+/// What was decided for the stages of the latest job.
+pub fn decisions(engine: &Engine) -> Vec<DecisionKind> {
+    let job = engine.status().jobs().last().unwrap().info().id();
+    let details = engine.job_details(job).unwrap();
+    details.stages().iter().flat_map(|stage| stage.decisions()).map(|it| it.kind()).collect()
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -106,7 +106,41 @@ fn page_rank_equals_a_power_iteration() {
         lines.map(|(node, rank)| (node.parse().unwrap(), rank.parse().unwrap())).collect();
     assert!(printed.len() == 4 && printed.is_sorted_by(|a, b| a.1 >= b.1), "{output}");
     assert!(printed.iter().all(|(node, rank)| (rank - ranks[*node]).abs() < 1e-12), "{output}");
+    // No round can change the ranks by more than 2, and they settle long before the last round.
+    assert_eq!(
+        folder.output("page_rank --tolerance 2 e.txt"),
+        folder.output("page_rank --iterations 1 e.txt")
+    );
+    assert_ne!(folder.output("page_rank --iterations 4000000000 --tolerance 1e-9 e.txt"), output);
     folder.assert_refuses("page_rank bad.txt", &["bad.txt", "line 2"]);
+}
+
+#[test]
+fn sessions_start_only_after_more_than_the_gap_and_users_come_in_order_as_text() {
+    let events = "page,time,user\n/,3601,9\n/,0,9\n/,1800,9\n/,1800,9\n/,-5,10\n/,7,007\n/,1,=1+1\n\
+                  /,9223372036854775807,\"a,b\"\n/,-9223372036854775808,\"a,b\"\n";
+    let folder = Folder::with(&[
+        ("events.csv", events.as_bytes()),
+        ("more.jsonl", br#"{"user": "10", "time": 5}"#),
+        ("none.csv", b"user,time\n"),
+        ("bad.csv", b"user,time\na,1\na,noon\n"),
+    ]);
+    assert_eq!(
+        folder.output("sessions --split-size 20 events.csv more.jsonl"),
+        "user,sessions,events\n007,1,1\n10,1,2\n9,2,4\n'=1+1,1,1\n\"a,b\",2,2\n"
+    );
+    assert!(folder.output("sessions --gap 0 events.csv").contains("\n9,3,4\n"));
+    assert_eq!(folder.output("sessions none.csv"), "user,sessions,events\n");
+    folder.assert_refuses("sessions bad.csv", &["bad.csv", "line 3", "time"]);
+}
+
+#[test]
+fn sessions_takes_a_user_with_more_events_than_fit_in_memory() {
+    let bot = (0..100_000).map(|n| format!("bot,{}\n", n * 7919 % 100_000 / 10 * 1801));
+    let events: String = ["user,time\nada,1\n".into()].into_iter().chain(bot).collect();
+    let folder = Folder::with(&[("events.csv", events.as_bytes())]);
+    let output = folder.output("sessions --memory 1MiB events.csv");
+    assert_eq!(output, "user,sessions,events\nada,1,1\nbot,10000,100000\n");
 }
 
 #[test]

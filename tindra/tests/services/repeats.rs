@@ -19,7 +19,7 @@ fn plain(engine: &Engine) -> Dataset<u64> {
     engine.range(0..RECORDS, 3).boxed()
 }
 
-pub const USES: [(&str, Use); 13] = [
+pub const USES: [(&str, Use); 14] = [
     ("sort_by", |_, answers| answers.sort_by(|n| Reverse(*n)).boxed()),
     ("a sort later on", |_, answers| answers.map(|n| n * 7 % 200).coalesce(2).sort().boxed()),
     ("partition_by_range", |_, answers| pairs(answers).partition_by_range(3).keys().boxed()),
@@ -33,6 +33,7 @@ pub const USES: [(&str, Use); 13] = [
     }),
     ("a cache", |engine, answers| answers.cache().cartesian(engine.range(0..9, 9)).keys().boxed()),
     ("intersection", |engine, answers| answers.intersection(plain(engine)).boxed()),
+    ("random_split", |engine, answers| engine.union(answers.random_split([1.0, 2.0], 7))),
     ("a sort after a shuffle", |_, answers| answers.distinct().sort().boxed()),
     ("broadcast_join", |engine, answers| {
         pairs(plain(engine)).broadcast_join(pairs(answers)).keys().sort().boxed()

@@ -109,3 +109,29 @@ fn costly_work_done_by_two_stages_of_one_job_should_be_cached() {
     costly.clone().map(|n| (n, 0)).join(costly.map(|n| (n + 1, 1))).count().wait().unwrap();
     only(&engine, DiagnosisKind::Recomputed, line);
 }
+
+#[test]
+fn a_union_in_a_loop_that_doubles_its_partitions_is_found_even_through_checkpoints() {
+    let engine = engine(2);
+    let edges = engine.range(0..20, 1).map(|n| (n, n + 1)).boxed();
+    for (checkpoints, follows_remedy) in [(false, false), (true, false), (false, true)] {
+        let (mut labels, mut line) = (engine.range(0..21, 1).map(|n| (n, n)).boxed(), 0);
+        for _ in 0..7 {
+            let all;
+            (all, line) = (edges.clone().join(labels.clone()).values().union(labels), line!());
+            let all = if follows_remedy { all.shuffle_partitions(2) } else { all };
+            labels = all.reduce_by_key(u64::min).boxed();
+            labels = if checkpoints { labels.checkpoint().wait().unwrap() } else { labels };
+        }
+        if !checkpoints {
+            labels.count().wait().unwrap();
+        }
+        if follows_remedy {
+            assert!(diagnoses(&engine).is_empty() && labels.partitions() == 2);
+            continue;
+        }
+        let found = only(&engine, DiagnosisKind::GrowingPartitions, line);
+        assert!(found.finding().contains("from 2 to 128"), "{found}");
+        assert!(found.remedy().contains("shuffle_partitions"));
+    }
+}

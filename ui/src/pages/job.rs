@@ -16,6 +16,7 @@ use super::{Frame, Site, graph, timeline};
 
 const STAGES_A_PAGE: usize = 250;
 const OPERATORS_A_ROW: usize = 12;
+const DECISIONS_A_ROW: usize = 8;
 
 #[derive(Deserialize)]
 pub(crate) struct JobView {
@@ -133,6 +134,7 @@ fn finding(diagnosis: &Diagnosis) -> Markup {
         DiagnosisKind::Queued => "Queued",
         DiagnosisKind::Recomputed => "Computed twice",
         DiagnosisKind::Encoding => "Encoding",
+        DiagnosisKind::GrowingPartitions => "Growing partitions",
         other => other.as_str(),
     };
     html! {
@@ -207,6 +209,7 @@ fn row(stage: &StageStatus) -> Markup {
                         }
                     }
                 }
+                @for decision in stage.decisions().iter().take(DECISIONS_A_ROW) { div.reason.muted { (parts::clip(&decision.to_string(), 300)) } }
                 @if let Some(error) = stage.error() { div.reason.failed { (parts::clip(&error.to_string(), 300)) } }
             }
             td { (parts::badge(state)) @if stage.attempts() > 1 { small { "attempt " (stage.attempts()) } } }

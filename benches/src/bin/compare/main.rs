@@ -3,6 +3,7 @@
 //! A ratio is our speed over the peer's. The sides take turns in one process, and their results are
 //! checked equal.
 
+mod adapting;
 mod calls;
 mod child;
 mod contest;
@@ -67,6 +68,9 @@ const WORKLOADS: &[Workload] = &[
     steady("reduce_string_keys", reduce::string_keys),
     steady("join", join::number_keys),
     steady("join_string_keys", join::string_keys),
+    steady("join_order", adapting::join_order),
+    steady("hot_key_join", adapting::hot_key_join),
+    steady("doubling_loop", adapting::doubling_loop),
     steady("sort", sort::sort),
     steady("word_count", text::word_count),
     steady("status_cost", text::status_cost),

@@ -146,7 +146,7 @@ impl JobChecks {
 
     fn check_results(&self, id: JobId, plan: &JobPlan, cluster: &Cluster) {
         let (job, mut all) = (&self.jobs[&id], Value::default());
-        for (nth, Winner { index, task }) in job.winners.iter().enumerate() {
+        for (nth, Winner { index, task, .. }) in job.winners.iter().enumerate() {
             assert!(
                 job.winners[..nth].iter().all(|other| other.index != *index),
                 "a result came twice"

@@ -60,7 +60,13 @@ pub struct Weather {
 impl JobPlan {
     pub fn spec(&self, id: JobId) -> JobSpec {
         let irrevocable = self.calls == Calls::Eagerly;
-        let results = |partitions| Goal::Results { code: CodeId(0), partitions, irrevocable };
+        let results = |partitions| Goal::Results {
+            code: CodeId(0),
+            partitions,
+            irrevocable,
+            allows_shares: true,
+            record_limit: None,
+        };
         JobSpec {
             pool: Arc::clone(&self.pool),
             goal: self.partitions.clone().map_or(Goal::Shuffles, results),

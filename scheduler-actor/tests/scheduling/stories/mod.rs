@@ -11,6 +11,7 @@ mod fairness;
 mod locality;
 mod losses;
 mod rollback;
+mod shares;
 mod speculation;
 mod stages;
 mod story;

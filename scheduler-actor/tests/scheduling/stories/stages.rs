@@ -10,8 +10,13 @@ use tindra_scheduler_actor::{Pool, Settings};
 use super::{Graph, Story, after_stages, basic, job, long, source};
 
 fn job_on(id: u64, last: &Arc<Node>, partitions: &[u32]) -> JobSpec {
-    let goal =
-        Goal::Results { code: CodeId(99), partitions: partitions.into(), irrevocable: false };
+    let goal = Goal::Results {
+        code: CodeId(99),
+        partitions: partitions.into(),
+        irrevocable: false,
+        allows_shares: true,
+        record_limit: None,
+    };
     JobSpec { goal, ..job(id, last) }
 }
 

@@ -1,0 +1,120 @@
+//! Each key's values in two datasets as two streams, for a closure of the user's.
+
+use std::cmp::Ordering;
+use std::{fmt, iter};
+
+use tindra_executor::Task;
+
+use super::groups::{any_order, blamed};
+use super::{Order, Values};
+use crate::dataset::{Pair, UserFn};
+use crate::graph::{Pipe, pipe};
+use crate::shuffle::{Group, groups};
+use crate::{Data, Dataset, Key};
+
+/// Two datasets whose values are about to be streamed, key by key, to a closure. See
+/// [`Dataset::cogroups`].
+#[must_use = "it does nothing until `map` or `flat_map` makes a dataset"]
+pub struct Cogroups<K, V, W, L, R> {
+    left: Dataset<(K, V)>,
+    right: Dataset<(K, W)>,
+    left_order: L,
+    right_order: R,
+}
+
+impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
+    /// Like [`groups`](Self::groups), for each key of either dataset: the closure gets its values in
+    /// this one and in `other`. It can read the two in turns, and both may be of any size.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let (clicks, sales) = (engine.parallelize([('a', 5), ('a', 1)], 2), engine.parallelize([('a', 3)], 1));
+    /// let before_first_sale = clicks.cogroups(sales).sorted().map(|_user, clicks, mut sales| {
+    ///     let first_sale = sales.next().unwrap_or(u32::MAX);
+    ///     clicks.take_while(|time| *time < first_sale).count()
+    /// });
+    /// assert_eq!(before_first_sale.collect().wait()?, [('a', 1)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn cogroups<W: Data>(
+        self,
+        other: Dataset<(K, W), impl Pipe<Item = (K, W)>>,
+    ) -> Cogroups<K, V, W, impl Order<V>, impl Order<W>> {
+        let (left, right) = (self.boxed(), other.boxed());
+        Cogroups { left, right, left_order: any_order, right_order: any_order }
+    }
+}
+
+impl<K: Key, V: Data, W: Data, L: Order<V>, R: Order<W>> Cogroups<K, V, W, L, R> {
+    /// As [`Groups::sorted`](super::Groups::sorted), on both sides.
+    pub fn sorted(self) -> Cogroups<K, V, W, impl Order<V>, impl Order<W>>
+    where
+        V: Ord,
+        W: Ord,
+    {
+        self.sorted_by(V::cmp, W::cmp)
+    }
+
+    /// As [`Groups::sorted_by`](super::Groups::sorted_by), with a comparison for each side.
+    pub fn sorted_by<A, B>(self, left: A, right: B) -> Cogroups<K, V, W, A, B>
+    where
+        A: Fn(&V, &V) -> Ordering + Send + Sync + 'static,
+        B: Fn(&W, &W) -> Ordering + Send + Sync + 'static,
+    {
+        Cogroups { left: self.left, right: self.right, left_order: left, right_order: right }
+    }
+
+    /// As [`Groups::sorted_by_key`](super::Groups::sorted_by_key), with a key for each side.
+    pub fn sorted_by_key<A: Ord, B: Ord>(
+        self,
+        left: impl Fn(&V) -> A + Send + Sync + 'static,
+        right: impl Fn(&W) -> B + Send + Sync + 'static,
+    ) -> Cogroups<K, V, W, impl Order<V>, impl Order<W>> {
+        self.sorted_by(move |a, b| left(a).cmp(&left(b)), move |a, b| right(a).cmp(&right(b)))
+    }
+
+    /// As [`Groups::map`](super::Groups::map).
+    #[track_caller]
+    pub fn map<U: Send + 'static>(
+        self,
+        f: impl Fn(&K, Values<V>, Values<W>) -> U + Send + Sync + 'static,
+    ) -> Dataset<(K, U), impl Pipe<Item = (K, U)>> {
+        self.apply("cogroups.map", move |Group { key, left, right }| {
+            let made = f(&key, left, right);
+            iter::once((key, made))
+        })
+    }
+
+    /// As [`Groups::flat_map`](super::Groups::flat_map).
+    #[track_caller]
+    pub fn flat_map<U: Send + 'static, I: IntoIterator<Item = U> + 'static>(
+        self,
+        f: impl Fn(&K, Values<V>, Values<W>) -> I + Send + Sync + 'static,
+    ) -> Dataset<(K, U), impl Pipe<Item = (K, U)>> {
+        self.apply("cogroups.flat_map", move |Group { key, left, right }| {
+            f(&key, left, right).into_iter().map(move |made| (key.clone(), made))
+        })
+    }
+
+    #[track_caller]
+    fn apply<U: Send + 'static, I: Iterator<Item = (K, U)> + 'static>(
+        self,
+        name: &'static str,
+        f: impl Fn(Group<K, V, W>) -> I + Send + Sync + 'static,
+    ) -> Dataset<(K, U), impl Pipe<Item = (K, U)>> {
+        let pair = Pair::new(self.left, self.right);
+        let meta = pair.operator(name).build();
+        let (inputs, f) = (pair.into_inputs(&meta), UserFn::new(&meta, f));
+        let orders = (blamed(&meta, self.left_order), blamed(&meta, self.right_order));
+        let open = move |task: &Task, partition| {
+            f.flat_map(task, groups(task, inputs.pieces(task, partition), orders.clone()))
+        };
+        Dataset::new(meta, pipe(open))
+    }
+}
+
+impl<K, V, W, L, R> fmt::Debug for Cogroups<K, V, W, L, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cogroups").field(&self.left).field(&self.right).finish()
+    }
+}

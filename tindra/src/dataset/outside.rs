@@ -1,0 +1,193 @@
+//! Actions on a cluster's dataset that the driver calls outside any plan.
+//!
+//! Workers have only the code that a plan builds. So a plan builds, with its dataset, the jobs that
+//! suit any type of record. Other actions need more of the type, such as `Ord` or `Display`, and no
+//! worker can know that it has it. For those the records come to the driver.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use itertools::Itertools;
+use tindra_lineage::Failure;
+use tindra_store::{Background, BlockError, Purpose, Reservation, heap_bytes};
+
+use super::Dataset;
+use super::held::Held;
+use crate::graph::{Meta, Need, Operator, Origin, Outline, Source};
+use crate::job::{Gathered, Job, Kept, Runner, TOO_LARGE, lost_result};
+use crate::{Action, Data, Error, Key};
+
+/// The jobs that a plan builds with its dataset.
+pub(super) struct PlanJobs<T> {
+    pub(super) count: Job<u64>,
+    pub(super) collect: Job<Gathered<T>>,
+    pub(super) take: Job<Gathered<T>>,
+    pub(super) store: Job<Kept<T>>,
+}
+
+/// One partition, on the driver.
+pub(crate) struct Fetched<T>(Box<dyn Iterator<Item = Result<Vec<T>, BlockError>> + Send>);
+
+type Fetching<T> = BoxFuture<'static, Result<Vec<Fetched<T>>, Error>>;
+type Fetch<T> = Arc<dyn Fn(Runner) -> Fetching<T> + Send + Sync>;
+
+/// A dataset whose action must run on the driver.
+pub(crate) struct OnDriver<T> {
+    meta: Meta,
+    fetch: Fetch<T>,
+}
+
+/// Counts what an action on the driver keeps of the records.
+pub(crate) struct Room {
+    runner: Runner,
+    memory: Reservation,
+    bytes: usize,
+}
+
+impl<T: Data> Dataset<T> {
+    /// Builds, within a plan, what is to be usable outside it.
+    pub(crate) fn export(&mut self) {
+        let (count, collect) = (self.count_job(), self.collect_job());
+        let jobs = PlanJobs { count, collect, take: self.take_job(), store: self.store_job() };
+        let store = jobs.store.clone();
+        let fetch: Fetch<T> = Arc::new(move |runner| {
+            let store = store.clone();
+            async move { Ok(runner.run(&store).await?.iter().map(Fetched::of).collect()) }.boxed()
+        });
+        let (jobs, fetch) = (Some(Arc::new(jobs) as _), Some(Arc::new(fetch) as _));
+        self.meta.origin = Some(Origin { source: None, jobs, fetch });
+    }
+}
+
+pub(super) fn origin_of_checkpoint<T: Data>(outline: Outline, held: Arc<Held<T>>) -> Origin {
+    let source = Some(Source::Checkpoint(outline, Need::Endpoint(held.clone())));
+    let fetch: Fetch<T> = Arc::new(move |_| {
+        std::future::ready(Ok(held.blocks().iter().map(Fetched::of).collect())).boxed()
+    });
+    Origin { source, jobs: None, fetch: Some(Arc::new(fetch)) }
+}
+
+impl<T: 'static, P> Dataset<T, P> {
+    pub(super) fn plan_jobs(&self) -> Option<&PlanJobs<T>> {
+        self.meta.origin.as_ref()?.jobs.as_ref()?.downcast_ref()
+    }
+
+    /// `Some` if this is a cluster's driver, and the dataset came from a plan or is a checkpoint.
+    pub(crate) fn on_driver(&self) -> Option<OnDriver<T>> {
+        self.meta.core.backend.driver()?;
+        let fetch: &Fetch<T> = self.meta.origin.as_ref()?.fetch.as_ref()?.downcast_ref()?;
+        Some(OnDriver { meta: self.meta.clone(), fetch: Arc::clone(fetch) })
+    }
+
+    /// The same, for an action that the workers can run if a plan built its job.
+    pub(super) fn on_driver_unless_planned(&self) -> Option<OnDriver<T>> {
+        self.on_driver().filter(|_| self.plan_jobs().is_none())
+    }
+}
+
+impl<T: Send + 'static> OnDriver<T> {
+    /// The action that gives `work` all the records, in order.
+    #[track_caller]
+    pub(crate) fn action<O: Send + 'static>(
+        self,
+        name: &'static str,
+        work: impl FnOnce(&mut dyn Iterator<Item = T>, &mut Room) -> Result<O, Box<Failure>>
+        + Send
+        + 'static,
+    ) -> Action<O> {
+        self.by_partition(
+            name,
+            async move |runner: Runner, partitions: Vec<Fetched<T>>, no_tasks| {
+                let mut room = Room::new(&runner);
+                let reader = runner.clone();
+                let read_all = move |_| {
+                    let all = Fetched(Box::new(partitions.into_iter().flat_map(|it| it.0)));
+                    all.read(&reader, |records| work(records, &mut room))
+                };
+                runner.run_then(&no_tasks, read_all).await
+            },
+        )
+    }
+
+    /// `body` is given the partitions, and a job with no tasks whose handler can work on them.
+    #[track_caller]
+    pub(crate) fn by_partition<O: Send + 'static, F>(
+        self,
+        name: &'static str,
+        body: impl FnOnce(Runner, Vec<Fetched<T>>, Job<()>) -> F + Send + 'static,
+    ) -> Action<O>
+    where
+        F: Future<Output = Result<O, Error>> + Send + 'static,
+    {
+        let Self { meta, fetch } = self;
+        let no_tasks = Operator::new(&meta.core, name, 0).build().job(|_, _| ());
+        let mut action = Action::new(&meta, name, async move |runner: Runner| {
+            let partitions = fetch(runner.preparing("fetch to the driver", None)).await?;
+            body(runner, partitions, no_tasks).await
+        });
+        action.meta.origin = meta.origin;
+        action
+    }
+}
+
+impl<T: Data> Fetched<T> {
+    fn of(partition: &Kept<T>) -> Self {
+        Self(Box::new(partition.0.read_all()))
+    }
+}
+
+impl<T> Fetched<T> {
+    /// Gives `work` the records. If they end early, as when the action is cancelled, this fails.
+    pub(crate) fn read<O>(
+        self,
+        runner: &Runner,
+        work: impl FnOnce(&mut dyn Iterator<Item = T>) -> Result<O, Box<Failure>>,
+    ) -> Result<O, Box<Failure>> {
+        let batches = self.0.map(|batch| runner.check().and(batch.map_err(lost_result)));
+        batches.process_results(|batches| work(&mut batches.flatten()))?
+    }
+}
+
+impl Room {
+    fn new(runner: &Runner) -> Self {
+        Self {
+            runner: runner.clone(),
+            memory: runner.account().reserve(Purpose::Required),
+            bytes: 0,
+        }
+    }
+
+    /// Fails if there is no room for so many bytes in all.
+    pub(super) fn hold(&mut self, bytes: usize) -> Result<(), Box<Failure>> {
+        self.bytes = bytes;
+        self.runner.core().executor.store().require(&mut self.memory, bytes, TOO_LARGE, &Background)
+    }
+
+    fn keep<V: Data>(&mut self, value: V) -> Result<V, Box<Failure>> {
+        self.hold(self.bytes + size_of::<V>() + heap_bytes(&value)).map(|()| value)
+    }
+
+    pub(crate) fn collect<V: Data>(
+        &mut self,
+        values: impl Iterator<Item = V>,
+    ) -> Result<Vec<V>, Box<Failure>> {
+        values.map(|value| self.keep(value)).collect()
+    }
+
+    /// How often each of `keys` comes.
+    pub(crate) fn count_each<K: Key>(
+        &mut self,
+        keys: impl Iterator<Item = K>,
+    ) -> Result<HashMap<K, u64>, Box<Failure>> {
+        let mut counts = HashMap::new();
+        for key in keys {
+            match counts.get_mut(&key) {
+                Some(count) => *count += 1,
+                None => counts.extend([self.keep((key, 1))?]),
+            }
+        }
+        Ok(counts)
+    }
+}

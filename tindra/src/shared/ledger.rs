@@ -1,0 +1,110 @@
+//! An accumulator's total, in which each partition of each operator counts once.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::ops::AddAssign;
+use std::sync::Weak;
+
+use serde::{Deserialize, Serialize};
+use tindra_lineage::{StageId, TaskId};
+use tindra_scheduler_actor::backend::Share;
+
+/// An operator and one of its partitions.
+type Place = (u64, usize);
+/// A stage and the number of one of its attempts. Only the shares of one fit together.
+type Attempt = (StageId, u32);
+/// Lives while an operator can run again. Unknown for an update from a cluster's worker.
+type Owner = Option<Weak<dyn Send + Sync>>;
+
+/// What one task has added for one operator.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Posting<T> {
+    pub(super) place: Place,
+    pub(super) extent: Extent,
+    pub(super) value: T,
+}
+
+/// How much of its partition the operator saw.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Extent {
+    Start,
+    Whole,
+    Share(Attempt, Share),
+}
+
+#[derive(Default)]
+pub(super) struct Ledger<T> {
+    /// The total of operators that are gone, and so cannot run again.
+    settled: T,
+    open: BTreeMap<Place, Entry<T>>,
+    /// By number, the shares of partitions that count once they are all in.
+    shares: BTreeMap<(Place, Attempt), (BTreeMap<u32, T>, Owner)>,
+    settle_at: usize,
+}
+
+struct Entry<T> {
+    value: T,
+    /// Whether the partition was computed in full, and by whom. The greatest stands.
+    rank: (bool, TaskId),
+    owner: Owner,
+}
+
+impl<T: Clone + Default + AddAssign> Ledger<T> {
+    pub(super) fn total(&self) -> T {
+        let mut total = self.settled.clone();
+        self.open.values().for_each(|entry| total += entry.value.clone());
+        total
+    }
+
+    /// Returns the total and starts afresh. A partition whose shares are still coming counts later.
+    pub(super) fn take(&mut self) -> T {
+        let mut total = mem::take(&mut self.settled);
+        mem::take(&mut self.open).into_values().for_each(|entry| total += entry.value);
+        total
+    }
+
+    pub(super) fn record(&mut self, posting: Posting<T>, task: TaskId, owner: Owner) {
+        let Posting { place, extent, value } = posting;
+        let value = match extent {
+            Extent::Share(attempt, share) => self.add_share((place, attempt), share, value, &owner),
+            Extent::Start | Extent::Whole => Some(value),
+        };
+        let rank = (!matches!(extent, Extent::Start), task);
+        if let Some(value) = value
+            && self.open.get(&place).is_none_or(|earlier| earlier.rank <= rank)
+        {
+            self.open.insert(place, Entry { value, rank, owner });
+        }
+        if self.open.len() + self.shares.len() > self.settle_at {
+            self.settle();
+        }
+    }
+
+    /// Returns the partition's total, if this was its last share.
+    fn add_share(
+        &mut self,
+        key: (Place, Attempt),
+        share: Share,
+        value: T,
+        owner: &Owner,
+    ) -> Option<T> {
+        let (values, _) =
+            self.shares.entry(key).or_insert_with(|| (BTreeMap::new(), owner.clone()));
+        values.insert(share.number, value);
+        if values.len() < share.of as usize {
+            return None;
+        }
+        let mut total = T::default();
+        self.shares.remove(&key)?.0.into_values().for_each(|value| total += value);
+        Some(total)
+    }
+
+    fn settle(&mut self) {
+        let is_gone = |owner: &Owner| owner.as_ref().is_some_and(|it| it.strong_count() == 0);
+        for (_, entry) in self.open.extract_if(.., |_, entry| is_gone(&entry.owner)) {
+            self.settled += entry.value;
+        }
+        self.shares.retain(|_, (_, owner)| !is_gone(owner));
+        self.settle_at = 2 * (self.open.len() + self.shares.len()) + 1024;
+    }
+}
