@@ -61,7 +61,8 @@ print(time.perf_counter() - start, file=sys.stderr)
 DUCKDB_SESSIONS = """
 import duckdb, sys, time
 start = time.perf_counter()
-settings = {"threads": 2, "memory_limit": "1GiB", "temp_directory": sys.argv[2]}
+settings = {"threads": 2, "memory_limit": "1GiB", "temp_directory": sys.argv[2],
+            "preserve_insertion_order": False}
 duckdb.connect(config=settings).execute(
     '''COPY (SELECT "user", 1 + count(*) FILTER (pause > 1800) AS sessions, count(*) AS events
              FROM (SELECT "user", time - lag(time) OVER (PARTITION BY "user" ORDER BY time) AS pause

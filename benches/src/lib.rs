@@ -34,6 +34,7 @@ macro_rules! test_snippets {
 test_snippets! {
     readme: "../../README.md",
     actix: "../../docs/actix.md",
+    analytics: "../../docs/analytics.md",
     architecture: "../../docs/architecture.md",
     failure: "../../docs/failure.md",
     files: "../../docs/files.md",

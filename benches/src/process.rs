@@ -18,6 +18,11 @@ pub fn memory() -> Option<u64> {
     status("VmRSS:").map(|kibibytes| kibibytes << 10)
 }
 
+/// The part of that which is mapped from files: nearly all of it code.
+pub fn code_memory() -> Option<u64> {
+    status("RssFile:").map(|kibibytes| kibibytes << 10)
+}
+
 /// The number of threads.
 pub fn threads() -> Option<u64> {
     status("Threads:")

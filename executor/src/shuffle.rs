@@ -55,10 +55,10 @@ impl Task {
         };
         write(&mut writer);
         let block = writer.finish();
-        if self.should_stop() {
+        let sizes = block.sizes();
+        if self.should_stop() || sizes.records == 0 {
             return;
         }
-        let sizes = block.sizes();
         self.count(|metrics| {
             metrics.shuffle_records_written += sizes.records as u64;
             metrics.shuffle_bytes_written += sizes.bytes() as u64;
@@ -108,6 +108,7 @@ fn largest_partitions<T: Record>(
 pub struct ShuffleReader<T> {
     task: Task,
     shuffle: ShuffleId,
+    /// `None` if its buckets are empty.
     index: Option<Arc<Index<T>>>,
 }
 
@@ -116,11 +117,16 @@ impl<T: Record> ShuffleReader<T> {
     pub fn new(task: &Task, shuffle: ShuffleId, buckets: Range<u32>, total: u32) -> Self {
         let index = match (task.input(shuffle), task.executor().uplink()) {
             (None, _) => Err(lost(shuffle, [], "")),
-            (Some(outputs), Some(uplink)) => uplink.fetch(task, outputs, buckets, total),
-            (Some(outputs), None) => local_index(task, outputs, total),
+            (Some(outputs), Some(uplink)) => uplink.fetch(task, outputs, &buckets, total),
+            (Some(outputs), None) => local_index(task, outputs, &buckets, total),
         };
-        let index = index.map_err(|failure| task.fail_fetch(failure)).ok();
+        let index = index.map_err(|failure| task.fail_fetch(failure)).ok().flatten();
         Self { task: task.clone(), shuffle, index }
+    }
+
+    /// Whether all its buckets are sure to hold no record.
+    pub fn is_empty(&self) -> bool {
+        self.index.is_none()
     }
 
     /// About how many records these buckets hold.
@@ -158,19 +164,24 @@ impl<T: Record> ShuffleReader<T> {
     }
 }
 
+/// `None` if `buckets` are empty.
 fn local_index<T: Record>(
     task: &Task,
     inputs: &MapOutputs,
-    buckets: u32,
-) -> Result<Arc<Index<T>>, FetchFailure> {
+    buckets: &Range<u32>,
+    total: u32,
+) -> Result<Option<Arc<Index<T>>>, FetchFailure> {
     let keys = || {
-        let keys = inputs.all().map(|(partition, output)| output_key(partition, output.task));
+        let keys = inputs.stored().map(|(partition, output)| output_key(partition, output.task));
         (!inputs.has_gaps()).then(|| keys.collect())
     };
-    let shelf = task.store().shelf(Stored::Shuffle(inputs.shuffle));
-    shelf
-        .index(Edition::Whole(inputs.version), keys, buckets, task.account())
-        .map_err(|missing| lost(inputs.shuffle, missing, "a map task's output is gone"))
+    let index = task.kept_for_run(inputs.shuffle, || {
+        let shelf = task.store().shelf(Stored::Shuffle(inputs.shuffle));
+        shelf
+            .index::<T>(Edition::Whole(inputs.version), keys, total, task.account())
+            .map_err(|missing| lost(inputs.shuffle, missing, "a map task's output is gone"))
+    })?;
+    Ok((!index.is_empty(buckets)).then(|| Arc::clone(&*index)))
 }
 
 fn on_unreadable<T: Record>(

@@ -51,6 +51,7 @@ struct Run {
     committer: Cell<Option<TaskId>>,
     least_load: Cell<Load>,
     stand_ins: RefCell<Vec<(DatasetId, Arc<dyn Any>)>>,
+    kept: RefCell<Vec<(ShuffleId, Rc<dyn Any>)>>,
 }
 
 type OnSuccess = Box<dyn FnOnce(&Task)>;
@@ -81,6 +82,7 @@ impl Task {
             committer,
             least_load: Cell::default(),
             stand_ins,
+            kept: RefCell::default(),
         }))
     }
 
@@ -318,6 +320,21 @@ impl Task {
     pub fn input(&self, shuffle: ShuffleId) -> Option<&MapOutputs> {
         let inputs = &self.stage().inputs;
         inputs.binary_search_by_key(&shuffle, |outputs| outputs.shuffle).ok().map(|at| &*inputs[at])
+    }
+
+    /// What `find` gives for a shuffle. The run's later tasks get the same, and so take no lock for it.
+    pub(crate) fn kept_for_run<K: 'static, E>(
+        &self,
+        shuffle: ShuffleId,
+        find: impl FnOnce() -> Result<K, E>,
+    ) -> Result<Rc<K>, E> {
+        let kept = self.0.kept.borrow().iter().find(|(id, _)| *id == shuffle).cloned();
+        if let Some(kept) = kept.and_then(|(_, kept)| kept.downcast().ok()) {
+            return Ok(kept);
+        }
+        let found = Rc::new(find()?);
+        self.0.kept.borrow_mut().push((shuffle, found.clone()));
+        Ok(found)
     }
 
     pub(crate) fn signal(&self) -> &Arc<RunSignal> {

@@ -14,5 +14,5 @@ pub use failure::{Cause, Failure, FailureKind, InputFault, UserError};
 pub use ids::{CodeId, DatasetId, JobId, RunId, ShuffleId, StageId, Stored, TaskId, WorkerId};
 pub use node::{Dependency, Determinism, Mapping, Node, NodeSpec};
 pub use partitioning::{Partitioning, even_share};
-pub use sharing::{Divider, Sharing};
+pub use sharing::{Divider, Rereading, Sharing};
 pub use stages::{StageShape, cut_again, cut_recent_stages, cut_stages};

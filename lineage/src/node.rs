@@ -127,7 +127,7 @@ impl Node {
             }
         }
         let shuffle_reads = shuffle_reads(&spec.dependencies);
-        let Sharing { divides, passes_on } = spec.sharing;
+        let Sharing { divides, passes_on, .. } = spec.sharing;
         let can_be_shared =
             divides || (passes_on && spec.dependencies.iter().any(Dependency::can_carry_shares));
         let (was_computed, name, cached, preferred_hosts) = Default::default();
@@ -185,7 +185,7 @@ impl Node {
         self.spec.sharing
     }
 
-    /// Whether it has any [dividers](Self::dividers).
+    /// Whether it may have any [dividers](Self::dividers).
     pub fn can_be_shared(&self) -> bool {
         self.can_be_shared
     }

@@ -14,6 +14,21 @@ pub struct Sharing {
     pub divides: bool,
     /// Given a share of its one narrow input, it gives a share of its output.
     pub passes_on: bool,
+    /// Whether each share's task may read all of a partition of it, as the other side of a join.
+    pub rereading: Rereading,
+}
+
+/// Whether the tasks of one stage attempt would all get the same records from a dataset. Any closure
+/// that makes records could give others each time, or have effects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rereading {
+    /// They might not.
+    #[default]
+    Unsafe,
+    /// Yes: it is stored, or the engine makes it from shuffles.
+    Safe,
+    /// For as long as its cache is on.
+    SafeIfCached,
 }
 
 /// An operator that can divide partitions, all of whose later operators pass shares on.
@@ -40,7 +55,7 @@ impl Node {
         while let Some(Divider { node, offset, repeats_work }) = visits.next().and(todo.pop()) {
             let (edges, sharing) = (node.dependencies(), node.sharing());
             let shuffles = edges.iter().filter(|it| matches!(it, Dependency::Shuffle(..))).count();
-            if sharing.divides {
+            if sharing.divides && edges.iter().all(Dependency::can_be_reread) {
                 let repeats_work = repeats_work || shuffles < edges.len();
                 found.push(Divider { node, offset, repeats_work });
             }
@@ -56,6 +71,15 @@ impl Node {
 }
 
 impl Dependency {
+    fn can_be_reread(&self) -> bool {
+        let Self::Narrow(parent, _) = self else { return true };
+        match parent.sharing().rereading {
+            Rereading::Unsafe => false,
+            Rereading::Safe => true,
+            Rereading::SafeIfCached => parent.is_cached(),
+        }
+    }
+
     pub(crate) fn can_carry_shares(&self) -> bool {
         matches!(self, Self::Narrow(parent, _) if parent.can_be_shared())
     }

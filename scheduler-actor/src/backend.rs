@@ -166,6 +166,11 @@ impl MapOutputs {
         self.outputs.contains(&None)
     }
 
+    /// The outputs that have records. The others are stored nowhere.
+    pub fn stored(&self) -> impl Iterator<Item = (u32, MapOutput)> {
+        self.all().filter(|(_, output)| output.records > 0)
+    }
+
     /// Every output with its map partition, in order.
     pub fn all(&self) -> impl Iterator<Item = (u32, MapOutput)> {
         let firsts = (0..).zip(&self.outputs);

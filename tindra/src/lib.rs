@@ -41,6 +41,8 @@ mod graph;
 #[cfg(feature = "actix-web")]
 mod http;
 mod ids;
+#[doc(hidden)]
+pub mod inline_plan;
 mod job;
 mod plan;
 pub mod services;
@@ -50,14 +52,6 @@ pub mod status;
 mod task_context;
 #[cfg(feature = "testing")]
 pub mod testing;
-
-/// What [`plan!`] expands to.
-#[doc(hidden)]
-pub mod inline_plan {
-    pub use inventory::submit;
-
-    pub use crate::plan::{Entry, Inline};
-}
 
 pub use action::{Action, JobHandle, JobOutcome, JobProgress, JobUpdate, JobWatcher, RecordStream};
 pub use context::PoolOptions;

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each module may use only those before it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "deep",
     "data",
     "ids",
@@ -25,6 +25,7 @@ const LAYERS: [&str; 20] = [
     "files",
     "services",
     "plan",
+    "inline_plan",
     "testing",
 ];
 

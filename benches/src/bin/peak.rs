@@ -72,6 +72,8 @@ enum Job {
 }
 
 const TENANTS: u64 = 250;
+/// About how much of this program is resident in a release build.
+const OPTIMIZED_CODE: u64 = 8 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Big([u64; 32]);
@@ -95,7 +97,9 @@ fn main() -> Result<()> {
         Job::ManyTenants => TENANTS / shrink * (1 << 20),
         _ => 0,
     };
-    let bound = budget / 2 * 3 + (32 << 20) + outside;
+    // Unoptimized code is over twice as large, and grows with each job that is added here.
+    let code = process::code_memory().filter(|_| cfg!(debug_assertions)).unwrap_or(0);
+    let bound = budget / 2 * 3 + (32 << 20) + outside + code.saturating_sub(OPTIMIZED_CODE);
     println!("{job:?} peaked at {} MiB; the bound is {} MiB", peak >> 20, bound >> 20);
     ensure!(peak <= bound, "the budget did not hold");
     Ok(())

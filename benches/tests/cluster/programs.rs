@@ -14,6 +14,7 @@ use crate::nodes::{self, Node, eventually, on_two_nodes};
 const WORD_COUNT: &str = "word_count --top 1000 ../words.txt";
 const PAGE_RANK: &str = "page_rank --iterations 4 --top 1000 ../edges.txt";
 const REPORT: &str = "report --by shop --sum amount ../sales.csv";
+const SESSIONS: &str = "sessions ../events.csv";
 const SORT_LINES: &str = "sort_lines --memory 8MiB --output sorted ../words.txt";
 
 /// What to do to a node, and when: once the event log holds this text so many times.
@@ -40,6 +41,7 @@ fn abort_worker(node: Node) {
 fn write_inputs(folder: &Path, lines: u64) {
     let (mut words, mut edges, mut sales) =
         (String::new(), String::new(), "shop,amount\n".to_owned());
+    let mut events = "user,time\n".to_owned();
     for n in 0..lines {
         let word = |salt| {
             (mix(n + salt) % 50_000)
@@ -50,11 +52,15 @@ fn write_inputs(folder: &Path, lines: u64) {
         };
         writeln!(words, "{} {}", word(0), word(lines)).unwrap();
         writeln!(sales, "{},{}.5", word(0), n % 100).unwrap();
+        writeln!(events, "{},{}", if n % 2 == 0 { "bot".into() } else { word(0) }, mix(n) % 99_999)
+            .unwrap();
         if n % 8 == 0 {
             writeln!(edges, "{} {}", mix(n) % 5000, mix(n + 1) % 5000).unwrap();
         }
     }
-    for (name, text) in [("words.txt", words), ("edges.txt", edges), ("sales.csv", sales)] {
+    let files =
+        [("words.txt", words), ("edges.txt", edges), ("sales.csv", sales), ("events.csv", events)];
+    for (name, text) in files {
         fs::write(folder.join(name), text).unwrap();
     }
 }
@@ -125,6 +131,7 @@ same_output! {
     word_count_survives_a_node_killed_in_its_reduce_stage: WORD_COUNT, Some(KILL_IN_REDUCE);
     page_rank_survives_a_node_killed_between_iterations: PAGE_RANK, Some(KILL_BETWEEN_JOBS);
     report_survives_a_worker_that_aborts: REPORT, Some(ABORT);
+    sessions_survives_a_node_killed_in_its_reduce_stage: SESSIONS, Some(KILL_IN_REDUCE);
     sort_lines_survives_a_node_killed_in_its_map_stage: SORT_LINES, Some(KILL_IN_MAP);
 }
 

@@ -49,7 +49,7 @@ impl Directory {
             let output = known.get_mut(&task)?;
             output.shared_with.insert(worker).then(|| (inputs.shuffle, task, output.parts.clone()))
         };
-        inputs.all().filter_map(|(_, output)| tell(output.task)).collect()
+        inputs.stored().filter_map(|(_, output)| tell(output.task)).collect()
     }
 
     /// Forgets these outputs, or all of the shuffle's, and returns their blocks.

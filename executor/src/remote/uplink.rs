@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 
@@ -110,15 +110,22 @@ impl Uplink {
     }
 
     /// Fetches the parts that hold `buckets`, out of `total`. They are kept, since the next task
-    /// needs most of them too.
+    /// needs most of them too. `None` if no part does.
     pub(crate) fn fetch<T: Record>(
         &self,
         task: &Task,
         inputs: &MapOutputs,
-        buckets: Range<u32>,
+        buckets: &Range<u32>,
         total: u32,
-    ) -> Result<Arc<Index<T>>, FetchFailure> {
-        let wanted = self.parts_holding(inputs, buckets)?;
+    ) -> Result<Option<Arc<Index<T>>>, FetchFailure> {
+        let parts = task.kept_for_run(inputs.shuffle, || self.parts_of(inputs))?;
+        let holding = parts
+            .iter()
+            .filter(|(_, own)| *own.start() < buckets.end && buckets.start <= *own.end());
+        let wanted: Vec<_> = holding.map(|(key, _)| *key).collect();
+        if wanted.is_empty() {
+            return Ok(None);
+        }
         let shelf = task.store().shelf(Stored::Shuffle(inputs.shuffle));
         let absent: Vec<_> =
             wanted.iter().copied().filter(|key| shelf.get::<T>(*key).is_none()).collect();
@@ -127,31 +134,30 @@ impl Uplink {
         }
         shelf
             .index(Edition::Of(wanted.clone()), || Some(wanted), total, task.account())
+            .map(Some)
             .map_err(|missing| lost(inputs.shuffle, missing, NODE_GONE))
     }
 
-    fn parts_holding(
+    /// Each stored part of `inputs`, with the buckets that it may hold.
+    fn parts_of(
         &self,
         inputs: &MapOutputs,
-        buckets: Range<u32>,
-    ) -> Result<Vec<BlockKey>, FetchFailure> {
+    ) -> Result<Vec<(BlockKey, RangeInclusive<u32>)>, FetchFailure> {
         if inputs.has_gaps() {
             return Err(lost(inputs.shuffle, [], NODE_GONE));
         }
-        let (outputs, mut wanted, mut unknown) = (self.outputs.lock(), Vec::new(), Vec::new());
-        for (partition, MapOutput { task: writer, .. }) in inputs.all() {
+        let (outputs, mut all, mut unknown) = (self.outputs.lock(), Vec::new(), Vec::new());
+        for (partition, MapOutput { task: writer, .. }) in inputs.stored() {
             let key = output_key(partition, writer);
             let Some(parts) = outputs.get(&inputs.shuffle).and_then(|known| known.get(&writer))
             else {
                 unknown.push(key);
                 continue;
             };
-            let overlapping = (0..)
-                .zip(&**parts)
-                .filter(|(_, part)| *part.start() < buckets.end && buckets.start <= *part.end());
-            wanted.extend(overlapping.map(|(part, _)| BlockKey { part, ..key }));
+            let numbered = (0..).zip(parts.iter().cloned());
+            all.extend(numbered.map(|(part, buckets)| (BlockKey { part, ..key }, buckets)));
         }
-        if unknown.is_empty() { Ok(wanted) } else { Err(lost(inputs.shuffle, unknown, NODE_GONE)) }
+        if unknown.is_empty() { Ok(all) } else { Err(lost(inputs.shuffle, unknown, NODE_GONE)) }
     }
 
     fn import<T: Record>(

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use smallvec::SmallVec;
 
 pub use self::reader::IndexReader;
-use self::spread::totals_before;
+use self::spread::{occupied_before, totals_before};
 use self::window::{Shard, Slot};
 use crate::block::OftenOne;
 use crate::block::chunk::{MIXED_BYTES, Outline};
@@ -49,6 +49,8 @@ pub struct Index<T> {
     runs: Vec<Source<T>>,
     /// For each bucket and one more, about how many records come before it.
     records_before: Vec<u64>,
+    /// For each bucket and one more, how many of those before it lie within some chunk.
+    occupied_before: Vec<u32>,
     /// The mean size of a record.
     record_bytes: usize,
     windows: OftenOne<Window<T>>,
@@ -81,6 +83,7 @@ impl<T: Record> Index<T> {
         }
         let chunks = || runs.iter().flat_map(|source| &source.run.outlines);
         let records_before = totals_before(chunks(), buckets, |chunk| chunk.records);
+        let occupied_before = occupied_before(chunks(), buckets);
         let total = |amount: fn(&Outline) -> usize| chunks().map(amount).sum::<usize>();
         let record_bytes = total(|chunk| chunk.bytes) / total(|chunk| chunk.records).max(1);
         // A window should take several chunks of each run, since those at its edges are read twice.
@@ -95,13 +98,25 @@ impl<T: Record> Index<T> {
         };
         let mixed = chunks().filter(|chunk| chunk.is_mixed());
         let windows = cut_windows(mixed, buckets, window_bytes).into_iter().map(window).collect();
-        Self { runs, records_before, record_bytes, windows, group: Arc::clone(group) }
+        Self {
+            runs,
+            records_before,
+            occupied_before,
+            record_bytes,
+            windows,
+            group: Arc::clone(group),
+        }
     }
 
     /// About how many records these buckets hold.
     pub fn records(&self, buckets: Range<u32>) -> usize {
         let before = |bucket: u32| self.records_before[bucket as usize];
         (before(buckets.end) - before(buckets.start)) as usize
+    }
+
+    /// Whether these buckets are sure to hold no record.
+    pub fn is_empty(&self, buckets: &Range<u32>) -> bool {
+        self.occupied_before[buckets.start as usize] == self.occupied_before[buckets.end as usize]
     }
 
     /// The mean size of a record in memory.

@@ -118,7 +118,7 @@ impl<T: Record> IndexReader<T> {
                 (self.shard, self.entry) = (self.shard + 1, 0);
             }
             let next = match self.window.as_slice() {
-                [only] => only.next_bucket(bucket + 1),
+                [only] => only.next_bucket(bucket + 1..self.buckets.end),
                 _ => bucket + 1,
             };
             (self.buckets.start, self.shard) = (next, 0);

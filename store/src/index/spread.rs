@@ -28,3 +28,22 @@ pub(super) fn totals_before<'a>(
     }
     totals
 }
+
+/// For each of so many buckets and one more, how many of those before it lie within one of `chunks`.
+pub(super) fn occupied_before<'a>(
+    chunks: impl Iterator<Item = &'a Outline>,
+    buckets: u32,
+) -> Vec<u32> {
+    // First, how far the chunks that start at each bucket reach.
+    let mut counts = vec![0; buckets as usize + 1];
+    for chunk in chunks {
+        let end = &mut counts[chunk.first_bucket as usize];
+        *end = (*end).max(chunk.last_bucket + 1);
+    }
+    let (mut reach, mut occupied) = (0, 0);
+    for (bucket, slot) in (0..).zip(&mut counts) {
+        reach = reach.max(std::mem::replace(slot, occupied));
+        occupied += u32::from(bucket < reach);
+    }
+    counts
+}

@@ -128,10 +128,11 @@ impl<T: Record> Shard<T> {
         &self.entries[self.starts[place] as usize..self.starts[place + 1] as usize]
     }
 
-    /// The first bucket from `bucket` on that has entries, or the end of the window.
-    pub(super) fn next_bucket(&self, bucket: u32) -> u32 {
-        let rest = &self.starts[(bucket - self.buckets.start) as usize..];
-        bucket + rest[1..].iter().take_while(|start| **start == rest[0]).count() as u32
+    /// The first of `buckets` that has entries, or else their end or that of the window.
+    pub(super) fn next_bucket(&self, buckets: Range<u32>) -> u32 {
+        let rest = &self.starts[(buckets.start - self.buckets.start) as usize..];
+        let ends = rest[1..].iter().take(buckets.len());
+        buckets.start + ends.take_while(|end| **end == rest[0]).count() as u32
     }
 }
 

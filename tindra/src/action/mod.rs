@@ -63,6 +63,9 @@ impl<R: Send + 'static> Action<R> {
     /// Makes an action on the dataset of `meta`. Its preludes have run when `body` starts.
     ///
     /// Make the body's jobs beforehand: a cluster's workers build the action but never run it.
+    ///
+    /// A `body` that captures a closure must not be an `async` closure. The compiler would walk that
+    /// closure's type, which doubles in size with each operator of the user's chain.
     #[track_caller]
     pub(crate) fn new<F>(
         meta: &Meta,
@@ -176,7 +179,7 @@ impl<R: Send + 'static> Action<R> {
     /// ```
     pub fn map<U: Send + 'static>(self, f: impl FnOnce(R) -> U + Send + 'static) -> Action<U> {
         let Self { meta, options, work, body } = self;
-        let mapped = async move |runner| {
+        let mapped = move |runner| async move {
             let result = body(runner).await?;
             Ok(catch_panic(FailureKind::HandlerFailed, || f(result))?)
         };

@@ -90,9 +90,9 @@ impl<T: Data> Reader<T> {
         }
         self.generations = Some(generations);
         // A long stretch of empty partitions should not cost a job for every few.
-        let empty = blocks.iter().all(|block| block.0.sizes().records == 0);
+        let empty = blocks.iter().all(|kept| kept.block.sizes().records == 0);
         self.width = if empty { 2 * self.width } else { self.runner.core().parallelism };
-        self.ready = blocks.iter().map(|block| block.0.read_all()).collect();
+        self.ready = blocks.iter().map(|kept| kept.block.read_all()).collect();
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::{fmt, iter};
 
 use tindra_executor::Task;
+use tindra_lineage::Rereading;
 
 use super::groups::{any_order, blamed};
 use super::{Order, Values};
@@ -103,7 +104,7 @@ impl<K: Key, V: Data, W: Data, L: Order<V>, R: Order<W>> Cogroups<K, V, W, L, R>
         f: impl Fn(Group<K, V, W>) -> I + Send + Sync + 'static,
     ) -> Dataset<(K, U), impl Pipe<Item = (K, U)>> {
         let pair = Pair::new(self.left, self.right);
-        let meta = pair.operator(name).build();
+        let meta = pair.operator(name).rereading(Rereading::Unsafe).build();
         let (inputs, f) = (pair.into_inputs(&meta), UserFn::new(&meta, f));
         let orders = (blamed(&meta, self.left_order), blamed(&meta, self.right_order));
         let open = move |task: &Task, partition| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{fmt, iter};
 
 use tindra_executor::Task;
-use tindra_lineage::Determinism;
+use tindra_lineage::{Determinism, Rereading};
 
 use super::Values;
 use crate::dataset::{UserFn, by_key, each_piece};
@@ -114,7 +114,8 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>, O: Order<V>> Groups<K, V, P, O> {
     ) -> Dataset<(K, U), impl Pipe<Item = (K, U)>> {
         let Dataset { meta: input, pipe: parent, .. } = self.pairs;
         let target = Target::for_inputs(&[&input]);
-        let meta = target.operator(name, &[&input]).determinism(Determinism::Unordered).build();
+        let operator = target.operator(name, &[&input]).determinism(Determinism::Unordered);
+        let meta = operator.rereading(Rereading::Unsafe).build();
         let input = by_key(&meta, 0, parent, &target);
         let (f, order) = (UserFn::new(&meta, f), blamed(&meta, self.order));
         let open = move |task: &Task, partition| {

@@ -9,7 +9,8 @@ use super::Number;
 use super::summary::Summary;
 
 const RELATIVE_ERROR: f64 = 0.01;
-/// Enough for all of `f64`, so that no bins are ever merged. Only those in use take memory.
+/// Enough for all of `f64`, so that no bins are ever merged. Only those from the least value to the
+/// greatest take memory.
 const MOST_BINS: u32 = 1 << 17;
 /// Most keys have few values, and would waste a whole sketch.
 const MOST_LISTED: usize = 128;

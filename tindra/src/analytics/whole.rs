@@ -56,7 +56,8 @@ impl<T: Number, P: Pipe<Item = T>> Dataset<T, P> {
         pairs.per_key().quantiles_as("quantiles", ranks).values().first().called("quantiles")
     }
 
-    /// Estimates of the [`quantiles`](Self::quantiles), in one pass and a few KB, from a DDSketch.
+    /// Estimates of the [`quantiles`](Self::quantiles), in one pass, from a DDSketch. That takes about
+    /// 1 KB for each power of ten that the records span.
     ///
     /// Each is within 1% of the true value, unless that lies between a negative record and a positive one.
     /// So they suit times taken and amounts, but not dates, which all lie within 1% of each other. They are

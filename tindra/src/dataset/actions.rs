@@ -215,7 +215,7 @@ fn shuffle_sizes(
     let sizes_of = |input: &Arc<MapOutputs>| {
         let width = widths[&input.shuffle];
         let (mut sizes, layout) = (vec![0; width], Layout::of(width));
-        for (partition, MapOutput { task, .. }) in input.all() {
+        for (partition, MapOutput { task, .. }) in input.stored() {
             for (bucket, records) in
                 core.backend.output_records(&core.executor, input.shuffle, partition, task)?
             {

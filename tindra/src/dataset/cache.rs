@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use tindra_executor::{BlockWriter, Task};
+use tindra_lineage::Rereading;
 use tindra_store::{Account, Block, Limits};
 
 use super::Dataset;
@@ -82,7 +83,13 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
 
     #[track_caller]
     fn cache_for(self, owner: Arc<Account>) -> Dataset<T> {
-        let mut meta = self.meta.then_keeping_keys("cache").build();
+        let rereading = match self.meta.node.sharing().rereading {
+            Rereading::Safe => Rereading::Safe,
+            // There a task may run where the partition is not cached.
+            _ if self.meta.core.backend.is_cluster() => Rereading::Unsafe,
+            _ => Rereading::SafeIfCached,
+        };
+        let mut meta = self.meta.then_keeping_keys("cache").rereading(rereading).build();
         let switch = CacheSwitch::on(&meta.core, &meta.node);
         meta.cache = Some(Arc::clone(&switch));
         let (parent, uncached) = (self.pipe.clone(), self.pipe.boxed());

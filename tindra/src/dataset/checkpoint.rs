@@ -56,7 +56,11 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     pub(crate) fn store_job(&self) -> Job<Kept<T>> {
         let pipe = self.pipe.clone();
         self.plan_jobs().map(|jobs| jobs.store.clone()).unwrap_or_else(|| {
-            self.meta.job(move |task, partition| Kept(store(&pipe, task, partition)))
+            let keep = move |task: &Task, partition| Kept {
+                partition,
+                block: store(&pipe, task, partition),
+            };
+            self.meta.job(keep).in_shares()
         })
     }
 }

@@ -4,6 +4,7 @@ use std::iter;
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
+use itertools::{Either, Itertools};
 use tindra_executor::Task;
 use tindra_executor::remote::{Endpoint, EndpointId};
 use tindra_lineage::Failure;
@@ -14,10 +15,15 @@ use crate::context::{Core, Registration};
 use crate::graph::Batches;
 use crate::job::{Kept, PAGE_BYTES, lost_result};
 
+/// What a worker asks for in place of a block's position, to learn which blocks there are.
+const CONTENTS: u32 = u32::MAX;
+
 pub(super) struct Held<T> {
     id: EndpointId,
-    /// By partition. Never set on a cluster's worker.
+    /// Those that have records, in order. Never set on a cluster's worker.
     blocks: OnceLock<Vec<Kept<T>>>,
+    /// The partition of each of those. A worker asks for it once, so an empty partition costs nothing.
+    contents: OnceLock<Vec<usize>>,
     _registration: Registration,
 }
 
@@ -26,62 +32,86 @@ impl<T: Data> Held<T> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
             id,
             blocks: OnceLock::new(),
+            contents: OnceLock::new(),
             _registration: core.register_endpoint(id, this.clone()),
         })
     }
 
     /// The first call stands.
-    pub(super) fn fill(&self, blocks: Vec<Kept<T>>) {
-        self.blocks.get_or_init(|| blocks);
+    pub(super) fn fill(&self, mut blocks: Vec<Kept<T>>) {
+        blocks.retain(|kept| kept.block.sizes().records > 0);
+        let blocks = self.blocks.get_or_init(|| blocks);
+        self.contents.get_or_init(|| blocks.iter().map(|kept| kept.partition).collect());
     }
 
-    /// By partition. Only the driver has any.
+    /// Only the driver has any.
     pub(super) fn blocks(&self) -> &[Kept<T>] {
         self.blocks.get().map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn batches(&self, task: &Task, partition: usize) -> Batches<T> {
-        let (id, task) = (self.id, task.clone());
-        if let Some(blocks) = self.blocks.get() {
-            let batches = blocks[partition].0.reread(task.clone());
-            return Batches::new(
-                batches.map_while(move |batch| counted(&task, batch.map_err(lost_result))),
-            );
-        }
-        let (asker, mut next_chunk) = (task.clone(), 0);
-        let pages = iter::from_fn(move || {
-            fetch_page(&asker, id, partition, &mut next_chunk)
-                .map_err(|failure| asker.fail(failure))
-                .ok()?
-        });
-        let batches = pages.flat_map(|page: Arc<Block<T>>| page.read_all());
+        let contents =
+            self.contents(task).map_err(|failure| task.fail(failure)).unwrap_or_default();
+        let positions = contents.partition_point(|own| *own < partition)
+            ..contents.partition_point(|own| *own <= partition);
+        let (id, reader, task) = (self.id, task.clone(), task.clone());
+        let batches = match self.blocks.get() {
+            Some(blocks) => {
+                let blocks = blocks[positions].iter().map(|kept| Arc::clone(&kept.block));
+                let blocks = blocks.collect_vec().into_iter();
+                Either::Left(blocks.flat_map(move |block| block.reread(reader.clone())))
+            }
+            None => {
+                let pages =
+                    positions.flat_map(move |at| fetch_pages(reader.clone(), id, at as u32));
+                Either::Right(pages.flat_map(|page: Arc<Block<T>>| page.read_all()))
+            }
+        };
         Batches::new(batches.map_while(move |batch| counted(&task, batch.map_err(lost_result))))
+    }
+
+    fn contents(&self, task: &Task) -> Result<&[usize], Box<Failure>> {
+        if let Some(contents) = self.contents.get() {
+            return Ok(contents);
+        }
+        let contents = codec::decode_message(&request(task, self.id, (CONTENTS, 0))?)?;
+        Ok(self.contents.get_or_init(|| contents))
     }
 }
 
 impl<T: Data> Endpoint for Held<T> {
-    fn serve(&self, (partition, chunk): (u32, u32)) -> Result<Bytes, Box<Failure>> {
-        let blocks = self.blocks.get().expect("the records are held before a task reads them");
-        let page =
-            blocks[partition as usize].0.page(chunk as usize, PAGE_BYTES).map_err(lost_result)?;
-        Ok(codec::encode_message(&page).into())
+    fn serve(&self, (position, chunk): (u32, u32)) -> Result<Bytes, Box<Failure>> {
+        let contents = self.contents.get().expect("the records are held before a task reads them");
+        if position == CONTENTS {
+            return Ok(codec::encode_message(contents).into());
+        }
+        let page = self.blocks()[position as usize].block.page(chunk as usize, PAGE_BYTES);
+        Ok(codec::encode_message(&page.map_err(lost_result)?).into())
     }
 }
 
-fn fetch_page<T: Data>(
-    task: &Task,
+fn request(task: &Task, id: EndpointId, key: (u32, u32)) -> Result<Bytes, Box<Failure>> {
+    task.executor().uplink().expect("only a worker lacks the records").request(id, key)
+}
+
+/// The pages of the block at `position`. They end early if the task fails over one.
+fn fetch_pages<T: Data>(
+    task: Task,
     id: EndpointId,
-    partition: usize,
-    next_chunk: &mut usize,
-) -> Result<Option<Arc<Block<T>>>, Box<Failure>> {
-    let uplink = task.executor().uplink().expect("only a worker lacks the records");
-    let page: Page =
-        codec::decode_message(&uplink.request(id, (partition as u32, *next_chunk as u32))?)?;
-    *next_chunk += page.chunks();
-    if page.chunks() == 0 {
-        return Ok(None);
-    }
-    Block::import([page], task.store().unnamed(task.account()), task).map(Some).map_err(lost_result)
+    position: u32,
+) -> impl Iterator<Item = Arc<Block<T>>> {
+    let mut next_chunk = 0;
+    let mut fetch = move |task: &Task| {
+        let page: Page = codec::decode_message(&request(task, id, (position, next_chunk))?)?;
+        next_chunk += page.chunks() as u32;
+        if page.chunks() == 0 {
+            return Ok(None);
+        }
+        Block::import([page], task.store().unnamed(task.account()), task)
+            .map(Some)
+            .map_err(lost_result)
+    };
+    iter::from_fn(move || fetch(&task).map_err(|failure| task.fail(failure)).ok()?)
 }
 
 fn counted<T>(task: &Task, batch: Result<Vec<T>, Box<Failure>>) -> Option<Vec<T>> {

@@ -296,7 +296,8 @@ pub(crate) fn each_piece<T: Data>(
 ) -> impl Iterator<Item = Batches<T>> + use<T> {
     let (task, opened) = (task.clone(), input.open(task, layout, partition));
     let records = |buckets| opened.records(buckets);
-    let buckets = buckets_in_share(opened.share(), layout.buckets_of(partition), records);
+    let buckets = if opened.is_empty() { 0..0 } else { layout.buckets_of(partition) };
+    let buckets = buckets_in_share(opened.share(), buckets, records);
     pieces(buckets, records).map(move |buckets| opened.batches(&task, buckets, ALL))
 }
 

@@ -54,7 +54,8 @@ impl<T: Data> Dataset<T> {
         let store = jobs.store.clone();
         let fetch: Fetch<T> = Arc::new(move |runner| {
             let store = store.clone();
-            async move { Ok(runner.run(&store).await?.iter().map(Fetched::of).collect()) }.boxed()
+            async move { Ok(Fetched::each(store.node.partitions(), &runner.run(&store).await?)) }
+                .boxed()
         });
         let (jobs, fetch) = (Some(Arc::new(jobs) as _), Some(Arc::new(fetch) as _));
         self.meta.origin = Some(Origin { source: None, jobs, fetch });
@@ -64,7 +65,7 @@ impl<T: Data> Dataset<T> {
 pub(super) fn origin_of_checkpoint<T: Data>(outline: Outline, held: Arc<Held<T>>) -> Origin {
     let source = Some(Source::Checkpoint(outline, Need::Endpoint(held.clone())));
     let fetch: Fetch<T> = Arc::new(move |_| {
-        std::future::ready(Ok(held.blocks().iter().map(Fetched::of).collect())).boxed()
+        std::future::ready(Ok(Fetched::each(outline.partitions, held.blocks()))).boxed()
     });
     Origin { source, jobs: None, fetch: Some(Arc::new(fetch)) }
 }
@@ -88,6 +89,25 @@ impl<T: 'static, P> Dataset<T, P> {
 }
 
 impl<T: Send + 'static> OnDriver<T> {
+    /// Puts before each record the next of the `marks` of its partition.
+    pub(super) fn marked<M: Iterator<Item = u64> + Send + 'static>(
+        self,
+        marks: impl Fn(usize) -> M + Copy + Send + Sync + 'static,
+    ) -> OnDriver<(u64, T)> {
+        let mark = move |(partition, Fetched::<T>(batches))| {
+            let mut marks = marks(partition);
+            let marked = batches.map_ok(move |batch| {
+                batch.into_iter().zip(&mut marks).map(|(record, mark)| (mark, record)).collect()
+            });
+            Fetched(Box::new(marked))
+        };
+        let fetch: Fetch<(u64, T)> = Arc::new(move |runner| {
+            let fetching = (self.fetch)(runner);
+            async move { Ok(fetching.await?.into_iter().enumerate().map(mark).collect()) }.boxed()
+        });
+        OnDriver { meta: self.meta, fetch }
+    }
+
     /// The action that gives `work` all the records, in order.
     #[track_caller]
     pub(crate) fn action<O: Send + 'static>(
@@ -97,18 +117,15 @@ impl<T: Send + 'static> OnDriver<T> {
         + Send
         + 'static,
     ) -> Action<O> {
-        self.by_partition(
-            name,
-            async move |runner: Runner, partitions: Vec<Fetched<T>>, no_tasks| {
-                let mut room = Room::new(&runner);
-                let reader = runner.clone();
-                let read_all = move |_| {
-                    let all = Fetched(Box::new(partitions.into_iter().flat_map(|it| it.0)));
-                    all.read(&reader, |records| work(records, &mut room))
-                };
-                runner.run_then(&no_tasks, read_all).await
-            },
-        )
+        self.by_partition(name, move |runner, partitions, no_tasks| async move {
+            let mut room = Room::new(&runner);
+            let reader = runner.clone();
+            let read_all = move |_| {
+                let all = Fetched(Box::new(partitions.into_iter().flat_map(|it| it.0)));
+                all.read(&reader, |records| work(records, &mut room))
+            };
+            runner.run_then(&no_tasks, read_all).await
+        })
     }
 
     /// `body` is given the partitions, and a job with no tasks whose handler can work on them.
@@ -123,7 +140,7 @@ impl<T: Send + 'static> OnDriver<T> {
     {
         let Self { meta, fetch } = self;
         let no_tasks = Operator::new(&meta.core, name, 0).build().job(|_, _| ());
-        let mut action = Action::new(&meta, name, async move |runner: Runner| {
+        let mut action = Action::new(&meta, name, move |runner| async move {
             let partitions = fetch(runner.preparing("fetch to the driver", None)).await?;
             body(runner, partitions, no_tasks).await
         });
@@ -133,8 +150,16 @@ impl<T: Send + 'static> OnDriver<T> {
 }
 
 impl<T: Data> Fetched<T> {
-    fn of(partition: &Kept<T>) -> Self {
-        Self(Box::new(partition.0.read_all()))
+    /// Each of so many `partitions`, from all their `blocks` in order.
+    fn each(partitions: usize, blocks: &[Kept<T>]) -> Vec<Self> {
+        let mut blocks = blocks.iter().peekable();
+        let next = |partition| {
+            let own = blocks.peeking_take_while(|kept| kept.partition == partition);
+            Self(Box::new(
+                own.map(|kept| kept.block.read_all()).collect_vec().into_iter().flatten(),
+            ))
+        };
+        (0..partitions).map(next).collect()
     }
 }
 
@@ -185,7 +210,11 @@ impl Room {
         for key in keys {
             match counts.get_mut(&key) {
                 Some(count) => *count += 1,
-                None => counts.extend([self.keep((key, 1))?]),
+                None => {
+                    // While a table doubles, it has three and a half places for each entry.
+                    self.bytes += 3 * (size_of::<(K, u64)>() + 1);
+                    counts.extend([self.keep((key, 1))?]);
+                }
             }
         }
         Ok(counts)

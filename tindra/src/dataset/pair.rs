@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tindra_executor::Task;
-use tindra_lineage::{Dependency, Determinism, Sharing};
+use tindra_lineage::{Dependency, Determinism};
 
 use super::Dataset;
 use super::keyed::by_key;
@@ -40,7 +40,9 @@ impl<K: Key, V: Data, W: Data, P: Pipe<Item = (K, V)>, Q: Pipe<Item = (K, W)>> P
     #[track_caller]
     pub(crate) fn operator(&self, name: &'static str) -> Operator<'_> {
         // Even without a shuffle, spilling changes the order.
-        self.target.operator(name, &self.metas()).determinism(Determinism::Unordered)
+        self.target
+            .operator(name, &[&self.left.meta, &self.right.meta])
+            .determinism(Determinism::Unordered)
     }
 
     /// The inputs of the [operator](Self::operator) that became `meta`.
@@ -61,8 +63,17 @@ impl<K: Key, V: Data, W: Data, P: Pipe<Item = (K, V)>, Q: Pipe<Item = (K, W)>> P
         shape: impl Fn(Option<V>, Option<W>) -> O + Copy + Send + Sync + 'static,
     ) -> Dataset<(K, O), impl Pipe<Item = (K, O)>> {
         let operator = self.operator(name);
-        let sharing = self.sharing_of_join(operator.edges(), keep);
-        let meta = operator.sharing(sharing).build();
+        let keeps_lone_shuffled = match operator.edges() {
+            [Dependency::Narrow(..), Dependency::Shuffle(..)] => Some(keep.lone_right),
+            [Dependency::Shuffle(..), Dependency::Narrow(..)] => Some(keep.lone_left),
+            _ => None,
+        };
+        let meta = match keeps_lone_shuffled {
+            None => operator.build(),
+            // A share of the narrow side cannot tell which of the other's rows have no match at all.
+            Some(true) => operator.dividing_beside_narrow().build(),
+            Some(false) => operator.dividing_beside_narrow().by_record().build(),
+        };
         let inputs = self.into_inputs(&meta);
         let open = move |task: &Task, partition| {
             let rows = inputs.join(task, partition, keep);
@@ -91,24 +102,5 @@ impl<K: Key, V: Data, W: Data, P: Pipe<Item = (K, V)>, Q: Pipe<Item = (K, W)>> P
             aggregate(task, inputs.pieces(task, partition).map(tagged), Arc::clone(&combine))
         };
         Dataset::new(meta, pipe(open))
-    }
-
-    fn metas(&self) -> [&Meta; 2] {
-        [&self.left.meta, &self.right.meta]
-    }
-
-    fn sharing_of_join(&self, edges: &[Dependency], keep: Keep) -> Sharing {
-        let (narrow, keeps_lone_shuffled) = match edges {
-            [Dependency::Narrow(..), Dependency::Narrow(..)] => return Sharing::default(),
-            [Dependency::Narrow(..), _] => (&self.left.meta, keep.lone_right),
-            [_, Dependency::Narrow(..)] => (&self.right.meta, keep.lone_left),
-            _ => return Sharing { divides: true, passes_on: false },
-        };
-        Sharing {
-            // Each share's task would compute the narrow side anew.
-            divides: !narrow.may_commit && narrow.node.determinism() != Determinism::Indeterminate,
-            // A share of the narrow side cannot tell which of the other's rows have no match.
-            passes_on: !keeps_lone_shuffled,
-        }
     }
 }

@@ -142,7 +142,6 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         I: IntoIterator<Item = U> + 'static,
     {
         let (parent, f) = (self.pipe, UserFn::new(&meta, f));
-        let meta = Meta { may_commit: true, ..meta };
         let open = move |task: &Task, partition| {
             let (context, records) =
                 (f.context(task, partition), Records::open(&parent, task, partition));

@@ -14,9 +14,14 @@ fn generator(seed: u64, partition: usize) -> fastrand::Rng {
     fastrand::Rng::with_seed(hash(&(seed, partition)))
 }
 
-/// A random number for each record of a partition.
-pub(super) fn lots(seed: u64, partition: usize) -> impl Iterator<Item = u64> {
-    let mut random = generator(seed, partition);
+/// A random number for each record of a partition, for one `purpose`. Those of another are unrelated,
+/// or with one seed the records that `sample` kept would all draw low lots.
+pub(super) fn lots(
+    purpose: &str,
+    seed: u64,
+    partition: usize,
+) -> impl Iterator<Item = u64> + use<> {
+    let mut random = generator(hash(&(purpose, seed)), partition);
     iter::repeat_with(move || random.u64(..))
 }
 
@@ -55,10 +60,9 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     ) -> Dataset<(u64, T), impl Pipe<Item = (u64, T)>> {
         let (meta, parent) =
             (self.meta.then_keeping_keys(name).order_sensitive().build(), self.pipe);
-        // Not those of `sample` with the same seed, which would all be low in a sample's records.
-        let seed = hash(&(name, seed));
-        let open =
-            move |task: &Task, partition| lots(seed, partition).zip(parent.open(task, partition));
+        let open = move |task: &Task, partition| {
+            lots(name, seed, partition).zip(parent.open(task, partition))
+        };
         Dataset::new(meta, pipe(open))
     }
 }

@@ -6,23 +6,20 @@ use std::iter::Sum;
 use std::mem::needs_drop;
 use std::sync::Arc;
 
-use tindra_executor::{Task, catch_panic};
-use tindra_lineage::FailureKind;
-use tindra_store::{Growth, Purpose, codec, heap_bytes, measure, tighten};
+use tindra_executor::Task;
+use tindra_store::{Growth, Purpose, heap_bytes, measure, tighten};
 
 use super::Dataset;
 use super::random::lots;
 use crate::graph::Pipe;
-use crate::job::{Runner, TOO_LARGE};
+use crate::job::{Job, TOO_LARGE};
 use crate::{Action, Data};
-
-/// A `zero` is tried on the caller's thread, so only if that is quick.
-const LARGEST_TRIED_ZERO: usize = 64 << 10;
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// Folds each partition into a copy of `zero` with `add`, and merges the results in order.
     ///
-    /// The running value never spills. If it outgrows half of the memory budget, the job fails.
+    /// The running value never spills. If it outgrows half of the memory budget, the job fails. One
+    /// task folds each partition, however large; [`fold`](Self::fold) and `reduce` can share one.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -37,29 +34,23 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         add: impl Fn(A, T) -> A + Send + Sync + 'static,
         merge: impl Fn(A, A) -> A + Send + Sync + 'static,
     ) -> Action<A> {
-        self.aggregate_as("aggregate", zero, add, merge)
+        let job = self.fold_job("aggregate", zero.clone(), add);
+        self.then_merge("aggregate", job, |parts| parts.into_iter().reduce(merge).unwrap_or(zero))
     }
 
     #[track_caller]
-    fn aggregate_as<A: Data>(
+    fn fold_job<A: Data>(
         &self,
         action: &'static str,
         zero: A,
         add: impl Fn(A, T) -> A + Send + Sync + 'static,
-        merge: impl Fn(A, A) -> A + Send + Sync + 'static,
-    ) -> Action<A> {
-        let start = zero.clone();
-        let each = move |pipe: &P, task: &Task, partition| {
-            fold_within_budget(task, pipe.open(task, partition), start.clone(), &add)
-        };
-        let (job, can_be_shared) = (self.job(action, each), self.meta.node.can_be_shared());
-        Action::new(&self.meta, action, async move |runner: Runner| {
-            let job =
-                if can_be_shared && is_neutral(&zero, &merge) { job.in_shares() } else { job };
-            runner.run_then(&job, |parts| Ok(parts.into_iter().reduce(merge).unwrap_or(zero))).await
+    ) -> Job<A> {
+        self.job(action, move |pipe, task, partition| {
+            fold_within_budget(task, pipe.open(task, partition), zero.clone(), &add)
         })
     }
 
+    /// Gives `finish` what `each` makes of every partition, or of every share of a large one, in order.
     #[track_caller]
     pub(crate) fn two_level<R: Data, O: Send + 'static>(
         &self,
@@ -67,8 +58,17 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         each: impl Fn(&P, &Task, usize) -> R + Send + Sync + 'static,
         finish: impl FnOnce(Vec<R>) -> O + Send + 'static,
     ) -> Action<O> {
-        let job = self.job(action, each).in_shares();
-        Action::new(&self.meta, action, async move |runner: Runner| {
+        self.then_merge(action, self.job(action, each).in_shares(), finish)
+    }
+
+    #[track_caller]
+    fn then_merge<R: Data, O: Send + 'static>(
+        &self,
+        action: &'static str,
+        job: Job<R>,
+        finish: impl FnOnce(Vec<R>) -> O + Send + 'static,
+    ) -> Action<O> {
+        Action::new(&self.meta, action, move |runner| async move {
             runner.run_then(&job, |parts| Ok(finish(parts))).await
         })
     }
@@ -97,7 +97,8 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn fold(&self, zero: T, f: impl Fn(T, T) -> T + Send + Sync + 'static) -> Action<T> {
         let (add, merge) = super::keyed::duplicate(f);
-        self.aggregate_as("fold", zero, move |a, b| add(a, b), move |a, b| merge(a, b))
+        let job = self.fold_job("fold", zero.clone(), move |a, b| add(a, b)).in_shares();
+        self.then_merge("fold", job, move |parts| parts.into_iter().reduce(&*merge).unwrap_or(zero))
     }
 
     /// The sum of the records, as `Iterator::sum` gives it.
@@ -250,9 +251,11 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     pub fn take_sample(&self, n: usize, seed: u64) -> Action<Vec<T>> {
         let by_lot = |a: &(u64, T), b: &(u64, T)| a.0.cmp(&b.0);
         let drawn = match self.on_driver() {
-            Some(driver) => driver.action("take_sample", move |records, room| {
-                top(lots(seed, 0).zip(records), n, by_lot, |bytes| room.hold(bytes))
-            }),
+            Some(driver) => driver
+                .marked(move |partition| lots("draw", seed, partition))
+                .action("take_sample", move |records, room| {
+                    top(records, n, by_lot, |bytes| room.hold(bytes))
+                }),
             None => self.clone().with_lots("draw", seed).top_as("take_sample", n, by_lot),
         };
         drawn.map(|drawn| drawn.into_iter().map(|(_, record)| record).collect())
@@ -332,16 +335,6 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
             best
         })
     }
-}
-
-/// Whether more copies of `zero` would leave the result alone, so that a partition may be shared.
-fn is_neutral<A: Data>(zero: &A, merge: impl Fn(A, A) -> A) -> bool {
-    let is_unchanged = || {
-        let twice = codec::encode(&merge(zero.clone(), zero.clone()));
-        twice.is_ok_and(|twice| codec::encode(zero).is_ok_and(|once| once == twice))
-    };
-    let is_cheap_and_unchanged = || heap_bytes(zero) <= LARGEST_TRIED_ZERO && is_unchanged();
-    catch_panic(FailureKind::HandlerFailed, is_cheap_and_unchanged).unwrap_or(false)
 }
 
 /// Folds `records`, and fails the task as soon as the running value cannot fit.

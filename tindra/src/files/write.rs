@@ -120,7 +120,7 @@ pub(super) fn write_parts<T: Send + 'static>(
     };
     let begin = move || Ok(Staging::begin(&output, writing)?);
     if let Some(driver) = dataset.on_driver() {
-        let body = async move |runner: Runner, partitions: Vec<Fetched<T>>, no_tasks: Job<()>| {
+        let body = move |runner: Runner, partitions: Vec<Fetched<T>>, no_tasks: Job<()>| async move {
             let reader = runner.clone();
             let write_all = move |staging: &Staging, _| {
                 let write = |records: &mut dyn Iterator<Item = T>| {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use tindra_executor::Task;
 use tindra_lineage::{
-    DatasetId, Dependency, Determinism, Failure, Mapping, Node, NodeSpec, Partitioning, Sharing,
+    DatasetId, Dependency, Determinism, Failure, Mapping, Node, NodeSpec, Partitioning, Rereading,
+    Sharing,
 };
 
 use super::prelude::Preludes;
@@ -26,8 +27,6 @@ pub(crate) struct Meta {
     pub(crate) node: Arc<Node>,
     pub(crate) preludes: Preludes,
     pub(crate) costly: Costly,
-    /// Whether computing a partition runs a closure that can ask for the right to commit.
-    pub(crate) may_commit: bool,
     /// The first mistake in its lineage, which every action fails with.
     pub(crate) flaw: Option<Arc<Failure>>,
     pub(crate) origin: Option<Origin>,
@@ -110,20 +109,28 @@ impl<'a> Operator<'a> {
         self
     }
 
-    pub(crate) fn sharing(mut self, sharing: Sharing) -> Self {
-        self.spec.sharing = sharing;
+    /// Says that it works a record at a time, so that a partition may be shared among tasks.
+    pub(crate) fn by_record(mut self) -> Self {
+        self.spec.sharing.passes_on = true;
         self
     }
 
-    /// Says that it works a record at a time, so that a partition may be shared among tasks.
-    pub(crate) fn by_record(self) -> Self {
-        self.sharing(Sharing { divides: false, passes_on: true })
+    /// Says that it can divide a partition among tasks, if all its inputs so far are shuffles.
+    pub(crate) fn dividing(mut self) -> Self {
+        let divides = self.edges().iter().all(|edge| matches!(edge, Dependency::Shuffle(..)));
+        self.spec.sharing.divides = divides;
+        self.rereading(if divides { Rereading::Safe } else { Rereading::Unsafe })
     }
 
-    /// Says that it can divide a partition among tasks, if all its inputs so far are shuffles.
-    pub(crate) fn dividing(self) -> Self {
-        let divides = self.edges().iter().all(|edge| matches!(edge, Dependency::Shuffle(..)));
-        self.sharing(Sharing { divides, passes_on: false })
+    /// Says that it can divide a partition even with one narrow input, by reading that for each share.
+    pub(crate) fn dividing_beside_narrow(mut self) -> Self {
+        self.spec.sharing.divides = true;
+        self
+    }
+
+    pub(crate) fn rereading(mut self, rereading: Rereading) -> Self {
+        self.spec.sharing.rereading = rereading;
+        self
     }
 
     pub(crate) fn edges(&self) -> &[Dependency] {
@@ -176,14 +183,12 @@ impl<'a> Operator<'a> {
         // What lies behind a shuffle is computed once anyway.
         let narrow = inputs.iter().zip(node.dependencies());
         let narrow = narrow.filter(|(_, edge)| matches!(edge, Dependency::Narrow(..)));
-        let may_commit = narrow.clone().any(|(input, _)| input.may_commit);
         let costly = Costly::of(narrow.map(|(input, _)| &input.costly));
         Meta {
             core: Arc::clone(core),
             node,
             preludes,
             costly,
-            may_commit,
             flaw,
             origin: None,
             shuffle_partitions,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tindra_executor::remote::{Endpoint, EndpointId};
-use tindra_lineage::{Failure, Partitioning};
+use tindra_lineage::{Failure, Partitioning, Rereading};
 use tindra_store::codec;
 
 use super::{Meta, Operator};
@@ -64,7 +64,9 @@ pub(crate) struct Outline {
 impl Outline {
     #[track_caller]
     pub(crate) fn operator(self, core: &Arc<Core>) -> Operator<'_> {
-        Operator::new(core, "checkpoint", self.partitions).partitioned(self.partitioning, None)
+        Operator::new(core, "checkpoint", self.partitions)
+            .partitioned(self.partitioning, None)
+            .rereading(Rereading::Safe)
     }
 }
 

@@ -15,8 +15,11 @@ use crate::Data;
 /// How much of a block goes to another process at a time.
 pub(crate) const PAGE_BYTES: usize = 1 << 20;
 
-/// A partition of any size, to be read from the store.
-pub(crate) struct Kept<T>(pub(crate) Arc<Block<T>>);
+/// A partition of any size, or a share of one, to be read from the store.
+pub(crate) struct Kept<T> {
+    pub(crate) partition: usize,
+    pub(crate) block: Arc<Block<T>>,
+}
 
 /// A part of a result that will be put together in memory. All the parts must fit there at once.
 pub(crate) struct Gathered<T> {
@@ -75,11 +78,12 @@ fn import<T: Data>(pages: Vec<Page>, to: Destination) -> Result<Arc<Block<T>>, B
 
 impl<T: Data> JobResult for Kept<T> {
     fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
-        Ok(codec::encode_message(&pages_of(&self.0)?))
+        Ok(codec::encode_message(&(self.partition, pages_of(&self.block)?)))
     }
 
     fn decode(bytes: &[u8], store: &Store, account: &Arc<Account>) -> Result<Self, Box<Failure>> {
-        import(codec::decode_message(bytes)?, store.unnamed(account)).map(Self)
+        let (partition, pages) = codec::decode_message(bytes)?;
+        Ok(Self { partition, block: import(pages, store.unnamed(account))? })
     }
 }
 

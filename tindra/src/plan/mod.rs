@@ -167,7 +167,11 @@ impl Engine {
     ///
     /// On threads this is just `plan(self, argument)`. On a cluster, operators and closures must be
     /// applied inside a plan; but the dataset that one returns takes every action that needs no
-    /// closure. The first action reports a breach of these rules before a task runs. A plan that
+    /// closure. Except for `count`, `collect`, `take`, `first`, `stream` and `checkpoint`, the records
+    /// then come to the driver, where one thread works on them and nothing but they can spill. So for
+    /// large data, call the action in a plan.
+    ///
+    /// The first action reports a breach of these rules before a task runs. A plan that
     /// builds another lineage on a worker is found only when that worker gets one of its tasks.
     pub fn plan<F, A, O>(&self, plan: F, argument: A) -> O
     where

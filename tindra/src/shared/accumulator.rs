@@ -92,9 +92,8 @@ impl<T: Data + Default + AddAssign> Update for Pending<T> {
     fn publish(self: Box<Self>, context: &TaskContext, whole: bool) {
         let Self { accumulator, value } = *self;
         let (task, (id, owner)) = (context.inner_task(), context.owner());
-        let stage = task.stage();
         let extent = match context.share() {
-            Some(share) => Extent::Share((stage.stage, stage.number), share),
+            Some(share) => Extent::of_share(task.stage(), share),
             None if whole => Extent::Whole,
             None => Extent::Start,
         };

@@ -6,13 +6,11 @@ use std::ops::AddAssign;
 use std::sync::Weak;
 
 use serde::{Deserialize, Serialize};
-use tindra_lineage::{StageId, TaskId};
-use tindra_scheduler_actor::backend::Share;
+use tindra_lineage::{DatasetId, StageId, TaskId};
+use tindra_scheduler_actor::backend::{Share, StageAttempt};
 
 /// An operator and one of its partitions.
 type Place = (u64, usize);
-/// A stage and the number of one of its attempts. Only the shares of one fit together.
-type Attempt = (StageId, u32);
 /// Lives while an operator can run again. Unknown for an update from a cluster's worker.
 type Owner = Option<Weak<dyn Send + Sync>>;
 
@@ -29,7 +27,26 @@ pub(super) struct Posting<T> {
 pub(super) enum Extent {
     Start,
     Whole,
-    Share(Attempt, Share),
+    /// The share with this number.
+    Share(Cut, u32),
+}
+
+/// One way to divide a partition, whose shares fit together. A stage with a union may have several.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Cut {
+    stage: StageId,
+    attempt: u32,
+    divider: DatasetId,
+    shares: u32,
+}
+
+impl Extent {
+    pub(super) fn of_share(attempt: &StageAttempt, Share { divider, number, of }: Share) -> Self {
+        Self::Share(
+            Cut { stage: attempt.stage, attempt: attempt.number, divider, shares: of },
+            number,
+        )
+    }
 }
 
 #[derive(Default)]
@@ -38,7 +55,7 @@ pub(super) struct Ledger<T> {
     settled: T,
     open: BTreeMap<Place, Entry<T>>,
     /// By number, the shares of partitions that count once they are all in.
-    shares: BTreeMap<(Place, Attempt), (BTreeMap<u32, T>, Owner)>,
+    shares: BTreeMap<(Place, Cut), (BTreeMap<u32, T>, Owner)>,
     settle_at: usize,
 }
 
@@ -66,7 +83,7 @@ impl<T: Clone + Default + AddAssign> Ledger<T> {
     pub(super) fn record(&mut self, posting: Posting<T>, task: TaskId, owner: Owner) {
         let Posting { place, extent, value } = posting;
         let value = match extent {
-            Extent::Share(attempt, share) => self.add_share((place, attempt), share, value, &owner),
+            Extent::Share(cut, number) => self.add_share((place, cut), number, value, &owner),
             Extent::Start | Extent::Whole => Some(value),
         };
         let rank = (!matches!(extent, Extent::Start), task);
@@ -83,15 +100,15 @@ impl<T: Clone + Default + AddAssign> Ledger<T> {
     /// Returns the partition's total, if this was its last share.
     fn add_share(
         &mut self,
-        key: (Place, Attempt),
-        share: Share,
+        key @ (_, cut): (Place, Cut),
+        number: u32,
         value: T,
         owner: &Owner,
     ) -> Option<T> {
         let (values, _) =
             self.shares.entry(key).or_insert_with(|| (BTreeMap::new(), owner.clone()));
-        values.insert(share.number, value);
-        if values.len() < share.of as usize {
+        values.insert(number, value);
+        if values.len() < cut.shares as usize {
             return None;
         }
         let mut total = T::default();

@@ -115,6 +115,11 @@ impl<T: Data> Opened<T> {
         }
     }
 
+    /// Whether it is sure to have no records.
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(self, Self::Shuffled(reader, _) if reader.is_empty())
+    }
+
     /// About how many records these buckets hold. `None` for a narrow input, which has no buckets.
     pub(crate) fn records(&self, buckets: Range<u32>) -> Option<usize> {
         match self {

@@ -90,12 +90,11 @@ impl<K: Key, V: Data, W: Data> Inputs<K, V, W> {
     }
 
     fn open(&self, task: &Task, partition: usize) -> Partition<K, V, W> {
-        Partition {
-            task: task.clone(),
-            left: self.left.open(task, self.layout, partition),
-            right: self.right.open(task, self.layout, partition),
-            buckets: self.layout.buckets_of(partition),
-        }
+        let left = self.left.open(task, self.layout, partition);
+        let right = self.right.open(task, self.layout, partition);
+        let is_empty = left.is_empty() && right.is_empty();
+        let buckets = if is_empty { 0..0 } else { self.layout.buckets_of(partition) };
+        Partition { task: task.clone(), left, right, buckets }
     }
 }
 

@@ -55,3 +55,19 @@ fn a_stage_past_the_limit_is_refused() {
         .fold(engine.range(0..1, 1).boxed(), |numbers, _| numbers.map(|n| n + 1).boxed());
     assert_eq!(kind(last.count().wait()), ErrorKind::Invalid);
 }
+
+/// The compiler must never walk the type of such a chain, which doubles in size with each operator.
+#[test]
+fn a_long_unboxed_chain_compiles_with_any_action() {
+    macro_rules! fivefold {
+        ($numbers:expr) => {
+            $numbers.map(|n| n + 1).filter(|_| true).flat_map(Some).key_by(|_| ()).values()
+        };
+    }
+    let engine = engine(1);
+    let chain = fivefold!(fivefold!(fivefold!(fivefold!(engine.range(0..3, 1)))));
+    assert_eq!((chain.count().wait().unwrap(), chain.sum().wait().unwrap()), (3, 15));
+    assert_eq!((chain.first().wait().unwrap(), chain.mean().wait().unwrap()), (Some(4), Some(5.0)));
+    let scratch = tempfile::tempdir().unwrap();
+    assert_eq!(chain.write_lines(scratch.path().join("out")).wait().unwrap(), 3);
+}

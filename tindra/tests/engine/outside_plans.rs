@@ -106,7 +106,7 @@ fn actions_that_need_no_closure_give_the_same_on_a_plans_dataset_and_its_checkpo
         let quantiles = (numbers.quantiles([0.3]).wait()?, numbers.approx_quantiles([0.3]).wait()?);
         let stats = (numbers.mean().wait()?, numbers.stats().wait()?.map(|stats| stats.sum()));
         let keyed = (sorted(pairs.count_by_key().wait()?), pairs.lookup(2).wait()?);
-        let sampled = numbers.take_sample(5, 1).wait()?.len();
+        let sampled = numbers.take_sample(5, 1).wait()?;
         anyhow::Ok((written, parts, plain, ordered, distinct, quantiles, stats, keyed, sampled))
     };
     let expected = answers(Engine::new().unwrap(), false).unwrap();

@@ -122,27 +122,58 @@ fn whatever_needs_a_whole_partition_gets_one() {
     check(&engine, joined.clone().reduce_by_key(|a, _| a));
     check(&engine, joined.clone().union(joined.clone()));
     check(&engine, joined.clone().right_outer_join(users(&engine)));
-    let committing = users(&engine)
-        .partition_by(Partitioner::hash(4))
-        .map_partitions_keeping_keys(|_, pairs| pairs);
-    check(&engine, events(&engine, 3).join(committing));
-    assert_eq!(joined.checkpoint().wait().unwrap().partitions(), 4);
+    // Each share would run the closure on the other side again, and might get other records.
+    let stamped =
+        users(&engine).partition_by(Partitioner::hash(4)).map_values(|_| fastrand::u64(..));
+    check(&engine, events(&engine, 3).join(stamped.clone()));
+    let cached = stamped.cache();
+    let joined = events(&engine, 3).join(cached.clone());
+    cached.unpersist();
+    check(&engine, joined);
     check(&engine, engine.range(0..EVENTS, 4).key_by(|n| *n).join(users(&engine)));
 }
 
 #[test]
-fn an_aggregate_is_shared_only_if_its_zero_is_neutral() {
-    let engine = engine(2);
-    let joined = events(&engine, 3).left_outer_join(users(&engine));
-    let count_from = |zero| joined.aggregate(zero, |n, _| n + 1, |a, b| a + b).wait().unwrap();
-    let rows: u64 = count_from(0);
-    assert!(was_shared(&engine));
-    assert_eq!(count_from(1), rows + 4);
+fn aggregate_still_folds_whole_partitions_and_checkpoints_and_streams_have_the_same_ones() {
+    let of = |engine: &Engine| {
+        let rows = events(engine, 3).partition_by(Partitioner::hash(4));
+        let largest = rows.aggregate(0, |n, _| n + 1, u64::max).wait().unwrap();
+        let streamed: Vec<_> =
+            rows.stream().wait().unwrap().blocking().map(Result::unwrap).collect();
+        let (kept, shared) = (rows.checkpoint().wait().unwrap(), was_shared(engine));
+        let partitions =
+            kept.map_partitions(|_, rows| [Vec::from_iter(rows)]).collect().wait().unwrap();
+        ((largest, streamed, partitions), shared)
+    };
+    assert!(of(&engine(2)) == (of(&engine(1)).0, true));
 }
 
-/// `counters` see the rows of the join, and the records of the side that each share reads in full.
+#[test]
+fn an_accumulator_counts_once_if_one_stage_cuts_its_partition_in_two_ways() {
+    let (engine, meeting) = (engine(2), Gate::default());
+    let seen = engine.accumulator::<u64>();
+    let hot = engine.range(0..EVENTS, 1).key_by(|_| HOT).partition_by(Partitioner::hash(2));
+    // The last share of the join ends only after some that are cut the other way.
+    let (held, freed) = (meeting.clone(), meeting);
+    let hot = hot.accumulate(&seen, |_| 1);
+    let other = engine.parallelize([(HOT, ())], 1);
+    let joined = hot.clone().join(other).map(move |(_, (n, ()))| {
+        if n == EVENTS - 1 {
+            held.wait_for(1)
+        }
+    });
+    let direct = hot.map(move |(_, n)| {
+        if n == EVENTS / 4 {
+            _ = freed.pass()
+        }
+    });
+    assert_eq!(joined.union(direct).count().wait().unwrap(), 2 * EVENTS);
+    assert_eq!(seen.value(), EVENTS);
+}
+
+/// `counters` see the rows of the join, and the records of its other side.
 fn counted(engine: &Engine, counters: [Accumulator<u64>; 2]) -> Pairs {
-    let users = users(engine).reduce_by_key(u64::min).accumulate(&counters[1], |_| 1);
+    let users = users(engine).accumulate(&counters[1], |_| 1).reduce_by_key(u64::min);
     let rows = events(engine, 3).left_outer_join(users).accumulate(&counters[0], |_| 1);
     rows.map_values(|(event, _)| event).boxed()
 }
@@ -160,12 +191,21 @@ fn accumulators_count_each_record_once_whether_jobs_share_its_partition_or_not()
         let counters = [engine.accumulator(), engine.accumulator()];
         let rows = plan!(|engine, counters: [Accumulator<u64>; 2]| counted(engine, counters));
         let counts = || counters.each_ref().map(Accumulator::value);
-        assert_eq!((rows.count().wait().unwrap(), counts()), (EVENTS, [EVENTS, 2000]));
+        assert_eq!((rows.count().wait().unwrap(), counts()), (EVENTS, [EVENTS, 2001]));
         assert!(was_shared(&engine));
-        drop(rows.checkpoint().wait().unwrap());
-        assert_eq!(counts(), [EVENTS, 2000]);
-        assert_eq!((rows.count().wait().unwrap(), counts()), (EVENTS, [EVENTS, 2000]));
+        plan!(|engine, rows: Pairs| rows.batches(9).count()).wait().unwrap();
+        assert_eq!(counts(), [EVENTS, 2001]);
+        assert_eq!((rows.count().wait().unwrap(), counts()), (EVENTS, [EVENTS, 2001]));
     }
+}
+
+#[test]
+fn the_side_that_every_share_reads_counts_in_full() {
+    let engine = engine(2);
+    let seen = engine.accumulator::<u64>();
+    let users = users(&engine).reduce_by_key(u64::min).accumulate(&seen, |_| 1).cache();
+    events(&engine, 3).join(users).count().wait().unwrap();
+    assert_eq!((was_shared(&engine), seen.value()), (true, 2000));
 }
 
 #[test]
@@ -186,6 +226,6 @@ fn a_shared_map_partition_survives_failed_shares_and_lost_output() {
         }
         faults.lose_worker();
         assert_eq!(sorted(sums.collect().wait().unwrap()), expected);
-        assert_eq!(counters.each_ref().map(Accumulator::value), [EVENTS, 2000]);
+        assert_eq!(counters.each_ref().map(Accumulator::value), [EVENTS, 2001]);
     }
 }

@@ -83,7 +83,7 @@ fn no_operator_repeats_a_call_on_a_cluster() {
 fn a_resource_is_made_once_in_the_runtime_and_again_only_after_a_failure() {
     let tries = Gate::default();
     let counted = tries.clone();
-    let plans = Plans::new().provide("service", move || {
+    let plans = Plans::new().with(answers).provide("service", move || {
         let (is_first, _) = (counted.pass() == 0, tokio::runtime::Handle::current());
         async move { if is_first { Err("refused".into()) } else { Ok(Service::open()) } }
     });

@@ -11,7 +11,7 @@ use super::{Graph, Story, job};
 /// A map stage with one partition, and a dataset with two that can divide them.
 fn divider(graph: &Graph) -> Arc<Node> {
     let (sharing, edge) =
-        (Sharing { divides: true, passes_on: false }, graph.edge(&graph.source(1)));
+        (Sharing { divides: true, ..Sharing::default() }, graph.edge(&graph.source(1)));
     graph.node_that(sharing, Determinism::Determinate, 2, vec![edge])
 }
 
