@@ -63,7 +63,7 @@ import duckdb, sys, time
 start = time.perf_counter()
 settings = {"threads": 2, "memory_limit": "1GiB", "temp_directory": sys.argv[2],
             "preserve_insertion_order": False}
-duckdb.connect(config=settings).execute(
+duckdb.connect(config=settings).execute("SET enable_progress_bar = false").execute(
     '''COPY (SELECT "user", 1 + count(*) FILTER (pause > 1800) AS sessions, count(*) AS events
              FROM (SELECT "user", time - lag(time) OVER (PARTITION BY "user" ORDER BY time) AS pause
                    FROM read_csv($1, header = true, types = {'user': 'VARCHAR', 'time': 'BIGINT'}))

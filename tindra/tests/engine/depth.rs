@@ -71,3 +71,10 @@ fn a_long_unboxed_chain_compiles_with_any_action() {
     let scratch = tempfile::tempdir().unwrap();
     assert_eq!(chain.write_lines(scratch.path().join("out")).wait().unwrap(), 3);
 }
+
+#[test]
+fn a_union_with_too_many_partitions_names_the_remedy_for_a_loop() {
+    let wide = engine(1).range(0..1, 1 << 24);
+    let error = wide.clone().union(wide).count().wait().unwrap_err();
+    assert!(error.message().contains("`shuffle_partitions` after the union"), "{error}");
+}

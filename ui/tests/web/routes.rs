@@ -36,6 +36,22 @@ fn json_has_each_job_with_its_state_and_stages() {
 }
 
 #[test]
+fn a_stage_shows_what_was_decided_for_it() {
+    let engine = engine();
+    let site = Site::of(Ui::new(&engine));
+    let (users, events) = (engine.range(0..9, 2).key_by(|n| *n), engine.range(0..9000, 2));
+    users.join(events.key_by(|_| 0)).count().wait().unwrap();
+    let job = site.get(&format!("/api/jobs/{}", last_job(&engine))).json();
+    let decisions = &job["stages"][2]["decisions"];
+    assert_eq!(
+        (&decisions[0]["kind"], &decisions[1]["kind"]),
+        (&json!("join_tables"), &json!("shared_partition"))
+    );
+    let page = site.get(&format!("/jobs/{}", last_job(&engine))).body;
+    assert!(page.contains(&format!("was shared among {} tasks", decisions[1]["tasks"])));
+}
+
+#[test]
 fn an_unknown_job_is_not_found() {
     let site = Site::of(Ui::new(&engine()));
     for path in
