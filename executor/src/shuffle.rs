@@ -79,26 +79,22 @@ fn largest_partitions<T: Record>(
     partitions: u32,
     buckets: u32,
 ) -> Vec<PartitionRecords> {
-    let mut sizes: Vec<PartitionRecords> = Vec::new();
     if total < LEAST_REPORTED_RECORDS || partitions < 2 {
-        return sizes;
+        return Vec::new();
     }
-    let fan = buckets / partitions;
-    let merge = |next: &mut PartitionRecords, last: &mut PartitionRecords| {
-        last.records += if next.partition == last.partition { next.records } else { 0 };
-        next.partition == last.partition
-    };
+    let (fan, mut counts) = (buckets / partitions, Vec::new());
     block.for_each_bucket_size(|bucket, records| {
-        let mut next = PartitionRecords { partition: bucket / fan, records: records as u64 };
-        if !sizes.last_mut().is_some_and(|last| merge(&mut next, last)) {
-            sizes.push(next);
-        }
+        counts.push(PartitionRecords { partition: bucket / fan, records: records as u64 });
     });
-    sizes.sort_by_key(|size| size.partition);
-    sizes.dedup_by(merge);
+    counts.sort_by_key(|count| count.partition);
+    let sizes = counts.chunk_by(|a, b| a.partition == b.partition).map(|same| PartitionRecords {
+        records: same.iter().map(|count| count.records).sum(),
+        ..same[0]
+    });
     // Twice the mean, or less if there are few partitions.
     let large = total / u64::from(partitions / 2).max(MOST_REPORTED as u64);
-    sizes.retain(|size| size.records >= large.max(LEAST_REPORTED_RECORDS));
+    let mut sizes: Vec<_> =
+        sizes.filter(|size| size.records >= large.max(LEAST_REPORTED_RECORDS)).collect();
     sizes.sort_by_key(|size| Reverse(size.records));
     sizes.truncate(MOST_REPORTED);
     sizes

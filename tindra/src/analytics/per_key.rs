@@ -15,7 +15,7 @@ use super::quantiles::{QuantileSketch, Ranks, Sortable};
 use super::stats::Mean;
 use super::summary::{Summarize, Summary};
 use super::{Number, Order, Stats};
-use crate::dataset::{Reduce, keep_top};
+use crate::dataset::{Reduce, SAMPLE_LOTS, by_lot, keep_top};
 use crate::graph::{Pipe, pipe};
 use crate::shuffle::{Combine, Input, Target, combine_before_shuffle, hash};
 use crate::{Data, Dataset, Key};
@@ -236,10 +236,9 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> PerKey<K, V, P> {
         n: usize,
         seed: u64,
     ) -> Dataset<(K, Vec<V>), impl Pipe<Item = (K, Vec<V>)>> {
-        let drawn = self.pairs.with_lots("draw", seed);
+        let drawn = self.pairs.with_lots(SAMPLE_LOTS, seed);
         let meta = drawn.meta.clone();
         let drawn = drawn.map_as(meta, |(lot, (key, value))| (key, (lot, value)));
-        let by_lot = |a: &(u64, V), b: &(u64, V)| a.0.cmp(&b.0);
         let chosen = drawn.per_key().top_as("per_key.take_sample", n, by_lot);
         chosen.finish_values(|chosen| chosen.into_iter().map(|(_, value)| value).collect())
     }

@@ -348,7 +348,7 @@ impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
             return driver
                 .action("count_by_key", |pairs, room| room.count_each(pairs.map(|(key, _)| key)));
         }
-        let ones = self.clone().map_as(self.meta.clone(), |(key, _)| (key, 1_u64));
+        let ones = self.clone().finish_values(|_| 1_u64);
         let counts = ones.reduce_as("count_by_key", |a, b| a + b);
         let job = counts.collect_job();
         Action::new(&counts.meta, "count_by_key", async move |runner: Runner| {

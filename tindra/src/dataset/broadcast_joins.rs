@@ -113,12 +113,8 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         small: Dataset<T, impl Pipe<Item = T>>,
         index: impl Fn(Vec<T>) -> I + Send + Sync + 'static,
     ) -> (Meta, Prelude<I>) {
-        let records = small.pipe;
-        let gather =
-            move |task: &Task, partition| Gathered::of(task, records.open(task, partition));
         let finish = move |parts| Ok::<_, Box<Failure>>(index(Gathered::join(parts)?));
-        let index =
-            Prelude::new("broadcast", &small.meta, small.meta.job(gather).in_shares(), finish);
+        let index = Prelude::new("broadcast", &small.meta, small.collect_job(), finish);
         let operator = self.meta.then_keeping_keys(name).by_record();
         let mut meta = operator.same_engine(&small.meta).build();
         index.needed_by(&mut meta);

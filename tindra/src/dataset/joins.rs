@@ -112,8 +112,7 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         } else {
             Target::for_inputs(&[&self.meta])
         };
-        let meta = other.meta.clone();
-        let pair = Pair::with_target(target, self, other.map_as(meta, |(key, _)| (key, ())));
+        let pair = Pair::with_target(target, self, other.finish_values(drop));
         let keep = Keep { lone_left: true, ..Keep::NOTHING };
         pair.join("subtract_by_key", keep, |left, _| left.expect(BOTH))
     }

@@ -32,6 +32,7 @@ pub(crate) use self::combiners::Reduce;
 pub(crate) use self::keyed::{by_key, each_piece};
 pub(crate) use self::outside::Fetched;
 pub(crate) use self::pair::Pair;
+pub(crate) use self::random::{SAMPLE_LOTS, by_lot};
 pub(crate) use self::reductions::keep_top;
 pub(crate) use self::user_fn::UserFn;
 use self::user_fn::partition_output;

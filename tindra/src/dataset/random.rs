@@ -1,5 +1,6 @@
 //! Operators that choose records by chance. Each partition has a generator of its own.
 
+use std::cmp::Ordering;
 use std::iter;
 
 use tindra_executor::Task;
@@ -9,6 +10,13 @@ use super::Dataset;
 use crate::Data;
 use crate::graph::{Pipe, pipe};
 use crate::shuffle::hash;
+
+/// The purpose of the lots that choose a sample of fixed size, wherever they are drawn.
+pub(crate) const SAMPLE_LOTS: &str = "draw";
+
+pub(crate) fn by_lot<T>(a: &(u64, T), b: &(u64, T)) -> Ordering {
+    a.0.cmp(&b.0)
+}
 
 fn generator(seed: u64, partition: usize) -> fastrand::Rng {
     fastrand::Rng::with_seed(hash(&(seed, partition)))

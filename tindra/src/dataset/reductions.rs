@@ -10,7 +10,7 @@ use tindra_executor::Task;
 use tindra_store::{Growth, Purpose, heap_bytes, measure, tighten};
 
 use super::Dataset;
-use super::random::lots;
+use super::random::{SAMPLE_LOTS, by_lot, lots};
 use crate::graph::Pipe;
 use crate::job::{Job, TOO_LARGE};
 use crate::{Action, Data};
@@ -249,14 +249,13 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn take_sample(&self, n: usize, seed: u64) -> Action<Vec<T>> {
-        let by_lot = |a: &(u64, T), b: &(u64, T)| a.0.cmp(&b.0);
         let drawn = match self.on_driver() {
             Some(driver) => driver
-                .marked(move |partition| lots("draw", seed, partition))
+                .marked(move |partition| lots(SAMPLE_LOTS, seed, partition))
                 .action("take_sample", move |records, room| {
                     top(records, n, by_lot, |bytes| room.hold(bytes))
                 }),
-            None => self.clone().with_lots("draw", seed).top_as("take_sample", n, by_lot),
+            None => self.clone().with_lots(SAMPLE_LOTS, seed).top_as("take_sample", n, by_lot),
         };
         drawn.map(|drawn| drawn.into_iter().map(|(_, record)| record).collect())
     }

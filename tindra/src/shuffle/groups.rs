@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 use tindra_executor::{BlockWriter, Task};
 use tindra_store::{Purpose, Reservation, tighten};
 
-use super::{SPILL_BUCKETS, Sides, hash, sort, spill_bucket};
+use super::{SPILL_BUCKETS, Sides, hash, read_spill_buckets, sort, spill_bucket};
 use crate::graph::Batches;
 use crate::{Data, Key};
 
@@ -45,7 +45,8 @@ where
         let (left, left_aside) = keys.sort_values(left, left_order.clone());
         let (right, right_aside) = keys.sort_values(right, right_order.clone());
         if keys.has_turned_away {
-            let parts = read_buckets(&reader, left_aside).zip(read_buckets(&reader, right_aside));
+            let lefts = read_spill_buckets(&reader, left_aside.finish());
+            let parts = lefts.zip(read_spill_buckets(&reader, right_aside.finish()));
             aside.extend(parts.map(|sides| (sides, level + 1)));
         }
         let Keys { list, memory, .. } = keys;
@@ -56,12 +57,6 @@ where
         }))
     });
     task.checked(passes.flatten())
-}
-
-fn read_buckets<T: Data>(task: &Task, writer: BlockWriter<T>) -> impl Iterator<Item = Batches<T>> {
-    let block = writer.finish();
-    (0..SPILL_BUCKETS)
-        .map(move |bucket| Batches::new(task.read_back_batches(block.cursor(bucket..bucket + 1))))
 }
 
 /// Numbers keys in the order that they come.

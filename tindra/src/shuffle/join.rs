@@ -12,9 +12,9 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use hashbrown::hash_table::{Entry, IntoIter};
 use tindra_executor::Task;
-use tindra_store::{Backstop, Block, Cursor, Purpose, Reservation, Size, tighten};
+use tindra_store::{Backstop, Block, Purpose, Reservation, Size, tighten};
 
-use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, hash, spill_bucket};
+use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, hash, read_spill_buckets, spill_bucket};
 use crate::graph::Batches;
 use crate::{Data, Key};
 
@@ -114,11 +114,9 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Piece<K, V, W>>> Joiner<K, V, 
             let right =
                 self.write(table.into_rows().chain(right), |key| spill_bucket(hash(key), level));
             let left = self.write(left.flatten(), |key| spill_bucket(hash(key), level));
-            for bucket in 0..SPILL_BUCKETS {
-                let left = self.read(left.cursor(bucket..bucket + 1));
-                let right = self.read(right.cursor(bucket..bucket + 1));
-                self.split.push((Piece { left, right, keep }, level + 1));
-            }
+            let parts =
+                read_spill_buckets(&self.task, left).zip(read_spill_buckets(&self.task, right));
+            self.split.extend(parts.map(|(left, right)| (Piece { left, right, keep }, level + 1)));
         }
         None
     }
@@ -144,7 +142,7 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Piece<K, V, W>>> Joiner<K, V, 
     fn hot_pass(&mut self, hot: Hot<K, V, W>, table: Table<K, W>, is_last: bool) -> Pass<K, V, W> {
         let pass = self.pass(
             table,
-            self.read(hot.left.read_all()),
+            Batches::new(self.task.read_back_batches(hot.left.read_all())),
             Some(Rc::clone(&hot.matched)),
             is_last,
         );
@@ -180,10 +178,6 @@ impl<K: Key, V: Data, W: Data, I: Iterator<Item = Piece<K, V, W>>> Joiner<K, V, 
         let mut writer = self.task.writer(SPILL_BUCKETS as usize);
         self.task.checked(rows).for_each(|row| writer.push(bucket(&row.0), row));
         writer.finish()
-    }
-
-    fn read<T: Data>(&self, cursor: Cursor<T>) -> Batches<T> {
-        Batches::new(self.task.read_back_batches(cursor))
     }
 }
 

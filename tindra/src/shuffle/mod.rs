@@ -18,6 +18,10 @@ mod table;
 
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
+use std::sync::Arc;
+
+use tindra_executor::Task;
+use tindra_store::Block;
 
 pub(crate) use self::aggregate::{Combine, aggregate, combine_before_shuffle};
 pub(crate) use self::bounds::sample_bounds;
@@ -30,7 +34,8 @@ pub use self::partitioner::Partitioner;
 pub(crate) use self::partitioner::Target;
 pub(crate) use self::share::{ALL, buckets_in_share, positions_in_share};
 pub(crate) use self::sorter::sort;
-use crate::graph::MAX_PARTITIONS;
+use crate::Data;
+use crate::graph::{Batches, MAX_PARTITIONS};
 
 /// How many ways a table that does not fit is split.
 const SPILL_BUCKETS: u32 = 16;
@@ -47,6 +52,15 @@ pub(crate) fn hash<K: Hash>(key: &K) -> u64 {
 fn spill_bucket(hash: u64, level: u32) -> u32 {
     (foldhash::quality::FixedState::with_seed(u64::from(level)).hash_one(hash)
         % u64::from(SPILL_BUCKETS)) as u32
+}
+
+/// Each of the parts that `block` was split into by [`spill_bucket`].
+fn read_spill_buckets<T: Data>(
+    task: &Task,
+    block: Arc<Block<T>>,
+) -> impl Iterator<Item = Batches<T>> {
+    (0..SPILL_BUCKETS)
+        .map(move |bucket| Batches::new(task.read_back_batches(block.cursor(bucket..bucket + 1))))
 }
 
 /// How a shuffle's partitions are divided into buckets.

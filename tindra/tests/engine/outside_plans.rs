@@ -51,6 +51,18 @@ fn threads_that_are_given_the_plans_refuse_one_that_is_not_among_them() {
 }
 
 #[test]
+fn a_plans_dataset_or_its_checkpoint_can_be_the_small_side_of_a_broadcast_join() {
+    let engine = cluster(Plans::new());
+    let planned = plan!(|engine| engine.range(0..3, 2).key_by(|n| n * 2).boxed());
+    for small in [planned.clone(), planned.checkpoint().wait().unwrap()] {
+        let joined = plan!(|engine, small: Dataset<(u64, u64)>| {
+            engine.range(0..4, 2).key_by(|n| *n).broadcast_join(small).boxed()
+        });
+        assert_eq!(joined.collect().wait().unwrap(), [(0, (0, 0)), (2, (2, 1))]);
+    }
+}
+
+#[test]
 fn inline_plans_on_one_line_are_told_apart() {
     let engine = cluster(Plans::new());
     macro_rules! sums {
