@@ -30,7 +30,7 @@ use tindra_lineage::Failure;
 pub(crate) use self::actions::ActionSite;
 pub(crate) use self::combiners::Reduce;
 pub(crate) use self::keyed::{by_key, each_piece};
-pub(crate) use self::outside::Fetched;
+pub(crate) use self::outside::{Fetched, OnDriver};
 pub(crate) use self::pair::Pair;
 pub(crate) use self::random::{SAMPLE_LOTS, by_lot};
 pub(crate) use self::reductions::keep_top;

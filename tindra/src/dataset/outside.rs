@@ -32,6 +32,9 @@ pub(crate) struct Fetched<T>(Box<dyn Iterator<Item = Result<Vec<T>, BlockError>>
 
 type Fetching<T> = BoxFuture<'static, Result<Vec<Fetched<T>>, Error>>;
 type Fetch<T> = Arc<dyn Fn(Runner) -> Fetching<T> + Send + Sync>;
+/// Boxed, or every `count` and `collect` in a program would compile an action for the driver too.
+type Work<T, O> =
+    Box<dyn FnOnce(&mut dyn Iterator<Item = T>, &mut Room) -> Result<O, Box<Failure>> + Send>;
 
 /// A dataset whose action must run on the driver.
 pub(crate) struct OnDriver<T> {
@@ -117,6 +120,11 @@ impl<T: Send + 'static> OnDriver<T> {
         + Send
         + 'static,
     ) -> Action<O> {
+        self.boxed_action(name, Box::new(work))
+    }
+
+    #[track_caller]
+    fn boxed_action<O: Send + 'static>(self, name: &'static str, work: Work<T, O>) -> Action<O> {
         self.by_partition(name, move |runner, partitions, no_tasks| async move {
             let mut room = Room::new(&runner);
             let reader = runner.clone();

@@ -11,8 +11,8 @@ use tindra_formats::{
 use tindra_lineage::Failure;
 
 use super::{CsvStyle, Output};
-use crate::dataset::Fetched;
-use crate::graph::DriverValue;
+use crate::dataset::{Fetched, OnDriver};
+use crate::graph::{DriverValue, Meta};
 use crate::job::{Job, Runner};
 use crate::{Action, Dataset, Pipe};
 
@@ -101,37 +101,22 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
 
 /// `None` if it was stopped.
 type Written = Result<Option<Part>, Box<Failure>>;
+type WritePart<T> =
+    dyn Fn(&mut dyn Iterator<Item = T>, &Attempts, &dyn Fn() -> bool) -> Written + Send;
 
 /// The action that runs `write_part` for each partition, and commits what they have written.
 #[track_caller]
 pub(super) fn write_parts<T: Send + 'static>(
     dataset: &Dataset<T, impl Pipe<Item = T>>,
-    Output { inner: output }: Output,
+    output: Output,
     writing: Writing,
     write_part: impl Fn(&mut dyn Iterator<Item = T>, &Attempts, &dyn Fn() -> bool) -> Written
     + Send
     + Sync
     + 'static,
 ) -> Action<u64> {
-    let action = match writing {
-        Writing::Lines => "write_lines",
-        Writing::JsonLines => "write_json_lines",
-        Writing::Csv(_) => "write_csv",
-    };
-    let begin = move || Ok(Staging::begin(&output, writing)?);
     if let Some(driver) = dataset.on_driver() {
-        let body = move |runner: Runner, partitions: Vec<Fetched<T>>, no_tasks: Job<()>| async move {
-            let reader = runner.clone();
-            let write_all = move |staging: &Staging, _| {
-                let write = |records: &mut dyn Iterator<Item = T>| {
-                    write_part(records, &staging.attempts(), &|| false)
-                };
-                let parts = partitions.into_iter().map(|records| records.read(&reader, write));
-                commit(staging, parts.collect::<Result<_, _>>()?)
-            };
-            runner.run_staged(OUTPUT, begin, &no_tasks, write_all).await
-        };
-        return driver.by_partition(action, body);
+        return write_on_driver(driver, output, writing, Box::new(write_part));
     }
     let attempts = DriverValue::<Attempts>::new(&dataset.meta.core);
     let job = dataset.meta.job({
@@ -143,10 +128,56 @@ pub(super) fn write_parts<T: Send + 'static>(
                 .ok()?
         }
     });
-    Action::new(&dataset.meta, action, move |runner| async move {
-        let begin = move || begin().inspect(|staging| _ = attempts.set(staging.attempts()));
+    write_in_tasks(&dataset.meta, output, writing, attempts, job)
+}
+
+#[track_caller]
+fn write_in_tasks(
+    meta: &Meta,
+    output: Output,
+    writing: Writing,
+    attempts: Arc<DriverValue<Attempts>>,
+    job: Job<Option<Part>>,
+) -> Action<u64> {
+    Action::new(meta, action_name(&writing), move |runner| async move {
+        let begin = move || {
+            let staging = Staging::begin(&output.inner, writing)?;
+            attempts.set(staging.attempts());
+            Ok(staging)
+        };
         runner.run_staged(OUTPUT, begin, &job, commit).await
     })
+}
+
+#[track_caller]
+fn write_on_driver<T: Send + 'static>(
+    driver: OnDriver<T>,
+    output: Output,
+    writing: Writing,
+    write_part: Box<WritePart<T>>,
+) -> Action<u64> {
+    let action = action_name(&writing);
+    let body = move |runner: Runner, partitions: Vec<Fetched<T>>, no_tasks: Job<()>| async move {
+        let begin = move || Ok(Staging::begin(&output.inner, writing)?);
+        let reader = runner.clone();
+        let write_all = move |staging: &Staging, _| {
+            let write = |records: &mut dyn Iterator<Item = T>| {
+                write_part(records, &staging.attempts(), &|| false)
+            };
+            let parts = partitions.into_iter().map(|records| records.read(&reader, write));
+            commit(staging, parts.collect::<Result<_, _>>()?)
+        };
+        runner.run_staged(OUTPUT, begin, &no_tasks, write_all).await
+    };
+    driver.by_partition(action, body)
+}
+
+fn action_name(writing: &Writing) -> &'static str {
+    match writing {
+        Writing::Lines => "write_lines",
+        Writing::JsonLines => "write_json_lines",
+        Writing::Csv(_) => "write_csv",
+    }
 }
 
 fn commit(staging: &Staging, parts: Vec<Option<Part>>) -> Result<u64, Box<Failure>> {

@@ -40,6 +40,9 @@ pub(crate) struct Runner {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Generations(Vec<(ShuffleId, u64)>);
 
+/// Boxed, so that what runs a job is not compiled again for each action in a program.
+type Finish<R, O> = Box<dyn FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send>;
+
 impl Runner {
     pub(crate) fn admit(
         core: &Arc<Core>,
@@ -127,7 +130,7 @@ impl Runner {
         job: &Job<R>,
         finish: impl FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send + 'static,
     ) -> Result<O, Error> {
-        self.run_ending(job, Role::Merge, finish).await
+        self.run_ending(job, Role::Merge, Box::new(finish)).await
     }
 
     /// As [`run_then`](Self::run_then), but once `commit` has begun it is too late to cancel.
@@ -136,14 +139,14 @@ impl Runner {
         job: &Job<R>,
         commit: impl FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send + 'static,
     ) -> Result<O, Error> {
-        self.run_ending(job, Role::Commit, commit).await
+        self.run_ending(job, Role::Commit, Box::new(commit)).await
     }
 
     async fn run_ending<R: JobResult, O: Send + 'static>(
         &self,
         job: &Job<R>,
         role: Role,
-        finish: impl FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send + 'static,
+        finish: Finish<R, O>,
     ) -> Result<O, Error> {
         let partitions = all_partitions(job);
         let results = self.results(&partitions);
