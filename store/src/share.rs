@@ -49,10 +49,16 @@ impl Shares {
         share
     }
 
-    /// The pools that hold more than `load` for their weight, the fullest first.
-    pub(crate) fn fuller_than(&self, load: usize) -> Vec<Arc<Share>> {
+    /// The pools but `own` that hold more than `load` for their weight, the fullest first.
+    pub(crate) fn others_fuller_than(
+        &self,
+        own: Option<&Arc<Share>>,
+        load: usize,
+    ) -> Vec<Arc<Share>> {
         let mut shares: Vec<_> =
             self.holders.lock().list.iter().filter_map(Weak::upgrade).collect();
+        // Another of its tasks may have added to `own` since the caller measured it.
+        shares.retain(|share| Some(Arc::as_ptr(share)) != own.map(Arc::as_ptr));
         shares.retain(|share| share.load(0) > load);
         shares.sort_by_cached_key(|share| std::cmp::Reverse(share.load(0)));
         shares
@@ -82,5 +88,21 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         self.all.by_name.remove_if(&self.pool, |_, share| share.strong_count() == 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pool_that_grows_meanwhile_is_not_fuller_than_itself() {
+        let shares = Arc::<Shares>::default();
+        let [own, other] = ["own", "other"].map(|pool| shares.of(&pool.into(), None));
+        let load = own.load(10);
+        own.resize(0, 100);
+        other.resize(0, 50);
+        let fuller = shares.others_fuller_than(Some(&own), load);
+        assert_eq!(Vec::from_iter(fuller.iter().map(|share| &*share.pool)), ["other"]);
     }
 }

@@ -143,7 +143,7 @@ impl Space {
             return self.take_coldest(overdrawn, since, |_| true);
         }
         // With a block to spare, so that two pools do not trade one back and forth.
-        let fuller = self.shares.fuller_than(own.map_or(0, |own| own.load(bytes)));
+        let fuller = self.shares.others_fuller_than(own, own.map_or(0, |own| own.load(bytes)));
         let from = |share: Option<&Arc<Share>>, since| {
             let is_of_pool =
                 |group: &Group| group.share().map(Arc::as_ptr) == share.map(Arc::as_ptr);
