@@ -29,7 +29,7 @@ pub struct CsvStyle {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct CsvFacts {
     /// Empty if there is none.
-    header: Vec<u8>,
+    pub(super) header: Vec<u8>,
     is_map: bool,
     has_some_empty: bool,
     /// A row of nulls starts with `""`, so that it is not blank.
@@ -216,6 +216,8 @@ pub struct CsvEncoder {
     style: CsvStyle,
     flat: Flat,
     columns: Option<Columns>,
+    /// The names of the columns, if it writes only a share of a file.
+    agreed: Option<Vec<String>>,
     facts: CsvFacts,
 }
 
@@ -230,7 +232,13 @@ struct Columns {
 
 impl CsvEncoder {
     pub fn new(style: CsvStyle) -> Self {
-        Self { style, flat: Flat::default(), columns: None, facts: CsvFacts::default() }
+        Self {
+            style,
+            flat: Flat::default(),
+            columns: None,
+            agreed: None,
+            facts: CsvFacts::default(),
+        }
     }
 }
 
@@ -240,6 +248,15 @@ impl<T: Serialize> Encoder<T> for CsvEncoder {
         self.encode_flat(is_first, out)
     }
 
+    fn columns_for(&mut self, record: &T) -> Result<Option<Vec<String>>, String> {
+        self.flat.fill(record)?;
+        Ok(Some(Columns::of(&self.flat, self.style.header.as_deref())?.names))
+    }
+
+    fn write_share(&mut self, columns: Vec<String>) {
+        self.agreed = Some(columns);
+    }
+
     fn facts(&self) -> CsvFacts {
         self.facts.clone()
     }
@@ -247,11 +264,14 @@ impl<T: Serialize> Encoder<T> for CsvEncoder {
 
 impl CsvEncoder {
     fn encode_flat(&mut self, is_first: bool, out: &mut Vec<u8>) -> Result<(), String> {
-        let Self { style, flat, facts, .. } = self;
+        let Self { style, flat, agreed, facts, .. } = self;
         let columns = match &mut self.columns {
             Some(columns) => columns,
             none => {
                 let columns = none.insert(Columns::of(flat, style.header.as_deref())?);
+                if let Some(names) = agreed.as_ref().filter(|names| **names != columns.names) {
+                    columns.reorder(names.clone(), flat)?;
+                }
                 let own = flat.is_named().then_some(&columns.names[..]);
                 facts.header =
                     style.header_line(style.header.as_deref().or(own).unwrap_or_default())?;
@@ -267,7 +287,7 @@ impl CsvEncoder {
             &own_order
         };
         let cells = order.iter().map(|&index| flat.cell(index));
-        if is_first {
+        if is_first && agreed.is_none() {
             out.extend(&facts.header);
         }
         let start = out.len();
@@ -315,12 +335,17 @@ impl Columns {
                                 .into(),
                         );
                     }
-                    columns.names = given;
-                    columns.order = columns.order_of(flat)?;
+                    columns.reorder(given, flat)?;
                 }
             }
         }
         Ok(columns)
+    }
+
+    fn reorder(&mut self, names: Vec<String>, first: &Flat) -> Result<(), String> {
+        self.names = names;
+        self.order = self.order_of(first)?;
+        Ok(())
     }
 
     /// Whether the record has its cells as the first had them.

@@ -4,6 +4,7 @@ mod csv;
 mod flatten;
 mod json;
 mod part;
+mod shares;
 mod staging;
 mod target;
 
@@ -79,6 +80,14 @@ impl Writing {
 pub trait Encoder<T> {
     /// `is_first` tells that the record starts a file.
     fn encode(&mut self, record: &T, is_first: bool, out: &mut Vec<u8>) -> Result<(), String>;
+
+    /// The columns of a file that starts with this record, if the format has any.
+    fn columns_for(&mut self, _: &T) -> Result<Option<Vec<String>>, String> {
+        Ok(None)
+    }
+
+    /// Makes it write a share of a file that has these columns, and leave the header to the commit.
+    fn write_share(&mut self, _columns: Vec<String>) {}
 
     /// What the commit must know of the records so far.
     fn facts(&self) -> CsvFacts {

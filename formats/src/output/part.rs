@@ -29,6 +29,8 @@ const LONGEST_NAME: usize = 255;
 pub struct Attempts {
     pub(super) folder: OsString,
     pub(super) output: Output,
+    /// The partition that the task has only a share of, if that is so.
+    pub(super) shared_partition: Option<usize>,
 }
 
 /// What one attempt has written.
@@ -37,6 +39,7 @@ pub struct Part {
     pub records: u64,
     pub(super) files: Vec<PartFile>,
     pub(super) facts: CsvFacts,
+    pub(super) shared_partition: Option<usize>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,11 +54,13 @@ impl Attempts {
     /// Returns `None` if the task was stopped, and so may not have seen every record.
     pub fn write<T>(
         &self,
-        mut records: impl Iterator<Item = T>,
+        records: impl Iterator<Item = T>,
         mut encoder: impl Encoder<T>,
         is_stopped: impl Fn() -> bool,
     ) -> Result<Option<Part>, Box<Failure>> {
         let failed = |error| Box::new(self.output.io_failure(&error));
+        let mut records = records.peekable();
+        self.align(&mut encoder, records.peek())?;
         let (mut file, mut count) = (self.create().map_err(failed)?, 0);
         records.try_for_each(|record| {
             encoder
@@ -68,19 +73,21 @@ impl Attempts {
             return Ok(None);
         }
         let files = vec![file.keep(String::new()).map_err(failed)?];
-        Ok(Some(Part { records: count, files, facts: encoder.facts() }))
+        Ok(Some(self.part(count, files, encoder.facts())))
     }
 
     /// As [`write`](Self::write), with a file for each key. At most one is open at a time.
     pub fn write_by_key<K: Serialize, V>(
         &self,
         columns: &[String],
-        mut pairs: impl Iterator<Item = (K, V)>,
+        pairs: impl Iterator<Item = (K, V)>,
         mut encoder: impl Encoder<V>,
         is_stopped: impl Fn() -> bool,
     ) -> Result<Option<Part>, Box<Failure>> {
         let failed = |error| Box::new(self.output.io_failure(&error));
         let refused = |reason: String| Box::new(self.output.refusal(&reason));
+        let mut pairs = pairs.peekable();
+        self.align(&mut encoder, pairs.peek().map(|(_, value)| value))?;
         let mut files = HashMap::<String, AttemptFile<'_>>::new();
         let (mut flat, mut folder, mut count, mut held) = (Flat::default(), String::new(), 0, 0);
         pairs.try_for_each(|(key, value)| {
@@ -107,10 +114,14 @@ impl Attempts {
         })?;
         let files = files.into_iter().take_while(|_| !is_stopped());
         let files = files.map(|(folder, file)| file.keep(folder)).try_collect().map_err(failed)?;
-        Ok((!is_stopped()).then(|| Part { records: count, files, facts: encoder.facts() }))
+        Ok((!is_stopped()).then(|| self.part(count, files, encoder.facts())))
     }
 
-    /// Makes the file for a partition that has no records, with `content` in it.
+    fn part(&self, records: u64, files: Vec<PartFile>, facts: CsvFacts) -> Part {
+        Part { records, files, facts, shared_partition: self.shared_partition }
+    }
+
+    /// Makes a file with just `content` in it, such as the header of a partition that has no records.
     pub(super) fn write_bytes(&self, content: &[u8]) -> io::Result<PartFile> {
         let mut file = self.create()?;
         file.buffer.extend(content);
@@ -121,19 +132,19 @@ impl Attempts {
         Path::new(&self.folder).join(&file.name)
     }
 
-    /// Creates a file that no other attempt has. Fails once the job has ended.
     fn create(&self) -> io::Result<AttemptFile<'_>> {
+        let path = self.create_file()?;
+        Ok(AttemptFile { output: &self.output, path, buffer: Vec::new(), stream: None })
+    }
+
+    /// Creates a file that no other attempt has. Fails once the job has ended.
+    pub(super) fn create_file(&self) -> io::Result<TempPath> {
         let mut builder = tempfile::Builder::new();
         let file = builder
             .prefix("")
             .rand_bytes(20)
             .make_in(&self.folder, |path| File::create_new(path))?;
-        Ok(AttemptFile {
-            output: &self.output,
-            path: file.into_temp_path(),
-            buffer: Vec::new(),
-            stream: None,
-        })
+        Ok(file.into_temp_path())
     }
 }
 

@@ -58,10 +58,11 @@ impl Staging {
     }
 
     pub fn attempts(&self) -> Attempts {
-        Attempts { folder: self.folder.join(ATTEMPTS).into(), output: self.output.clone() }
+        let folder = self.folder.join(ATTEMPTS).into();
+        Attempts { folder, output: self.output.clone(), shared_partition: None }
     }
 
-    /// Publishes `parts`, which are in partition order.
+    /// Publishes `parts`, which are in the order of partitions and of their shares.
     pub fn commit(&self, parts: &[Part]) -> Result<(), Failure> {
         let failed = |error| self.output.io_failure(&error);
         let (header, notes) = match &self.writing {
@@ -72,7 +73,8 @@ impl Staging {
             Writing::Lines | Writing::JsonLines => Default::default(),
         };
         let new = self.folder.join(NEW);
-        self.gather(parts, &header, &notes).map_err(failed)?;
+        let parts = self.attempts().whole_parts(parts).map_err(failed)?;
+        self.gather(&parts, &header, &notes).map_err(failed)?;
         let occupant = Occupant::of(&self.output, &self.target)?;
         if let Some(model) = occupant.metadata() {
             target::copy_access(model, &new).map_err(failed)?;

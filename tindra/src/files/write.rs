@@ -1,4 +1,4 @@
-//! The writers: actions whose tasks each write one part, and whose last step commits them all.
+//! The writers: actions whose tasks each write one part or a share of one, and whose last step commits them all.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -123,12 +123,14 @@ pub(super) fn write_parts<T: Send + 'static>(
         let (attempts, pipe) = (Arc::clone(&attempts), dataset.pipe.clone());
         move |task: &Task, partition| {
             let attempts = attempts.get(task)?;
+            let share = task.share().map(|_| attempts.for_share_of(partition));
+            let attempts = share.as_ref().unwrap_or(attempts);
             write_part(&mut pipe.open(task, partition), attempts, &|| task.is_stopped())
                 .map_err(|failure| task.fail(failure))
                 .ok()?
         }
     });
-    write_in_tasks(&dataset.meta, output, writing, attempts, job)
+    write_in_tasks(&dataset.meta, output, writing, attempts, job.in_shares())
 }
 
 #[track_caller]

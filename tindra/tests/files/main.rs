@@ -12,6 +12,7 @@ mod listing;
 mod output;
 mod refusals;
 mod round_trip;
+mod skew;
 mod splits;
 
 use std::fmt::Debug;
