@@ -1,7 +1,11 @@
 //! What the engine decides at run time: a join's side, a hot key's tasks, and empty partitions.
 
+use std::fs;
+
 use anyhow::Result;
-use tindra::{Dataset, Engine};
+use tempfile::TempDir;
+use tindra::files::CsvStyle;
+use tindra::{Dataset, Engine, Pipe};
 use tindra_benches::records::{Digest, distinct_pair};
 use tindra_benches::timing::with_freeing;
 use tindra_benches::{churn, mix};
@@ -33,18 +37,54 @@ pub fn join_order() -> Result<Vec<Row>> {
 }
 
 /// Half of a million records have one key, and each row then takes a few microseconds.
+fn heavy_rows(engine: &Engine) -> Dataset<u64, impl Pipe<Item = u64> + use<>> {
+    let key = |n| distinct_pair(if n % 2 == 0 { 0 } else { mix(n) % LOOKUP }).0;
+    let events = engine.range(0..1_000_000, 4).map(move |n| (key(n), n));
+    let rows = events.join(engine.range(0..LOOKUP, 4).map(distinct_pair));
+    rows.map(|(_, (event, found))| churn(event ^ found, 500))
+}
+
 pub fn hot_key_join() -> Result<Vec<Row>> {
     let on = |threads| -> Result<_> {
         let engine = Engine::builder().threads(threads).build()?;
+        Ok(move || Ok(heavy_rows(&engine).reduce(u64::wrapping_add).wait()?))
+    };
+    Contest::new(on(2)?).against("one_thread", on(1)?).run(5)
+}
+
+/// The same rows, written as CSV.
+pub fn hot_key_write() -> Result<Vec<Row>> {
+    let on = |threads| -> Result<_> {
+        let engine = Engine::builder().threads(threads).build()?;
         Ok(move || {
-            let key = |n| distinct_pair(if n % 2 == 0 { 0 } else { mix(n) % LOOKUP }).0;
-            let events = engine.range(0..1_000_000, 4).map(move |n| (key(n), n));
-            let rows = events.join(engine.range(0..LOOKUP, 4).map(distinct_pair));
-            let heavy = rows.map(|(_, (event, found))| churn(event ^ found, 500));
-            Ok(heavy.reduce(u64::wrapping_add).wait()?)
+            let folder = tempfile::tempdir()?;
+            heavy_rows(&engine).write_csv(&folder, CsvStyle::new().header(["value"])).wait()?;
+            Ok(Parts(folder))
         })
     };
     Contest::new(on(2)?).against("one_thread", on(1)?).run(5)
+}
+
+/// A folder of output, which is read only when it is compared, and so outside the time.
+#[derive(Debug)]
+struct Parts(TempDir);
+
+impl Parts {
+    fn sorted_lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for part in fs::read_dir(&self.0).expect("the job has made the folder") {
+            let text = part.and_then(|part| fs::read_to_string(part.path()));
+            lines.extend(text.expect("the job has written text").lines().map(String::from));
+        }
+        lines.sort_unstable();
+        lines
+    }
+}
+
+impl PartialEq for Parts {
+    fn eq(&self, other: &Self) -> bool {
+        self.sorted_lines() == other.sorted_lines()
+    }
 }
 
 /// Connected components of 21 nodes in 16 rounds, which end with 65,536 partitions. The peer is as many

@@ -70,6 +70,7 @@ const WORKLOADS: &[Workload] = &[
     steady("join_string_keys", join::string_keys),
     steady("join_order", adapting::join_order),
     steady("hot_key_join", adapting::hot_key_join),
+    steady("hot_key_write", adapting::hot_key_write),
     steady("doubling_loop", adapting::doubling_loop),
     steady("sort", sort::sort),
     steady("word_count", text::word_count),
