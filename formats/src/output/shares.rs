@@ -8,6 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 use std::path::Path;
 
+use itertools::Itertools;
 use tindra_lineage::Failure;
 
 use super::part::PartFile;
@@ -16,9 +17,12 @@ use super::{Attempts, Encoder, Output, Part};
 impl Attempts {
     /// Where a task writes that has only a share of `partition`.
     pub fn for_share_of(&self, partition: usize) -> Self {
-        // The commit syncs the whole.
-        let output = Output { skips_sync: true, ..self.output.clone() };
-        Self { folder: self.folder.clone(), output, shared_partition: Some(partition) }
+        Self { shared_partition: Some(partition), ..self.for_pieces() }
+    }
+
+    /// The pieces of a part are not synced, since the whole will be.
+    fn for_pieces(&self) -> Self {
+        Self { output: Output { skips_sync: true, ..self.output.clone() }, ..self.clone() }
     }
 
     /// In a share, gives `encoder` the partition's columns. A first record decides those, and each
@@ -53,15 +57,15 @@ impl Attempts {
     }
 
     /// One part for each partition. `parts` are in order, with the shares of a partition in a row.
-    pub(super) fn whole_parts(&self, parts: &[Part]) -> io::Result<Vec<Part>> {
-        let is_same_partition = |a: &Part, b: &Part| {
-            a.shared_partition.is_some() && a.shared_partition == b.shared_partition
-        };
-        let whole = |parts: &[Part]| match parts[0].shared_partition {
-            None => Ok(parts[0].clone()),
-            Some(_) => self.join_shares(parts),
-        };
-        parts.chunk_by(is_same_partition).map(whole).collect()
+    pub(super) fn whole_parts(&self, parts: Vec<Part>) -> io::Result<Vec<Part>> {
+        let mut whole = Vec::new();
+        for (shared_partition, run) in &parts.into_iter().chunk_by(|part| part.shared_partition) {
+            match shared_partition {
+                None => whole.extend(run),
+                Some(_) => whole.push(self.join_shares(&run.collect_vec())?),
+            }
+        }
+        Ok(whole)
     }
 
     fn join_shares(&self, shares: &[Part]) -> io::Result<Part> {
@@ -91,7 +95,7 @@ impl Attempts {
     fn concatenate(&self, header: &[u8], pieces: &[&PartFile]) -> io::Result<PartFile> {
         let (mut whole, rest) = match pieces {
             [first, rest @ ..] if header.is_empty() => (PartFile::clone(first), rest),
-            _ => (self.write_bytes(header)?, pieces),
+            _ => (self.for_pieces().write_bytes(header)?, pieces),
         };
         // Not in append mode, in which the kernel cannot do the copying.
         let mut file = File::options().write(true).open(self.path_of(&whole))?;

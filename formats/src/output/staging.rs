@@ -63,7 +63,7 @@ impl Staging {
     }
 
     /// Publishes `parts`, which are in the order of partitions and of their shares.
-    pub fn commit(&self, parts: &[Part]) -> Result<(), Failure> {
+    pub fn commit(&self, parts: Vec<Part>) -> Result<(), Failure> {
         let failed = |error| self.output.io_failure(&error);
         let (header, notes) = match &self.writing {
             Writing::Csv(style) => {

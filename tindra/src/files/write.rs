@@ -185,6 +185,7 @@ fn action_name(writing: &Writing) -> &'static str {
 fn commit(staging: &Staging, parts: Vec<Option<Part>>) -> Result<u64, Box<Failure>> {
     let parts: Vec<Part> =
         parts.into_iter().collect::<Option<_>>().expect("a task without a part does not succeed");
-    staging.commit(&parts)?;
-    Ok(parts.iter().map(|part| part.records).sum())
+    let records = parts.iter().map(|part| part.records).sum();
+    staging.commit(parts)?;
+    Ok(records)
 }

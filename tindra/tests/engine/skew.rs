@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use tindra::status::DecisionKind;
 use tindra::{Accumulator, Data, Dataset, Engine, Partitioner, Pipe, Plans, plan};
 
-use crate::support::{Gate, decisions, engine, sorted};
+use crate::support::{Gate, engine, sorted, was_shared};
 
 type Pairs = Dataset<(u64, u64)>;
 
@@ -24,10 +24,6 @@ fn events(engine: &Engine, partitions: usize) -> Pairs {
 /// Half of them have no `events`, and the hot one is there twice.
 fn users(engine: &Engine) -> Pairs {
     engine.range(0..2001, 4).key_by(|n| if *n == 2000 { HOT } else { *n }).boxed()
-}
-
-fn was_shared(engine: &Engine) -> bool {
-    decisions(engine).iter().any(|it| matches!(it, DecisionKind::SharedPartition { .. }))
 }
 
 /// Checks against one thread, which shares nothing.

@@ -95,6 +95,11 @@ pub fn decisions(engine: &Engine) -> Vec<DecisionKind> {
     details.stages().iter().flat_map(|stage| stage.decisions()).map(|it| it.kind()).collect()
 }
 
+/// Whether the last job shared a partition among tasks.
+pub fn was_shared(engine: &Engine) -> bool {
+    decisions(engine).iter().any(|it| matches!(it, DecisionKind::SharedPartition { .. }))
+}
+
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

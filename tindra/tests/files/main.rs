@@ -14,6 +14,9 @@ mod refusals;
 mod round_trip;
 mod skew;
 mod splits;
+#[expect(dead_code, reason = "shared with the engine's tests")]
+#[path = "../engine/support.rs"]
+mod support;
 
 use std::fmt::Debug;
 use std::fs;

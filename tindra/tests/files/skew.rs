@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::{Deserialize, Serialize};
 use tindra::files::{Compression, CsvStyle, Output};
-use tindra::status::DecisionKind;
 use tindra::{Action, Dataset, Engine, ErrorKind, Files, Partitioner, Plans, plan};
 
+use crate::support::{engine, was_shared};
 use crate::{names, table_of};
 
 const EVENTS: u64 = 8000;
@@ -29,17 +29,6 @@ fn event(id: u64) -> Event {
 fn numbers(engine: &Engine) -> Dataset<u64> {
     let key = |n: &u64| if n.is_multiple_of(100) { *n } else { 1 };
     engine.range(0..EVENTS, 1).key_by(key).partition_by(Partitioner::hash(3)).values().boxed()
-}
-
-fn threads(threads: usize) -> Engine {
-    Engine::builder().threads(threads).build().unwrap()
-}
-
-fn was_shared(engine: &Engine) -> bool {
-    let job = engine.status().jobs().last().unwrap().info().id();
-    let details = engine.job_details(job).unwrap();
-    let mut decisions = details.stages().iter().flat_map(|stage| stage.decisions());
-    decisions.any(|it| matches!(it.kind(), DecisionKind::SharedPartition { .. }))
 }
 
 /// The text of every file beneath `folder`, hidden ones too.
@@ -66,7 +55,7 @@ fn texts(folder: &Path) -> BTreeMap<String, String> {
 fn check_shared(write: impl Fn(Dataset<u64>, Output) -> Action<u64>) {
     for is_packed in [false, true] {
         let [whole, shared] = [1, 2].map(|count| {
-            let (engine, root) = (threads(count), tempfile::tempdir().unwrap());
+            let (engine, root) = (engine(count), tempfile::tempdir().unwrap());
             let output = Output::new(root.path().join("out"));
             let output = if is_packed { output.compression(Compression::Gzip) } else { output };
             let records = write(numbers(&engine), output).wait().unwrap();
@@ -105,7 +94,7 @@ fn a_part_has_one_header_even_if_some_or_all_of_its_shares_are_empty() {
 
 #[test]
 fn shares_of_hash_maps_put_their_cells_under_the_same_columns() {
-    let (engine, root) = (threads(2), tempfile::tempdir().unwrap());
+    let (engine, root) = (engine(2), tempfile::tempdir().unwrap());
     let row = |n: u64| HashMap::<_, _>::from_iter((0..6).map(|at| (format!("c{at}"), n * 6 + at)));
     let out = root.path().join("out");
     numbers(&engine).map(row).write_csv(&out, CsvStyle::new()).wait().unwrap();
@@ -117,7 +106,7 @@ fn shares_of_hash_maps_put_their_cells_under_the_same_columns() {
 
 #[test]
 fn shares_whose_records_differ_in_shape_are_refused_and_nothing_is_written() {
-    let (engine, root) = (threads(2), tempfile::tempdir().unwrap());
+    let (engine, root) = (engine(2), tempfile::tempdir().unwrap());
     // The two fall to different shares, and nothing between them is kept.
     let ends = numbers(&engine).filter(|n| [1, EVENTS - 1].contains(n));
     let rows = ends.map(|n| vec![n; if n == 1 { 2 } else { 3 }]);
