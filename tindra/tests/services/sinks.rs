@@ -176,14 +176,17 @@ fn once_the_commit_has_begun_it_decides_the_outcome_also_of_a_scope() {
 #[test]
 fn a_cancelled_scope_ends_and_aborts_although_its_body_has_stopped_polling_a_writer() {
     let (engine, (table, begun, go_on)) = (engine(1), held_at("begin"));
-    go_on.pass();
     let mut write = engine.range(0..10, 1).write_to_async(table.clone()).into_future();
+    let polled = go_on.clone();
     let scope = engine.scope(async move {
         assert!(futures_util::FutureExt::now_or_never(&mut write).is_none());
+        polled.pass();
         std::future::pending::<Result<(), BoxError>>().await
     });
     let job = scope.submit().unwrap();
     begun.wait_for(1);
+    // Neither the sink nor the cancel may go on sooner, or that one poll could end the writer.
+    go_on.wait_for(1);
     job.cancel();
     assert_eq!(kind(job.wait()), ErrorKind::Cancelled);
     table.aborted.wait_for(1);
