@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use tindra_lineage::{DatasetId, Stored};
 use tindra_scheduler_actor::backend::CachedBlock;
-use tindra_store::{Account, Block, BlockKey, Record};
+use tindra_store::{Account, Block, BlockKey, Destination, Record};
 
+use crate::Task;
 use crate::signal::RunSignal;
-use crate::{BlockWriter, Task};
 
 /// Names a cached partition.
 #[derive(Clone, Copy, Debug)]
@@ -97,7 +97,7 @@ impl Task {
         &self,
         key: CacheKey,
         owner: &Arc<Account>,
-        compute: impl FnOnce(&mut BlockWriter<T>),
+        compute: impl FnOnce(Destination) -> Arc<Block<T>>,
     ) -> Option<Arc<Block<T>>> {
         let shelf = self.store().shelf(Stored::Cache(key.dataset));
         let mut claim = None;
@@ -115,9 +115,8 @@ impl Task {
                     }
                     shelf.belongs_to(owner);
                     shelf.belongs_to(self.account());
-                    let mut writer = self.writer_to(shelf.destination(owner), 1);
-                    compute(&mut writer);
-                    let block = Some(writer.finish()).filter(|_| !self.is_stopped())?;
+                    let block =
+                        Some(compute(shelf.destination(owner))).filter(|_| !self.is_stopped())?;
                     claim.end_with(|| shelf.put(key.block(), Arc::clone(&block)))?;
                     break block;
                 }

@@ -34,6 +34,6 @@ pub use limits::{Caller, Permit, Quota};
 pub use occupant::Occupant;
 pub use runtime::Runtime;
 pub use shuffle::ShuffleReader;
-pub use task::{BlockWriter, Task};
+pub use task::{BlockWriter, Posted, Task};
 pub use threads::ThreadPool;
 pub use worker::{ReportSink, Worker};

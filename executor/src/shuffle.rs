@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use tindra_lineage::{ShuffleId, Stored, TaskId};
 use tindra_scheduler_actor::backend::{FetchFailure, MapOutputs, PartitionRecords};
-use tindra_store::{Block, BlockError, BlockKey, Edition, Index, Record, Unreadable};
+use tindra_store::{Block, BlockError, BlockKey, Destination, Edition, Index, Record, Unreadable};
 
-use crate::{BlockWriter, Task};
+use crate::Task;
 
 /// A map task reports so many reduce partitions at most, since the scheduler keeps them for each.
 const MOST_REPORTED: usize = 8;
@@ -38,23 +38,21 @@ pub(crate) fn lost(
 }
 
 impl Task {
-    /// Makes what `write` pushes this task's output for `shuffle`, unless the task is stopped. Each of
+    /// Makes the block that `write` gives this task's output for `shuffle`, unless the task is stopped. Each of
     /// the reduce `partitions` has an equal number of the `buckets`.
     pub fn write_shuffle<T: Record>(
         &self,
         shuffle: ShuffleId,
         partitions: u32,
         buckets: u32,
-        write: impl FnOnce(&mut BlockWriter<T>),
+        write: impl FnOnce(Destination) -> Arc<Block<T>>,
     ) {
         let uplink = self.executor().uplink();
         let shelf = uplink.is_none().then(|| self.store().shelf(Stored::Shuffle(shuffle)));
-        let mut writer = match &shelf {
-            Some(shelf) => self.writer_to(shelf.destination(self.account()), buckets as usize),
-            None => self.writer(buckets as usize),
-        };
-        write(&mut writer);
-        let block = writer.finish();
+        let block = write(match &shelf {
+            Some(shelf) => shelf.destination(self.account()),
+            None => self.store().unnamed(self.account()),
+        });
         let sizes = block.sizes();
         if self.should_stop() || sizes.records == 0 {
             return;

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
+use bytes::Bytes;
 use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId, UserError};
 use tindra_scheduler_actor::backend::{
     Assignment, CachedBlock, FIRST_TURN, FetchFailure, Launch, Load, MapOutputs, RunNews, Share,
@@ -18,7 +19,7 @@ use tindra_scheduler_actor::backend::{
 };
 use tindra_store::{Account, BlockError, Client, Cursor, Destination, Record, Reservation, Store};
 
-use crate::remote::Attachment;
+use crate::remote::{Attachment, EndpointId};
 use crate::signal::RunSignal;
 use crate::{Executor, JobScope, ReportSink, catch_panic};
 
@@ -52,6 +53,20 @@ struct Run {
     least_load: Cell<Load>,
     stand_ins: RefCell<Vec<(DatasetId, Arc<dyn Any>)>>,
     kept: RefCell<Vec<(ShuffleId, Rc<dyn Any>)>>,
+    postings: RefCell<Option<Vec<Posted>>>,
+}
+
+/// What an operator has added to an accumulator in one partition, in the form in which it is stored.
+#[derive(Clone, Debug)]
+pub struct Posted {
+    /// The accumulator.
+    pub accumulator: EndpointId,
+    /// The id of the operator or action, and its partition.
+    pub place: (u64, usize),
+    /// Whether the operator saw all of that partition.
+    pub is_whole: bool,
+    /// The encoded amount.
+    pub value: Bytes,
 }
 
 type OnSuccess = Box<dyn FnOnce(&Task)>;
@@ -83,6 +98,7 @@ impl Task {
             least_load: Cell::default(),
             stand_ins,
             kept: RefCell::default(),
+            postings: RefCell::default(),
         }))
     }
 
@@ -102,6 +118,7 @@ impl Task {
             self.fail(failure);
             drop(catch_panic(FailureKind::TaskFailed, || self.0.on_success.take().clear()));
         }
+        self.0.postings.take();
         let mut report = self.0.report.take();
         if self.0.signal.is_killed() {
             report.outcome = TaskOutcome::Killed;
@@ -258,6 +275,11 @@ impl Task {
     pub fn stand_in(&self, dataset: DatasetId) -> Option<Arc<dyn Any>> {
         let stand_ins = self.0.stand_ins.borrow();
         stand_ins.iter().find(|(id, _)| *id == dataset).map(|(_, stand_in)| Arc::clone(stand_in))
+    }
+
+    /// What it has added to accumulators. `None` unless that is to be stored with its output.
+    pub fn postings(&self) -> &RefCell<Option<Vec<Posted>>> {
+        &self.0.postings
     }
 
     /// Adds to its metrics.

@@ -16,11 +16,13 @@ mod notes;
 mod options;
 mod output;
 mod source;
+mod stamp;
 mod table;
 mod text;
 mod trouble;
 
 pub use compression::Compression;
+pub use input::layout::Division;
 pub use input::parser::{FileLineParser, LineParser, Parser, TableParser};
 pub use input::reader::{MOST_LISTED, Reader, Skipped, SkippedRecord};
 pub use input::shape::Format;
@@ -33,5 +35,6 @@ pub use output::{
     Writing, check_folder_columns,
 };
 pub use source::{Entry, Stop};
+pub use stamp::Stamp;
 pub use table::value::same_name;
 pub use table::wanted::Wanted;

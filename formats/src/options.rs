@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+/// Queued jobs hold this by the names of its fields. A new one must be left out while it is unset, or
+/// the same job would no longer have the same digest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
     pub split_size: Option<u64>,

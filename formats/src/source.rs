@@ -26,7 +26,7 @@ pub type Stop = Rc<dyn Fn() -> bool>;
 
 pub type Stream = Box<dyn Read>;
 
-/// One input, as it was when it was listed.
+/// One input, as it was when it was listed. Queued jobs hold it by the names of its fields.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
     /// As the user gave it.
@@ -34,11 +34,11 @@ pub struct Entry {
     pub(crate) len: u64,
     pub(crate) compression: Option<Compression>,
     pub(crate) notes: Notes,
-    place: Place,
+    pub(crate) place: Place,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Place {
+pub(crate) enum Place {
     /// The path is absolute, since a cluster's workers have other working directories.
     Disk {
         path: OsString,

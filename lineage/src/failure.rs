@@ -27,6 +27,9 @@ pub enum FailureKind {
     InvalidJob,
     Cluster,
     Internal,
+    KeyTaken,
+    /// An `Io` failure, after which the job can be resumed.
+    StateFolder,
 }
 
 impl FailureKind {

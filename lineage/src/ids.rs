@@ -40,6 +40,13 @@ impl ShuffleId {
     }
 }
 
+impl DatasetId {
+    /// What stands for the code that fills this dataset's cache.
+    pub fn cache_code(self) -> CodeId {
+        CodeId(self.0)
+    }
+}
+
 /// Names data that outlives a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Stored {

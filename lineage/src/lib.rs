@@ -7,6 +7,7 @@ mod failure;
 mod ids;
 mod node;
 mod partitioning;
+mod reuse;
 mod sharing;
 mod stages;
 
@@ -14,5 +15,6 @@ pub use failure::{Cause, Failure, FailureKind, InputFault, UserError};
 pub use ids::{CodeId, DatasetId, JobId, RunId, ShuffleId, StageId, Stored, TaskId, WorkerId};
 pub use node::{Dependency, Determinism, Mapping, Node, NodeSpec};
 pub use partitioning::{Partitioning, even_share};
+pub use reuse::{Miss, Reuse, StoredStages};
 pub use sharing::{Divider, Rereading, Sharing};
 pub use stages::{StageShape, cut_again, cut_recent_stages, cut_stages};

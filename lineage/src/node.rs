@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::{fmt, mem};
 
-use crate::{DatasetId, Partitioning, Sharing, ShuffleId, even_share};
+use crate::{CodeId, DatasetId, Partitioning, Sharing, ShuffleId, StoredStages, even_share};
 
 /// A lineage is long if it has more operators in a row than this.
 const LONG_LINEAGE: usize = 100;
@@ -92,6 +92,8 @@ pub struct Node {
     name: Mutex<Option<Arc<str>>>,
     cached: AtomicBool,
     preferred_hosts: OnceLock<Vec<Vec<Arc<str>>>>,
+    stored_stages: OnceLock<Box<StoredStages>>,
+    has_read_position: AtomicBool,
 }
 
 /// How often a task reads a shuffle to compute one partition of a node with these inputs.
@@ -131,6 +133,7 @@ impl Node {
         let can_be_shared =
             divides || (passes_on && spec.dependencies.iter().any(Dependency::can_carry_shares));
         let (was_computed, name, cached, preferred_hosts) = Default::default();
+        let (stored_stages, has_read_position) = Default::default();
         Arc::new(Self {
             id,
             spec,
@@ -142,6 +145,8 @@ impl Node {
             name,
             cached,
             preferred_hosts,
+            stored_stages,
+            has_read_position,
         })
     }
 
@@ -251,6 +256,33 @@ impl Node {
     /// Names the hosts for each partition. The first call stands.
     pub fn set_preferred_hosts(&self, hosts: Vec<Vec<Arc<str>>>) {
         self.preferred_hosts.get_or_init(|| hosts);
+    }
+
+    /// Says that a state folder keeps the output of stages that end in it, and gives the hints on those.
+    pub fn make_durable(&self) -> &StoredStages {
+        self.stored_stages.get_or_init(Box::default)
+    }
+
+    /// Whether [`make_durable`](Self::make_durable) has been called.
+    pub fn is_durable(&self) -> bool {
+        self.stored_stages.get().is_some()
+    }
+
+    /// Whether the tasks that end in it with this code should all find their output in a state folder.
+    pub fn is_stored_for(&self, code: CodeId) -> bool {
+        self.stored_stages.get().is_some_and(|stored| stored.has(code))
+    }
+
+    /// Notes that its closure has asked which partition it is computing, so its output may depend on that.
+    pub fn set_position_read(&self) {
+        if !self.has_read_position() {
+            self.has_read_position.store(true, Ordering::Release);
+        }
+    }
+
+    /// Whether that has happened in this process.
+    pub fn has_read_position(&self) -> bool {
+        self.has_read_position.load(Ordering::Acquire)
     }
 
     /// The narrow parents, each with those of its partitions that `partition` reads.

@@ -126,6 +126,11 @@ impl Node {
         shuffle_inputs(&self.pipeline(skip).computed).iter().map(|input| input.shuffle).collect()
     }
 
+    /// The nodes that a task computes on the way to this one.
+    pub fn stage_members(self: &Arc<Self>) -> Vec<Arc<Node>> {
+        self.pipeline(|_| false).computed
+    }
+
     fn pipeline(self: &Arc<Self>, skip: impl Fn(&Node) -> bool) -> Pipeline {
         let (mut computed, mut stopped_at) = (Vec::new(), Vec::new());
         let mut seen = HashSet::new();

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 pub use tindra_lineage::Stored;
 use tindra_lineage::{
-    CodeId, DatasetId, Failure, JobId, RunId, ShuffleId, StageId, TaskId, WorkerId,
+    CodeId, DatasetId, Failure, JobId, Reuse, RunId, ShuffleId, StageId, TaskId, WorkerId,
 };
 
 use crate::Leftover;
@@ -190,6 +190,8 @@ pub struct MapOutput {
     pub bytes: u64,
     /// How many records it has.
     pub records: u64,
+    /// See [`TaskNotes::stamp`].
+    pub stamp: u64,
 }
 
 /// A worker, as it introduces itself.
@@ -291,6 +293,10 @@ pub struct TaskNotes {
     pub largest: Vec<PartitionRecords>,
     /// The side that each of its joins put in tables.
     pub table_sides: Vec<(DatasetId, JoinSide)>,
+    /// In a durable job, whether its output was in the state folder.
+    pub reuse: Option<Reuse>,
+    /// In a durable job, tells this computation of its output from any other, in any process.
+    pub stamp: u64,
 }
 
 /// How many records a map task wrote for one reduce partition.

@@ -67,6 +67,8 @@ pub enum ErrorKind {
     Cluster,
     /// A bug in Tindra.
     Internal,
+    /// Another queued job has this key.
+    KeyTaken,
 }
 
 /// What is wrong with an input, and where in it. It names no path, so a client may be shown it.
@@ -127,6 +129,10 @@ impl Error {
         Self { job_name: job_name.or(self.job_name), ..self }
     }
 
+    pub(crate) fn failure(&self) -> &Failure {
+        &self.failure
+    }
+
     /// The broad cause. Match on this; the text may change.
     pub fn kind(&self) -> ErrorKind {
         match self.failure.kind {
@@ -137,7 +143,8 @@ impl Error {
             FailureKind::TaskFailed => ErrorKind::TaskFailed,
             FailureKind::HandlerFailed => ErrorKind::HandlerFailed,
             FailureKind::BadInput => ErrorKind::BadInput,
-            FailureKind::Io => ErrorKind::Io,
+            FailureKind::Io | FailureKind::StateFolder => ErrorKind::Io,
+            FailureKind::KeyTaken => ErrorKind::KeyTaken,
             FailureKind::OutputExists => ErrorKind::OutputExists,
             FailureKind::OutOfMemory => ErrorKind::OutOfMemory,
             FailureKind::Codec => ErrorKind::Codec,

@@ -14,6 +14,7 @@ fn answer(kind: ErrorKind) -> (StatusCode, &'static str) {
         ErrorKind::Cluster => (StatusCode::SERVICE_UNAVAILABLE, "the cluster is unavailable"),
         ErrorKind::BadInput => (StatusCode::BAD_REQUEST, "the input could not be read"),
         ErrorKind::OutputExists => (StatusCode::CONFLICT, "the output exists already"),
+        ErrorKind::KeyTaken => (StatusCode::CONFLICT, "another job has this key"),
         ErrorKind::OutOfMemory => {
             (StatusCode::INSUFFICIENT_STORAGE, "the job needs more memory than it may have")
         }

@@ -19,11 +19,13 @@
 //! An [`Engine`] makes [`Dataset`]s. Their operators are lazy, and end in an [`Action`], which runs
 //! as one or more jobs. [`analytics`] has aggregates by key and groups of any size;
 //! [`files`] reads and writes; [`services`] calls services and databases;
-//! [`status`] shows what is going on; [`Plans`] take a job to a cluster.
+//! [`status`] shows what is going on; [`Plans`] take a job to a cluster; [`durable`] jobs outlive the
+//! process, and compute only what has changed.
 //!
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `actix-web` | `ResponseError` for [`Error`], so that `?` works in a handler |
+//! | `durable` | State folders, and the queue of [`durable`] jobs |
 //! | `ray` | `EngineBuilder::ray` |
 //! | `testing` | Fault injection, in `testing` |
 //! | `zstd` (default) | Reading and writing `.zst` files |
@@ -34,6 +36,7 @@ mod context;
 mod data;
 mod dataset;
 mod deep;
+pub mod durable;
 mod engine;
 mod error;
 pub mod files;
@@ -45,6 +48,7 @@ mod ids;
 pub mod inline_plan;
 mod job;
 mod plan;
+mod reuse;
 pub mod services;
 mod shared;
 mod shuffle;

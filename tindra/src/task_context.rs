@@ -26,8 +26,8 @@ pub struct TaskContext(Rc<Inner>);
 struct Inner {
     task: Task,
     node: Arc<Node>,
-    /// An action has an id of its own, since it shares its dataset's node.
-    action: Option<Arc<u64>>,
+    /// Lives while the action can run again, if this is an action's context.
+    action: Option<Arc<()>>,
     partition: usize,
     updates: RefCell<Vec<Box<dyn Update>>>,
 }
@@ -45,7 +45,7 @@ impl TaskContext {
     }
 
     pub(crate) fn owned_by(
-        action: Option<Arc<u64>>,
+        action: Option<Arc<()>>,
         task: &Task,
         node: &Arc<Node>,
         partition: usize,
@@ -60,22 +60,29 @@ impl TaskContext {
     }
 
     /// Which of this operator's partitions is being computed.
+    ///
+    /// In a [durable](crate::durable) job, asking this, or for a count or an id, ties the task's output
+    /// to all the input: it is computed again when any file changes.
     pub fn partition(&self) -> usize {
+        self.0.node.set_position_read();
         self.0.partition
     }
 
     /// How many partitions this operator has.
     pub fn partitions(&self) -> usize {
+        self.0.node.set_position_read();
         self.0.node.partitions()
     }
 
     /// The task's id, which no other attempt shares.
     pub fn task(&self) -> TaskId {
+        self.0.node.set_position_read();
         self.0.task.id().into()
     }
 
     /// The stage that the task belongs to.
     pub fn stage(&self) -> StageId {
+        self.0.node.set_position_read();
         self.0.task.stage().stage.into()
     }
 
@@ -118,11 +125,13 @@ impl TaskContext {
         self.0.task.share().filter(|share| share.divider <= self.0.node.id())
     }
 
-    /// The id of the operator or action, and a reference that lives while it can run again.
-    pub(crate) fn owner(&self) -> (u64, Weak<dyn Send + Sync>) {
-        match &self.0.action {
-            Some(id) => (**id, Arc::<u64>::downgrade(id)),
-            None => (self.0.node.id().0, Arc::<Node>::downgrade(&self.0.node)),
+    /// The id of the operator or action with its partition, and a reference that lives while it can run again.
+    pub(crate) fn owner(&self) -> ((u64, usize), Weak<dyn Send + Sync>) {
+        let Inner { task, node, action, partition, .. } = &*self.0;
+        match action {
+            // An action shares its dataset's node, so it goes by the id of its code.
+            Some(life) => ((task.stage().code.0, *partition), Arc::<()>::downgrade(life)),
+            None => ((node.id().0, *partition), Arc::<Node>::downgrade(node)),
         }
     }
 

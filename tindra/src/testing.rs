@@ -7,13 +7,15 @@
 //! # Ok::<(), tindra::Error>(())
 //! ```
 
-use std::fmt;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::{fmt, io};
 
 use tindra_scheduler_actor::backend::{Assignment, StageAttempt};
 use tindra_scheduler_actor::dag;
 
 use crate::context::Core;
+use crate::durable::StateDir;
 use crate::{Dataset, Engine, JobId, ShuffleId, StageId};
 
 /// Injects faults into one engine. Every method may be called while jobs run, from a task too.
@@ -81,6 +83,20 @@ impl Faults {
         if let Some(core) = self.0.upgrade() {
             inject(&core);
         }
+    }
+}
+
+impl StateDir {
+    /// Calls `hook` before each write to the folder that is meant to last: a sync, a commit or a removal.
+    ///
+    /// It is given the files that have not been synced. To play a power cut, it can empty those and
+    /// abort the process. If it returns an error, so does the write, as on a full disk.
+    pub fn before_each_write(
+        mut self,
+        hook: impl Fn(&[PathBuf]) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.before_write = Some(Arc::new(hook));
+        self
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 /// Each module may use only those before it.
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 23] = [
     "deep",
     "data",
     "ids",
@@ -14,6 +14,7 @@ const LAYERS: [&str; 21] = [
     "task_context",
     "status",
     "context",
+    "reuse",
     "job",
     "graph",
     "action",
@@ -26,6 +27,7 @@ const LAYERS: [&str; 21] = [
     "services",
     "plan",
     "inline_plan",
+    "durable",
     "testing",
 ];
 

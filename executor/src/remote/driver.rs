@@ -168,7 +168,10 @@ impl Driver {
             ClusterEvent::Message(worker, message) => match codec::decode_message(&message) {
                 Ok(ToDriver::News(run, news, attachments)) => self.on_news(run, news, attachments),
                 Ok(ToDriver::Request(number, endpoint, key)) => {
-                    self.on_request(worker, number, endpoint, key)
+                    self.on_request(worker, number, endpoint, move |it| it.serve(key))
+                }
+                Ok(ToDriver::Call(number, endpoint, message)) => {
+                    self.on_request(worker, number, endpoint, move |it| it.answer(&message))
                 }
                 Ok(ToDriver::Lease(number, request)) => self.on_lease(worker, number, request),
                 Err(failure) => {
@@ -265,7 +268,7 @@ impl Driver {
         worker: WorkerId,
         number: u64,
         id: EndpointId,
-        key: (u32, u32),
+        ask: impl FnOnce(&dyn Endpoint) -> Result<Bytes, Box<Failure>> + Send + 'static,
     ) {
         let this = Arc::clone(self);
         self.executor.own_chores().spawn(move || {
@@ -276,7 +279,7 @@ impl Driver {
                 ))
             };
             let reply =
-                catch_panic(FailureKind::Codec, || this.endpoint(id).ok_or_else(gone)?.serve(key));
+                catch_panic(FailureKind::Codec, || ask(&*this.endpoint(id).ok_or_else(gone)?));
             this.tell(worker, &ToWorker::Reply(number, reply.flatten()));
         });
     }

@@ -33,6 +33,11 @@ pub trait Endpoint: Send + Sync {
         Ok(Bytes::new())
     }
 
+    /// Answers [`Uplink::call`].
+    fn answer(&self, _message: &[u8]) -> Result<Bytes, Box<Failure>> {
+        Ok(Bytes::new())
+    }
+
     /// Takes an [`Attachment::Update`] from a task that succeeded.
     fn receive(&self, _task: TaskId, _update: Bytes) -> Result<(), Box<Failure>> {
         Ok(())

@@ -50,6 +50,11 @@ impl Uplink {
         self.ask(|number| ToDriver::Request(number, endpoint, key))
     }
 
+    /// Sends an endpoint of the driver's any message, and waits for its answer.
+    pub fn call(&self, endpoint: EndpointId, message: Bytes) -> Reply {
+        self.ask(|number| ToDriver::Call(number, endpoint, message))
+    }
+
     /// Asks how many of a limit's places this worker may use, and waits for the answer.
     pub(crate) fn lease(&self, request: LeaseRequest) -> Result<usize, Box<Failure>> {
         codec::decode_message(&self.ask(|number| ToDriver::Lease(number, request))?)

@@ -84,6 +84,7 @@ pub(super) enum ToWorker {
 pub(super) enum ToDriver {
     News(RunId, RunNews, Vec<(TaskId, Attachment)>),
     Request(u64, EndpointId, (u32, u32)),
+    Call(u64, EndpointId, Bytes),
     Lease(u64, LeaseRequest),
 }
 

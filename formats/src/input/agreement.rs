@@ -13,7 +13,7 @@ use crate::trouble::{Fault, Trouble, excerpt};
 pub(super) struct FirstHeader {
     file: usize,
     line: String,
-    names: Vec<String>,
+    pub(super) names: Vec<String>,
 }
 
 impl FirstHeader {
@@ -58,7 +58,7 @@ impl Input {
         Err(Trouble::Record(shape.data_start() - 1, fault))
     }
 
-    fn first_header(&self, stop: &Stop) -> Result<Option<&FirstHeader>, Trouble> {
+    pub(super) fn first_header(&self, stop: &Stop) -> Result<Option<&FirstHeader>, Trouble> {
         // Not `get_or_init`: a task that has lent its slot must not hold up the others.
         for file in 0..self.entries.len() {
             if self.first_header.get().is_some() {

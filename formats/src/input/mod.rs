@@ -5,7 +5,8 @@
 
 mod agreement;
 mod blame;
-mod layout;
+mod identity;
+pub mod layout;
 pub mod parser;
 pub mod reader;
 pub mod shape;
@@ -20,7 +21,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use tindra_lineage::Failure;
 
 use self::agreement::FirstHeader;
-use self::layout::{Share, WHOLE};
+use self::layout::{Division, Share, WHOLE};
 use self::shape::{Content, Format, Shape};
 use self::survey::Cut;
 use self::unmatched::Tally;
@@ -59,10 +60,10 @@ impl Input {
         options: Options,
         format: Format,
         wanted: Wanted,
-        parallelism: usize,
+        division: Division,
     ) -> Self {
         Self {
-            shares: layout::divide(&entries, options.split_size, parallelism),
+            shares: layout::divide(&entries, options.split_size, division),
             shapes: entries.iter().map(|_| OnceLock::new()).collect(),
             entries,
             options,
@@ -76,7 +77,7 @@ impl Input {
     /// Whether any file with records has all the columns that are named.
     pub fn any_has_columns(entries: Arc<[Entry]>, options: Options) -> Result<bool, Failure> {
         let wanted = Wanted::of::<IgnoredAny>(&options.columns);
-        let input = Self::new(entries, options, Format::ByName, wanted, 1);
+        let input = Self::new(entries, options, Format::ByName, wanted, Division::ForCores(1));
         let Self { entries, options, format, wanted, .. } = &input;
         let stop: Stop = Rc::new(|| false);
         for (file, entry) in entries.iter().enumerate() {

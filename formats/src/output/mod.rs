@@ -2,6 +2,7 @@
 
 mod csv;
 mod flatten;
+mod folder;
 mod json;
 mod part;
 mod shares;
@@ -36,6 +37,11 @@ pub struct Output {
 impl Output {
     fn path(&self) -> &Path {
         Path::new(&self.path)
+    }
+
+    /// Whether anything is at its path.
+    pub fn exists(&self) -> bool {
+        self.path().exists()
     }
 
     fn io_failure(&self, error: &io::Error) -> Failure {

@@ -117,6 +117,12 @@ impl Attempts {
         Ok((!is_stopped()).then(|| self.part(count, files, encoder.facts())))
     }
 
+    /// Whether the files of `part` are all here, and whole.
+    pub fn has(&self, part: &Part) -> bool {
+        let length = |file| Some(self.path_of(file).metadata().ok()?.len());
+        part.files.iter().all(|file| length(file) == Some(file.bytes))
+    }
+
     fn part(&self, records: u64, files: Vec<PartFile>, facts: CsvFacts) -> Part {
         Part { records, files, facts, shared_partition: self.shared_partition }
     }

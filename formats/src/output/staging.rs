@@ -1,42 +1,37 @@
 //! Makes output appear whole or not at all.
 //!
 //! Each attempt writes a file of its own in a hidden folder beside the target. The commit moves
-//! the winners' files into one folder, and renames that to the target. The staging folder is
-//! locked while its job lives, so a later job can tell and remove those of killed processes.
+//! the winners' files into one folder, and renames that to the target.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tindra_lineage::{Failure, FailureKind};
 
+use super::folder::{self, ATTEMPTS, NEW, OLD, SEAL};
 use super::target::{self, Occupant};
 use super::{Attempts, Output, Part, Writing};
 use crate::compression::Compression;
 use crate::listing::leftovers::SUCCESS;
 use crate::notes::Notes;
 
-const PREFIX: &str = ".tindra-staging-";
-const LOCK: &str = "lock";
-const ATTEMPTS: &str = "attempts";
-/// The folder that becomes the target.
-const NEW: &str = "new";
-/// Holds output that is being replaced, under its own name.
-const OLD: &str = "old";
-
-/// The staging folder of one job. Dropping it removes it.
+/// The staging folder of one job. Dropping it removes it, unless it is [kept](Self::keep).
 pub struct Staging {
     output: Output,
     writing: Writing,
     target: PathBuf,
     folder: PathBuf,
+    is_resumable: bool,
+    is_kept: AtomicBool,
     _lock: File,
 }
 
 impl Staging {
-    pub fn begin(output: &Output, writing: Writing) -> Result<Self, Failure> {
+    /// With a `token`, it goes on from what an earlier process staged under the same one.
+    pub fn begin(output: &Output, writing: Writing, token: Option<&str>) -> Result<Self, Failure> {
         let is_built = output.compression.map_or(Ok(()), Compression::check_is_built);
         is_built.map_err(|message| Failure::new(FailureKind::InvalidJob, message))?;
         if let Writing::Csv(style) = &writing {
@@ -44,17 +39,40 @@ impl Staging {
         }
         let failed = |error| output.io_failure(&error);
         let target = target::resolve(output.path()).map_err(failed)?;
-        let parent = target.parent().unwrap_or(&target);
-        sweep(parent);
+        let resumable = token.map(|token| folder::resumable(&target, token));
+        folder::sweep(&target, resumable.as_deref());
+        resumable.as_deref().map_or(Ok(()), folder::undo_commit).map_err(failed)?;
         let occupant = Occupant::of(output, &target)?;
-        let (folder, lock) = create_locked(parent).map_err(failed)?;
-        let staging = Self { output: output.clone(), writing, target, folder, _lock: lock };
+        let (folder, _lock) = folder::create_locked(&target, resumable).map_err(failed)?;
+        let (output, is_resumable, is_kept) = (output.clone(), token.is_some(), false.into());
+        let staging = Self { output, writing, target, folder, is_resumable, is_kept, _lock };
         // What is bound for a private folder is private on its way there.
         if let Some(model) = occupant.metadata() {
             target::copy_access(model, &staging.folder).map_err(failed)?;
         }
-        fs::create_dir(staging.folder.join(ATTEMPTS)).map_err(failed)?;
+        fs::create_dir_all(staging.folder.join(ATTEMPTS)).map_err(failed)?;
         Ok(staging)
+    }
+
+    /// How many records an earlier process has committed under `token`, if it did and died before
+    /// it had tidied up.
+    pub fn committed(output: &Output, token: &str) -> Option<u64> {
+        let target = target::resolve(output.path()).ok()?;
+        let folder = folder::resumable(&target, token);
+        let records = fs::read_to_string(folder.join(SEAL)).ok()?.parse().ok()?;
+        (target.exists() && !folder.join(NEW).exists()).then_some(records)
+    }
+
+    /// Removes what is left under `token`.
+    pub fn tidy(output: &Output, token: &str) {
+        if let Ok(target) = target::resolve(output.path()) {
+            folder::remove(&folder::resumable(&target, token));
+        }
+    }
+
+    /// Leaves the folder for a later process, if it was begun with a token.
+    pub fn keep(&self) {
+        self.is_kept.store(self.is_resumable, Ordering::Relaxed);
     }
 
     pub fn attempts(&self) -> Attempts {
@@ -80,6 +98,9 @@ impl Staging {
             target::copy_access(model, &new).map_err(failed)?;
         }
         self.sync_folder(&new).map_err(failed)?;
+        if self.is_resumable {
+            self.seal(parts.iter().map(|part| part.records).sum()).map_err(failed)?;
+        }
         if let Occupant::OldOutput(_) = occupant {
             let aside = self.folder.join(OLD);
             let name = self.target.file_name().unwrap_or_default();
@@ -102,6 +123,16 @@ impl Staging {
             let _ = fs::rename(&self.target, &new);
             failed(error)
         })
+    }
+
+    /// From now on, the new folder is gone only if it has become the target.
+    fn seal(&self, records: u64) -> io::Result<()> {
+        let path = self.folder.join(SEAL);
+        fs::write(&path, records.to_string())?;
+        if !self.output.skips_sync {
+            File::open(path)?.sync_all()?;
+        }
+        self.sync_folder(&self.folder)
     }
 
     /// Moves the parts into the new folder. `header` is for those with no records.
@@ -162,70 +193,8 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        remove(&self.folder);
-    }
-}
-
-fn unique_name() -> String {
-    format!("{:016x}", RandomState::new().hash_one(()))
-}
-
-fn create_locked(parent: &Path) -> io::Result<(PathBuf, File)> {
-    loop {
-        let folder = parent.join(format!("{PREFIX}{}", unique_name()));
-        fs::create_dir(&folder)?;
-        // Until the lock is held, another job's sweep may take the folder for abandoned.
-        match File::create_new(folder.join(LOCK)) {
-            Ok(lock) => {
-                // Where files cannot be locked, no sweep can lock this one either.
-                let _ = lock.lock();
-                if folder.join(LOCK).exists() {
-                    return Ok((folder, lock));
-                }
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => {
-                let _ = fs::remove_dir(&folder);
-                return Err(error);
-            }
+        if !*self.is_kept.get_mut() {
+            folder::remove(&self.folder);
         }
     }
-}
-
-/// Removes the staging folders in `parent` whose process has died.
-fn sweep(parent: &Path) {
-    for child in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let is_staging = child.file_name().to_string_lossy().starts_with(PREFIX)
-            && child.file_type().is_ok_and(|kind| kind.is_dir());
-        if !is_staging {
-            continue;
-        }
-        match File::options().write(true).open(child.path().join(LOCK)) {
-            Ok(lock) if lock.try_lock().is_ok() => remove(&child.path()),
-            Ok(_) => {}
-            Err(_) => _ = fs::remove_dir(child.path()),
-        }
-    }
-}
-
-fn remove(folder: &Path) {
-    // Output that was moved aside goes back if its replacement never arrived.
-    if folder.join(NEW).exists() {
-        for old in fs::read_dir(folder.join(OLD)).into_iter().flatten().flatten() {
-            let home = folder.with_file_name(old.file_name());
-            if !home.exists() && fs::rename(old.path(), home).is_err() {
-                return;
-            }
-        }
-    }
-    // A task that has not yet noticed the end of its job must find nowhere to create a file.
-    let _ = fs::rename(folder.join(ATTEMPTS), folder.join("ended"));
-    // The lock goes last, so that a sweep can finish what a kill interrupts.
-    for child in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if child.file_name() != LOCK && fs::remove_dir_all(child.path()).is_err() {
-            tracing::warn!(folder = %folder.display(), "could not remove a staging folder");
-            return;
-        }
-    }
-    let _ = fs::remove_dir_all(folder);
 }

@@ -83,7 +83,8 @@ impl DagScheduler {
             let TaskMetrics {
                 shuffle_bytes_written: bytes, shuffle_records_written: records, ..
             } = report.metrics;
-            let output = MapOutput { task, worker: launch.worker, bytes, records };
+            let stamp = report.notes.as_ref().map_or(0, |notes| notes.stamp);
+            let output = MapOutput { task, worker: launch.worker, bytes, records, stamp };
             let is_kept = match launch.attempt.shared_position(index) {
                 None => count(index, &[output], report.largest()),
                 Some(position) => {

@@ -86,7 +86,10 @@ impl DagScheduler {
         tasks: &mut Vec<(u32, u32)>,
     ) -> Vec<SharedPartition> {
         let stage = &self.stages[&id];
-        if matches!(&stage.role, Role::Result(results) if !results.allows_shares) {
+        // A share holds only within one attempt, so it could not be stored.
+        if stage.shape.end.is_durable()
+            || matches!(&stage.role, Role::Result(results) if !results.allows_shares)
+        {
             return Vec::new();
         }
         let dividers = stage.shape.end.dividers();

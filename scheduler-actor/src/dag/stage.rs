@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tindra_lineage::{CodeId, Determinism, JobId, ShuffleId, StageId, StageShape, TaskId};
+use tindra_lineage::{CodeId, Determinism, JobId, Node, ShuffleId, StageId, StageShape, TaskId};
 use tindra_waiter::Winner;
 
 use super::sharing::Shares;
@@ -109,6 +109,16 @@ impl Stage {
     /// Whether a whole cache spares it the shuffles behind that cache.
     pub(super) fn trusts_caches(&self) -> bool {
         !self.distrusts_caches && !matches!(self.role, Role::Gate)
+    }
+
+    /// Whether a state folder should spare its tasks all that lies behind `node`.
+    pub(super) fn finds_stored(&self, node: &Node) -> bool {
+        let code = match &self.role {
+            Role::ShuffleMap(shuffle) => shuffle.code(),
+            Role::Result(results) => results.code,
+            Role::Gate => return false,
+        };
+        node.is_stored_for(code) || (node.is_cached() && node.is_stored_for(node.id().cache_code()))
     }
 
     pub(super) fn is_indeterminate(&self) -> bool {

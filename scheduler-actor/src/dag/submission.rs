@@ -44,7 +44,8 @@ impl DagScheduler {
             return BTreeSet::new();
         }
         let needed = stage.shape.end.shuffles_read(|node| {
-            stage.shape.stops_at(node) || (stage.trusts_caches() && self.caches.covers(node))
+            let is_kept = || self.caches.covers(node) || stage.finds_stored(node);
+            stage.shape.stops_at(node) || (stage.trusts_caches() && is_kept())
         });
         needed.iter().filter(unfinished).map(|shuffle| self.writers[shuffle]).collect()
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chunk::Outline;
 use super::run::Piece;
-use super::{Block, Destination, OftenOne};
+use super::{ALL_BUCKETS, Block, Destination, OftenOne};
 use crate::{BlockError, Client, Record};
 
 /// Some chunks of one block, in order of bucket, as frames.
@@ -27,6 +27,11 @@ impl Page {
     /// The buckets that it may hold, unless it is empty.
     pub fn buckets(&self) -> Option<RangeInclusive<u32>> {
         Some(self.outlines.first()?.first_bucket..=self.outlines.last()?.last_bucket)
+    }
+
+    /// Decodes its records, a chunk at a time.
+    pub fn into_records<T: Record>(self) -> impl Iterator<Item = Result<Vec<T>, BlockError>> {
+        self.frames.into_iter().map(|frame| Piece::Frame(frame).into_records(&ALL_BUCKETS))
     }
 }
 

@@ -36,6 +36,27 @@ pub fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<Vec<u8>, Box
     encode_all(slice::from_ref(value), Vec::new())
 }
 
+/// As [`encode`], always with the names of fields and variants, so that a later version of the type can
+/// read it. Queued jobs are stored this way, so this encoding is fixed.
+pub fn encode_described<T: Serialize + DeserializeOwned>(
+    value: &T,
+) -> Result<Vec<u8>, Box<Failure>> {
+    let mut out = Vec::new();
+    write_described(slice::from_ref(value), &mut out).map_err(Flaw::of::<T>)?;
+    Ok(out)
+}
+
+/// Decodes what [`encode_described`] gave, perhaps for another type. The error says what does not fit.
+pub fn decode_described<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let Ok((Header::Described { values: 1 }, rest)) = postcard::take_from_bytes(bytes) else {
+        return Err("it is damaged".into());
+    };
+    T::deserialize(&mut Reader::new(rest, None)).map_err(|error| match error.field() {
+        Some(field) => format!("in `{field}`: {error}"),
+        None => error.to_string(),
+    })
+}
+
 /// Decodes what [`encode`] gave.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Box<Failure>> {
     decode_all(bytes)?.pop().ok_or_else(|| Flaw::unreadable("it is missing").of::<T>())

@@ -62,6 +62,17 @@ impl<R: Send + 'static> JobHandle<R> {
         Self { task: Some(drive(watcher.action(), announced)), watcher }
     }
 
+    /// Calls `then` with its outcome, and with why it was cancelled if it was, on one of the engine's threads.
+    #[cfg(feature = "durable")]
+    pub(crate) fn then(
+        self,
+        then: impl FnOnce(Result<R, Error>, Option<Box<Failure>>) + Send + 'static,
+    ) {
+        let action = self.watcher.action().clone();
+        let control = std::sync::Arc::clone(&action.control);
+        drive(&action, self.map(move |outcome| then(outcome, control.check().err()))).detach();
+    }
+
     /// Gives the action to a watcher that also keeps its result, for all its clones to read.
     /// Dropping the last of them cancels the action.
     ///

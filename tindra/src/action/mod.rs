@@ -246,9 +246,11 @@ fn run<R>(meta: Meta, runner: Runner, body: Body<R>) -> impl Future<Output = Res
         // Boxed, since every queued action would otherwise have room for it.
         let prepared = Box::pin(meta.preludes.resolve(&runner)).await;
         let outcome = match prepared {
-            Ok(()) => body(runner).await,
+            Ok(()) => body(runner.clone()).await,
             Err(error) => Err(error),
         };
+        let outcome = runner.finish(outcome).await;
+        drop(runner);
         tracker.inspect(|tracker| tracker.end(outcome.is_ok()));
         // The whole of it lives until now, and not only the part that was used.
         drop(meta);

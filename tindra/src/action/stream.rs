@@ -33,7 +33,11 @@ impl<T: Data> RecordStream<T> {
         let reader =
             Box::new(Reader { runner, job, next_partition, width, generations, ready, batch });
         let records = stream::try_unfold(reader, |mut reader| async move {
-            Ok(reader.next().await?.map(|record| (record, reader)))
+            let next = match reader.next().await {
+                Ok(Some(record)) => Some(record),
+                end => reader.runner.finish(end).await?,
+            };
+            Ok(next.map(|record| (record, reader)))
         });
         Self(records.fuse().boxed())
     }

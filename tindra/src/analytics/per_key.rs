@@ -382,9 +382,11 @@ impl<K: Key, V: Number, P: Pipe<Item = (K, V)>> PerKey<K, V, P> {
         let meta =
             target.operator(name, &[&counted.meta]).determinism(Determinism::Unordered).build();
         let (layout, mistake) = (target.layout, ranks.mistake());
-        let input = Input::new(&meta, 0, counted.pipe, move |parent, task, partition, out| {
-            shuffle_counts(task, parent.open(task, partition), &target, out);
-        });
+        let placing = target.placing();
+        let input =
+            Input::new(&meta, 0, counted.pipe, placing, move |parent, task, partition, out| {
+                shuffle_counts(task, parent.open(task, partition), &target, out);
+            });
         let open = move |task: &Task, partition| {
             let (groups, ranks) =
                 (each_group(task, &input, layout, partition, Counted::cmp), ranks.clone());

@@ -66,6 +66,11 @@ impl Admission {
         self.state.lock().closed = true;
     }
 
+    #[cfg(feature = "durable")]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.state.lock().closed
+    }
+
     pub(crate) fn wait_until_empty(&self, patience: Duration) {
         self.emptied.wait_while_for(
             &mut self.state.lock(),

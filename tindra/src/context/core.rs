@@ -12,7 +12,7 @@ use tindra_scheduler_actor::{Clock, Event, Notice, Observer, dag};
 
 use super::admission::Admission;
 use super::backend::Backend;
-use super::{PoolOptions, scope};
+use super::{PoolOptions, State, scope};
 use crate::status::Monitor;
 
 pub(crate) type PoolRule = dyn Fn(&str) -> PoolOptions + Send + Sync;
@@ -34,6 +34,7 @@ pub(crate) struct Core {
     pub(crate) resources: HashMap<String, Arc<dyn Any + Send + Sync>>,
     /// The user's `Plans`, if the engine was given any.
     pub(crate) plans: Option<Arc<dyn Any + Send + Sync>>,
+    pub(crate) state: Option<Arc<State>>,
     pub(crate) next_id: AtomicU64,
     pub(crate) next_job: AtomicU64,
 }

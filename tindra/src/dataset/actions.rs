@@ -12,7 +12,7 @@ use super::Dataset;
 use crate::context::Core;
 use crate::error::invalid;
 use crate::graph::{Pipe, Records};
-use crate::job::{Gathered, Job, JobResult, Runner, lost_result};
+use crate::job::{Gathered, Job, JobKind, JobResult, Runner, lost_result};
 use crate::shuffle::{Layout, hash};
 use crate::{Action, BoxError, Data, Error, Key, RecordStream, TaskContext};
 
@@ -46,7 +46,9 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn for_each(&self, f: impl Fn(T) + Send + Sync + 'static) -> Action<()> {
         let job = self
-            .job("for_each", move |pipe, task, partition| pipe.open(task, partition).for_each(&f))
+            .job(JobKind::with_effects("for_each"), move |pipe, task, partition| {
+                pipe.open(task, partition).for_each(&f)
+            })
             .in_shares();
         Action::new(&self.meta, "for_each", async move |runner: Runner| {
             runner.run(&job).await.map(drop)
@@ -109,7 +111,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         compute: impl Fn(TaskContext, Records<T>) -> R + Send + Sync + 'static,
         mut on_result: impl FnMut(usize, R) -> Result<(), BoxError> + Send + 'static,
     ) -> Action<()> {
-        let (job, count) = (self.job_with_context("run_job", compute), self.partitions());
+        let (job, count) = (self.job_with_context("run_job", compute), self.meta.node.partitions());
         let chosen: Result<Vec<_>, _> = partitions
             .into_iter()
             .map(|index| if index < count { Ok(index as u32) } else { Err(index) })
@@ -144,8 +146,10 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn write_shuffles(&self) -> Action<Vec<Vec<u64>>> {
         let (node, keep_alive) = (Arc::clone(&self.meta.node), self.pipe.clone());
+        let provenance = self.meta.provenance.clone();
         let body = async move |runner: Runner| {
-            let (inputs, core) = (runner.write_shuffles(&node).await?, Arc::clone(runner.core()));
+            let inputs = runner.write_shuffles(&node, provenance).await?;
+            let core = Arc::clone(runner.core());
             let count = move || {
                 let sizes = shuffle_sizes(&core, &node, &inputs);
                 // The shuffles go with the last pipe that can read them.
@@ -161,7 +165,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         let pipe = self.pipe.clone();
         self.plan_jobs().map(|jobs| jobs.count.clone()).unwrap_or_else(|| {
             self.meta
-                .job(move |task, partition| pipe.open(task, partition).count() as u64)
+                .job("count", move |task, partition| pipe.open(task, partition).count() as u64)
                 .in_shares()
         })
     }
@@ -170,12 +174,12 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub(crate) fn job<R: JobResult>(
         &self,
-        action: &'static str,
+        action: impl Into<JobKind<R>>,
         compute: impl Fn(&P, &Task, usize) -> R + Send + Sync + 'static,
     ) -> Job<R> {
-        let (pipe, culprit) =
-            (self.pipe.clone(), ActionSite(action, std::panic::Location::caller()));
-        self.meta.job(move |task, partition| {
+        let (pipe, kind) = (self.pipe.clone(), action.into());
+        let culprit = ActionSite(kind.name, std::panic::Location::caller());
+        self.meta.job(kind, move |task, partition| {
             tindra_executor::with_blame(&culprit, || compute(&pipe, task, partition))
         })
     }
@@ -186,9 +190,9 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         action: &'static str,
         compute: impl Fn(TaskContext, Records<T>) -> R + Send + Sync + 'static,
     ) -> Job<R> {
-        let (id, node) = (Arc::new(self.meta.core.next_id()), Arc::clone(&self.meta.node));
-        self.job(action, move |pipe, task, partition| {
-            let context = TaskContext::owned_by(Some(Arc::clone(&id)), task, &node, partition);
+        let (life, node) = (Arc::new(()), Arc::clone(&self.meta.node));
+        self.job(JobKind::with_effects(action), move |pipe, task, partition| {
+            let context = TaskContext::owned_by(Some(Arc::clone(&life)), task, &node, partition);
             let result = compute(context.clone(), Records::open(pipe, task, partition));
             context.finish();
             result
@@ -318,7 +322,9 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         let pipe = self.pipe.clone();
         self.plan_jobs().map(|jobs| jobs.collect.clone()).unwrap_or_else(|| {
             self.meta
-                .job(move |task, partition| Gathered::of(task, pipe.open(task, partition)))
+                .job("collect", move |task, partition| {
+                    Gathered::of(task, pipe.open(task, partition))
+                })
                 .in_shares()
         })
     }
@@ -326,7 +332,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     pub(super) fn take_job(&self) -> Job<Gathered<T>> {
         let pipe = self.pipe.clone();
         self.plan_jobs().map(|jobs| jobs.take.clone()).unwrap_or_else(|| {
-            self.meta.job(move |task, partition| {
+            self.meta.job("take", move |task, partition| {
                 let wanted = task.stage().record_limit.map_or(usize::MAX, |limit| limit as usize);
                 Gathered::of(task, pipe.open(task, partition).take(wanted))
             })
@@ -379,7 +385,7 @@ impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
                 let layout = Layout::of(count);
                 vec![layout.partition_of(layout.by_hash(hash(&key))) as u32]
             }
-            _ => (0..self.partitions() as u32).collect(),
+            _ => (0..self.meta.node.partitions() as u32).collect(),
         };
         let job = self.job("lookup", move |pipe, task, partition| {
             let pairs = pipe.open(task, partition).filter(|(own, _)| *own == key);

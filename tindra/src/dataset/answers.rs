@@ -48,6 +48,7 @@ impl<T: Data> Dataset<T> {
             async move { runner.run(&job).await.map(|blocks| held.fill(blocks)) }.boxed()
         };
         Preparation::new("keep answers", id, &self.meta, fill).needed_by(reader);
+        reader.provenance = reader.provenance.take().map(|it| it.waiting_for(held.content()));
         held
     }
 }

@@ -3,14 +3,15 @@
 use std::mem;
 use std::sync::Arc;
 
-use tindra_executor::{BlockWriter, Task};
+use tindra_executor::Task;
 use tindra_lineage::Rereading;
-use tindra_store::{Account, Block, Limits};
+use tindra_store::{Account, Block, Destination, Limits};
 
 use super::Dataset;
 use crate::Data;
 use crate::context::scope;
 use crate::graph::{Batches, Boxed, CacheSwitch, Pipe};
+use crate::reuse::{Role, shape_of};
 
 /// Computes a partition into a block.
 pub(super) fn store<T: Data>(
@@ -18,18 +19,18 @@ pub(super) fn store<T: Data>(
     task: &Task,
     partition: usize,
 ) -> Arc<Block<T>> {
-    let mut writer = task.writer(1);
-    fill(&mut writer, pipe, task, partition);
-    writer.finish()
+    fill(task.store().unnamed(task.account()), pipe, task, partition)
 }
 
 fn fill<T: Data>(
-    writer: &mut BlockWriter<T>,
+    destination: Destination,
     pipe: &impl Pipe<Item = T>,
     task: &Task,
     partition: usize,
-) {
+) -> Arc<Block<T>> {
+    let mut writer = task.writer_to(destination, 1);
     pipe.open(task, partition).for_each(|record| writer.push(0, record));
+    writer.finish()
 }
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
@@ -90,7 +91,8 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
             _ => Rereading::SafeIfCached,
         };
         let mut meta = self.meta.then_keeping_keys("cache").rereading(rereading).build();
-        let switch = CacheSwitch::on(&meta.core, &meta.node);
+        let memo = meta.memo(Role::Cache(shape_of::<T>), &meta.node);
+        let switch = CacheSwitch::on(&meta.core, &meta.node, memo);
         meta.cache = Some(Arc::clone(&switch));
         let (parent, uncached) = (self.pipe.clone(), self.pipe.boxed());
         let open = move |task: &Task, partition| {
@@ -98,7 +100,12 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
                 return uncached.batches(task, partition);
             }
             let key = switch.key(task, partition);
-            let block = task.cached(key, &owner, |writer| fill(writer, &parent, task, partition));
+            let compute = |destination| fill(destination, &parent, task, partition);
+            let block = task.cached(key, &owner, |destination| match &switch.memo {
+                Some(memo) => memo.fill_cache(task, partition, destination, &compute),
+                None => compute(destination),
+            });
+            switch.memo.as_ref().inspect(|memo| memo.on_cache_read(task, partition));
             let (batches, task) = (block.map(|block| block.reread(task.clone())), task.clone());
             Batches::new(batches.into_iter().flatten().map_while(move |batch| {
                 let batch = batch

@@ -8,11 +8,12 @@ use tindra_lineage::{DatasetId, Partitioning};
 
 use super::Dataset;
 use super::cache::store;
-use super::held::Held;
+use super::held::{Held, names_of};
 use super::outside::origin_of_checkpoint;
-use crate::context::Core;
+use crate::context::{Core, unique_digest};
 use crate::graph::{Boxed, Outline, Pipe};
-use crate::job::{Job, Kept};
+use crate::job::{Job, Kept, Runner};
+use crate::reuse::Provenance;
 use crate::{Action, Data};
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
@@ -39,11 +40,24 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
             .node
             .partitioning()
             .filter(|partitioning| matches!(partitioning, Partitioning::Hash { .. }));
-        let outline =
-            Outline { id: EndpointId(core.next_id()), partitions: self.partitions(), partitioning };
+        let outline = Outline {
+            id: EndpointId(core.next_id()),
+            partitions: self.meta.node.partitions(),
+            partitioning,
+        };
         let mut meta = outline.operator(core).build_as(DatasetId(outline.id.0));
-        let body = async move |runner: crate::job::Runner| {
+        meta.has_unknown_content = false;
+        let source = self.meta.provenance.as_ref().map(|provenance| provenance.key());
+        let body = async move |runner: Runner| {
             let blocks = runner.run(&job).await?;
+            if let Some(state) = &meta.core.state {
+                let (vault, names) = (Arc::clone(&state.vault), names_of(&blocks));
+                let key = match source {
+                    Some(source) => runner.read_results(move || source(&*vault)).await?,
+                    None => unique_digest(),
+                };
+                meta.provenance = Some(Provenance::of_checkpoint(&meta.node, key, names));
+            }
             let held = Held::new(&meta.core, outline.id);
             held.fill(blocks);
             meta.origin = Some(origin_of_checkpoint(outline, Arc::clone(&held)));
@@ -59,8 +73,9 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
             let keep = move |task: &Task, partition| Kept {
                 partition,
                 block: store(&pipe, task, partition),
+                stamp: None,
             };
-            self.meta.job(keep).in_shares()
+            self.meta.job("store", keep).in_shares()
         })
     }
 }

@@ -8,12 +8,13 @@ use itertools::{Either, Itertools};
 use tindra_executor::Task;
 use tindra_executor::remote::{Endpoint, EndpointId};
 use tindra_lineage::Failure;
-use tindra_store::{Block, Page, codec};
+use tindra_store::{Block, Digest, Page, codec};
 
 use crate::Data;
-use crate::context::{Core, Registration};
+use crate::context::{Core, Registration, unique_digest};
 use crate::graph::Batches;
 use crate::job::{Kept, PAGE_BYTES, lost_result};
+use crate::reuse::Fact;
 
 /// What a worker asks for in place of a block's position, to learn which blocks there are.
 const CONTENTS: u32 = u32::MAX;
@@ -24,7 +25,9 @@ pub(super) struct Held<T> {
     blocks: OnceLock<Vec<Kept<T>>>,
     /// The partition of each of those. A worker asks for it once, so an empty partition costs nothing.
     contents: OnceLock<Vec<usize>>,
-    _registration: Registration,
+    /// Names its records, in an engine with a state folder.
+    digest: OnceLock<Digest>,
+    registration: Registration,
 }
 
 impl<T: Data> Held<T> {
@@ -33,15 +36,29 @@ impl<T: Data> Held<T> {
             id,
             blocks: OnceLock::new(),
             contents: OnceLock::new(),
-            _registration: core.register_endpoint(id, this.clone()),
+            digest: OnceLock::new(),
+            registration: core.register_endpoint(id, this.clone()),
         })
     }
 
     /// The first call stands.
     pub(super) fn fill(&self, mut blocks: Vec<Kept<T>>) {
-        blocks.retain(|kept| kept.block.sizes().records > 0);
-        let blocks = self.blocks.get_or_init(|| blocks);
+        let blocks = self.blocks.get_or_init(|| {
+            if self.registration.core.state.is_some() {
+                self.digest.get_or_init(|| Digest::of(&names_of(&blocks)));
+            }
+            blocks.retain(|kept| kept.block.sizes().records > 0);
+            blocks
+        });
         self.contents.get_or_init(|| blocks.iter().map(|kept| kept.partition).collect());
+    }
+
+    /// Names its records, which it must have by the time that this is asked.
+    pub(super) fn content(self: &Arc<Self>) -> Fact {
+        let this = Arc::downgrade(self);
+        Arc::new(move |_| {
+            this.upgrade().and_then(|it| it.digest.get().copied()).unwrap_or_else(unique_digest)
+        })
     }
 
     /// Only the driver has any.
@@ -88,6 +105,12 @@ impl<T: Data> Endpoint for Held<T> {
         let page = self.blocks()[position as usize].block.page(chunk as usize, PAGE_BYTES);
         Ok(codec::encode_message(&page.map_err(lost_result)?).into())
     }
+}
+
+/// Names each partition of `blocks` by the stored computation that it came from, or else anew.
+pub(super) fn names_of<T>(blocks: &[Kept<T>]) -> Vec<Digest> {
+    let partitions = blocks.chunk_by(|a, b| a.partition == b.partition);
+    partitions.map(|own| own[0].stamp.map_or_else(unique_digest, |it| Digest::of(&it))).collect()
 }
 
 fn request(task: &Task, id: EndpointId, key: (u32, u32)) -> Result<Bytes, Box<Failure>> {

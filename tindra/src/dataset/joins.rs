@@ -107,8 +107,8 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         other: Dataset<(K, W), impl Pipe<Item = (K, W)>>,
     ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
         // With no partitions of its own, it still needs one to send `other` to.
-        let target = if self.partitions() == 0 && self.meta.shuffle_partitions.is_none() {
-            Target::by_hash(other.partitions().min(1))
+        let target = if self.meta.node.partitions() == 0 && self.meta.shuffle_partitions.is_none() {
+            Target::by_hash(other.meta.node.partitions().min(1))
         } else {
             Target::for_inputs(&[&self.meta])
         };

@@ -9,9 +9,10 @@ use tindra_lineage::{Dependency, Determinism, ShuffleId};
 use super::combiners::{Functions, Merging, Reduce};
 use super::{Dataset, UserFn};
 use crate::graph::{Batches, Meta, NO_PARTITIONS, Operator, Pipe, pipe};
+use crate::reuse::Content;
 use crate::shuffle::{
-    ALL, Combine, Input, Layout, Target, aggregate, buckets_in_share, combine_before_shuffle, hash,
-    pieces, positions_in_share,
+    ALL, Combine, Input, Layout, Placing, Target, aggregate, buckets_in_share,
+    combine_before_shuffle, hash, pieces, positions_in_share,
 };
 use crate::{Data, Key, Partitioner};
 
@@ -33,6 +34,7 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         partitioner: Partitioner<K>,
     ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
         let meta = partitioner.0.operator("partition_by", &[&self.meta]).build();
+        let placing = partitioner.0.placing_by(Layout::coarse);
         let target = UserFn::new(&meta, partitioner.0);
         let write = move |parent: &P, task: &Task, partition, out: &mut BlockWriter<_>| {
             let bucket = |key: &K| {
@@ -40,7 +42,7 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
             };
             parent.open(task, partition).for_each(|pair| out.push(bucket(&pair.0), pair));
         };
-        let input = Input::new(&meta, 0, self.pipe, write);
+        let input = Input::new(&meta, 0, self.pipe, placing, write);
         read_through(meta, input)
     }
 
@@ -172,7 +174,8 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn repartition(self, partitions: usize) -> Dataset<T, impl Pipe<Item = T>> {
         // A node of its own, since it is the map stage that depends on the order of its input.
-        let dealer = self.meta.then("deal").by_record().order_sensitive().build();
+        let dealer = self.meta.then("deal").by_record().order_sensitive();
+        let dealer = dealer.content(Content::InputsAndPosition).build();
         let edge = Dependency::Shuffle(Arc::clone(&dealer.node), ShuffleId(dealer.core.next_id()));
         let operator = Operator::new(&dealer.core, "repartition", partitions).input(&dealer, edge);
         let meta = operator.dividing().require(partitions > 0, || NO_PARTITIONS.into()).build();
@@ -184,7 +187,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
                 .zip(turns)
                 .for_each(|(record, turn)| out.push(layout.buckets_of(turn).start, record));
         };
-        let input = Input::new(&meta, 0, self.pipe, write);
+        let input = Input::new(&meta, 0, self.pipe, Placing::NONE, write);
         read_through(meta, input)
     }
 
@@ -215,13 +218,16 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     where
         T: Key,
     {
-        let partitions = self.meta.shuffle_partitions.unwrap_or(self.partitions());
+        let partitions = self.meta.shuffle_partitions.unwrap_or(self.meta.node.partitions());
         let target = Target::by_hash(partitions);
         // Equal records have equal keys, so under any partitioner they are together already.
-        let meta = if self.meta.node.partitioning().is_some() && partitions == self.partitions() {
+        let meta = if self.meta.node.partitioning().is_some()
+            && partitions == self.meta.node.partitions()
+        {
             self.meta.then_keeping_keys("distinct").determinism(Determinism::Unordered).build()
         } else {
-            let unplaced = self.meta.then("key_by").by_record().build();
+            let unplaced =
+                self.meta.then("key_by").counted_as("distinct's keys").by_record().build();
             target.operator("distinct", &[&unplaced]).partitioned(None, None).build()
         };
         let parent = self.pipe;
@@ -244,8 +250,9 @@ pub(super) fn combined<K: Key, V: Data, P: Pipe<Item = (K, V)>, F: Combine<V>>(
         (Arc::new(Merging(Arc::clone(&combine), std::marker::PhantomData)), Arc::clone(&combine));
     let source = match meta.node.dependencies()[0] {
         Dependency::Narrow(..) => Either::Left(parent.boxed()),
-        Dependency::Shuffle(_, id) => {
-            let write = move |parent: &P, task: &Task, partition, out: &mut BlockWriter<_>| {
+        Dependency::Shuffle(..) => {
+            let placing = target.placing();
+            let write = move |task: &Task, partition, out: &mut BlockWriter<_>| {
                 combine_before_shuffle(
                     task,
                     parent.open(task, partition),
@@ -255,7 +262,7 @@ pub(super) fn combined<K: Key, V: Data, P: Pipe<Item = (K, V)>, F: Combine<V>>(
                     },
                 );
             };
-            Either::Right(Input::shuffled(&meta, id, parent, write))
+            Either::Right(Input::shuffled(&meta, 0, placing, Box::new(write)))
         }
     };
     let open = move |task: &Task, partition| match &source {
@@ -280,8 +287,8 @@ pub(crate) fn by_key<K: Key, V: Data, P: Pipe<Item = (K, V)>>(
     parent: P,
     target: &Target<K>,
 ) -> Input<(K, V)> {
-    let target = target.clone();
-    Input::new(meta, position, parent, move |parent, task, partition, out| {
+    let (placing, target) = (target.placing(), target.clone());
+    Input::new(meta, position, parent, placing, move |parent, task, partition, out| {
         parent
             .open(task, partition)
             .for_each(|pair| out.push(target.bucket(task, hash(&pair.0), &pair.0), pair));

@@ -33,7 +33,7 @@ impl Engine {
 
 #[track_caller]
 fn union<T: Send + 'static>(core: &Arc<Core>, mut inputs: Vec<Dataset<T>>) -> Dataset<T> {
-    inputs.retain(|input| input.partitions() > 0 || input.meta.flaw.is_some());
+    inputs.retain(|input| input.meta.node.partitions() > 0 || input.meta.flaw.is_some());
     let pipes: Arc<[_]> = inputs.iter().map(|input| input.pipe.clone()).collect();
     if let Ok(Some(partitioning)) =
         inputs.iter().map(|input| input.meta.node.partitioning()).all_equal_value()
@@ -55,7 +55,7 @@ fn union<T: Send + 'static>(core: &Arc<Core>, mut inputs: Vec<Dataset<T>>) -> Da
     let (mut starts, mut total) = (Vec::new(), 0);
     for input in &inputs {
         starts.push(total);
-        total += input.partitions();
+        total += input.meta.node.partitions();
     }
     let edges = inputs.iter().zip(&starts);
     let advice = "if a loop doubles them, call `shuffle_partitions` after the union";
@@ -102,7 +102,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     where
         T: Clone,
     {
-        let (rows, columns) = (self.partitions(), other.partitions());
+        let (rows, columns) = (self.meta.node.partitions(), other.meta.node.partitions());
         let (left, right) = (self.for_reading(columns), other.for_reading(rows));
         let meta = Operator::new(&left.meta.core, "cartesian", rows.saturating_mul(columns))
             .narrow(&left.meta, Mapping::Row(columns))
@@ -143,7 +143,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         V: Send + 'static,
         I: IntoIterator<Item = V> + 'static,
     {
-        let counts = (self.partitions(), other.partitions());
+        let counts = (self.meta.node.partitions(), other.meta.node.partitions());
         let mismatch = || {
             format!(
                 "its inputs have {} and {} partitions, but need the same number",

@@ -39,6 +39,7 @@ use self::user_fn::partition_output;
 use crate::DatasetId;
 use crate::error::invalid;
 use crate::graph::{Boxed, Explanation, Meta, Pipe};
+use crate::reuse::{call, value_digest};
 use crate::status::DatasetInfo;
 
 /// A lazy, partitioned collection of `T`. Cheap to clone: it is a recipe, and holds no records.
@@ -76,7 +77,7 @@ impl<T, P> Dataset<T, P> {
 
     /// How many partitions it has, and so how many tasks compute it.
     pub fn partitions(&self) -> usize {
-        self.meta.node.partitions()
+        call::looks_at(self.meta.node.partitions())
     }
 
     /// Names it, and its clones, in plans, events and errors.
@@ -90,6 +91,29 @@ impl<T, P> Dataset<T, P> {
     pub fn name(self, name: impl AsRef<str>) -> Self {
         self.meta.node.set_name(name.as_ref().into());
         self
+    }
+
+    /// Promises that a source or an async map gives the same records for as long as `version` is the
+    /// same. A [durable](crate::durable) job may then reuse what it has made of them; without this, it
+    /// does so only to resume.
+    ///
+    /// Call it straight after [`from_fn`](crate::Engine::from_fn), `read_from`, `read_from_async`, an
+    /// async map or [`indeterminate`](Self::indeterminate). Elsewhere every action fails.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let rates = engine.from_fn(1, |_| Ok([1.08, 0.86])).version("2026-12-01");
+    /// assert_eq!(rates.count().wait()?, 2);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn version(self, version: impl fmt::Display) -> Self {
+        let is_unknown = self.meta.has_unknown_content;
+        // Outside its plan it is too late, since the dataset may have been named already.
+        if let Some(provenance) = self.meta.provenance.as_ref().filter(|_| call::is_durable()) {
+            provenance.set_version(value_digest(&version.to_string()));
+        }
+        let mistake = "`version` belongs straight after a source of your own or an async map";
+        self.refusing((!is_unknown).then(|| mistake.into()))
     }
 
     /// Sets how many partitions the next operator that may shuffle makes. It carries through `map`,
@@ -121,6 +145,7 @@ impl<T, P> Dataset<T, P> {
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn info(&self) -> DatasetInfo {
+        call::looks_at(self.meta.node.partitions());
         DatasetInfo::new(&self.meta.node, self.meta.node.is_cached())
     }
 

@@ -8,6 +8,7 @@ use tindra_lineage::Determinism;
 
 use super::{Dataset, UserFn, partition_output};
 use crate::graph::{Meta, Pipe, pipe};
+use crate::reuse::Content;
 use crate::{Accumulator, BoxError, Data};
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
@@ -189,6 +190,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
                 .then_keeping_keys("indeterminate")
                 .by_record()
                 .determinism(Determinism::Indeterminate)
+                .content(Content::Unknown)
                 .build(),
             self.pipe,
         )

@@ -147,7 +147,7 @@ impl<T: Send + 'static> OnDriver<T> {
         F: Future<Output = Result<O, Error>> + Send + 'static,
     {
         let Self { meta, fetch } = self;
-        let no_tasks = Operator::new(&meta.core, name, 0).build().job(|_, _| ());
+        let no_tasks = Operator::new(&meta.core, name, 0).build().job(name, |_, _| ());
         let mut action = Action::new(&meta, name, move |runner| async move {
             let partitions = fetch(runner.preparing("fetch to the driver", None)).await?;
             body(runner, partitions, no_tasks).await

@@ -16,9 +16,10 @@ use tindra_store::{Reservation, codec, heap_bytes};
 
 use super::Dataset;
 use super::sources::paced;
-use crate::context::{Registration, scope};
+use crate::context::{Registration, scope, unique_digest};
 use crate::graph::{NO_PARTITIONS, Operator, Pipe, pipe};
 use crate::job::PAGE_BYTES;
+use crate::reuse::{Content, value_digest};
 use crate::{Data, Engine};
 
 struct Spread<T> {
@@ -52,16 +53,17 @@ impl Engine {
         T: Data,
         I: IntoIterator<Item = T>,
     {
-        let (core, records) = (self.core(), Vec::from_iter(records));
+        let (core, records) = (self.core(), Arc::new(Vec::from_iter(records)));
         let (operator, count) = (Operator::new(core, "parallelize", partitions), records.len());
+        let operator = operator.content(content_of(&records, partitions));
         let meta = operator.require(partitions > 0 || count == 0, || NO_PARTITIONS.into()).build();
         scope::note(count);
         let id = EndpointId(meta.node.id().0);
         let is_served = core.backend.driver().is_some();
-        let records = if core.executor.uplink().is_some() { Vec::new() } else { records };
+        let records = if core.executor.uplink().is_some() { Arc::default() } else { records };
         let bytes = size_of_val(records.as_slice()) + records.iter().map(heap_bytes).sum::<usize>();
         let spread = Arc::new_cyclic(|this: &Weak<Spread<T>>| Spread {
-            records: Arc::new(records),
+            records,
             count,
             partitions,
             id,
@@ -70,6 +72,20 @@ impl Engine {
         });
         Dataset::new(meta, reading(spread))
     }
+}
+
+/// Names each partition by its records, for as long as something can read them.
+fn content_of<T: Data>(records: &Arc<Vec<T>>, partitions: usize) -> Content {
+    let records = Arc::downgrade(records);
+    Content::Named(Box::new(move |_| {
+        let records = records.upgrade();
+        let name = |partition| {
+            let records = records.as_ref()?;
+            let share = even_share(records.len() as u64, partitions, partition);
+            Some(value_digest(&records[share.start as usize..share.end as usize]))
+        };
+        (0..partitions).map(|partition| name(partition).unwrap_or_else(unique_digest)).collect()
+    }))
 }
 
 fn reading<T: Data>(spread: Arc<Spread<T>>) -> impl Pipe<Item = T> {

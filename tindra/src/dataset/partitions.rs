@@ -9,6 +9,7 @@ use tindra_lineage::{Failure, FailureKind, Mapping, even_share};
 use super::{Dataset, UserFn, partition_output};
 use crate::TaskContext;
 use crate::graph::{Meta, NO_PARTITIONS, Operator, Pipe, Prelude, Records, pipe};
+use crate::reuse::Content;
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// Replaces each partition's records, as a whole. The place for set-up that is too dear to do
@@ -67,7 +68,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn coalesce(self, partitions: usize) -> Dataset<T, impl Pipe<Item = T>> {
-        let (before, after) = (self.partitions(), partitions.min(self.partitions()));
+        let (before, after) =
+            (self.meta.node.partitions(), partitions.min(self.meta.node.partitions()));
         let operator =
             Operator::new(&self.meta.core, "coalesce", after).narrow(&self.meta, Mapping::Coalesce);
         let meta = operator.require(partitions > 0, || NO_PARTITIONS.into()).build();
@@ -93,9 +95,10 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn zip_with_index(self) -> Dataset<(T, u64), impl Pipe<Item = (T, u64)>> {
-        let is_counted = self.partitions() > 1;
+        let is_counted = self.meta.node.partitions() > 1;
         let input = self.for_reading(1 + usize::from(is_counted));
-        let mut meta = input.meta.then("zip_with_index").order_sensitive().build();
+        let operator = input.meta.then("zip_with_index").order_sensitive();
+        let mut meta = operator.content(Content::InputsAndPosition).build();
         let (parent, counted, node) = (input.pipe.clone(), input.pipe, Arc::clone(&meta.node));
         let count = move |task: &Task, partition| counted.open(task, partition).count() as u64;
         let running_totals = |counts: Vec<u64>| {
@@ -104,8 +107,9 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
                 .scan(0, |total, count| Some(*total + count).inspect(|sum| *total = *sum));
             Ok(iter::once(0).chain(totals).collect::<Vec<u64>>())
         };
-        let starts = is_counted
-            .then(|| Prelude::new("count", &input.meta, input.meta.job(count), running_totals));
+        let starts = is_counted.then(|| {
+            Prelude::new("count", &input.meta, input.meta.job("count", count), running_totals)
+        });
         starts.iter().for_each(|starts| starts.needed_by(&mut meta));
         let open = move |task: &Task, partition: usize| {
             let span = starts

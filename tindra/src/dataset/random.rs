@@ -9,6 +9,7 @@ use tindra_lineage::Determinism;
 use super::Dataset;
 use crate::Data;
 use crate::graph::{Pipe, pipe};
+use crate::reuse::Content;
 use crate::shuffle::hash;
 
 /// The purpose of the lots that choose a sample of fixed size, wherever they are drawn.
@@ -45,7 +46,11 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn sample(self, fraction: f64, seed: u64) -> Dataset<T, impl Pipe<Item = T>> {
-        let operator = self.meta.then_keeping_keys("sample").order_sensitive();
+        let operator = self
+            .meta
+            .then_keeping_keys("sample")
+            .order_sensitive()
+            .content(Content::InputsAndPosition);
         let meta = operator
             .require((0.0..=1.0).contains(&fraction), || {
                 format!("the fraction {fraction} is not from 0 to 1")
@@ -66,8 +71,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         name: &'static str,
         seed: u64,
     ) -> Dataset<(u64, T), impl Pipe<Item = (u64, T)>> {
-        let (meta, parent) =
-            (self.meta.then_keeping_keys(name).order_sensitive().build(), self.pipe);
+        let operator = self.meta.then_keeping_keys(name).order_sensitive();
+        let (meta, parent) = (operator.content(Content::InputsAndPosition).build(), self.pipe);
         let open = move |task: &Task, partition| {
             lots(name, seed, partition).zip(parent.open(task, partition))
         };

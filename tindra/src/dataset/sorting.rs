@@ -9,7 +9,7 @@ use super::Dataset;
 use super::keyed::{each_piece, read_through};
 use crate::Data;
 use crate::graph::{Meta, Pipe, pipe};
-use crate::shuffle::{Input, Layout, Target, sample_bounds, sort};
+use crate::shuffle::{Input, Layout, Placing, Target, sample_bounds, sort};
 
 impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
     /// Sorts by key, across partitions. The first action samples the keys in a job of its own, so
@@ -66,7 +66,7 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         name: &'static str,
         order: impl Fn(&K, &K) -> Ordering + Copy + Send + Sync + 'static,
     ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
-        let partitions = self.meta.shuffle_partitions.unwrap_or(self.partitions());
+        let partitions = self.meta.shuffle_partitions.unwrap_or(self.meta.node.partitions());
         let (layout, (meta, input)) =
             (Layout::of(partitions), self.by_range(name, partitions, order));
         let open = move |task: &Task, partition| {
@@ -90,7 +90,7 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         let pairs = self.for_reading(1 + usize::from(is_sampled));
         let bounds =
             is_sampled.then(|| sample_bounds(&pairs.meta, pairs.pipe.clone(), layout, order));
-        let (located, written) = (bounds.clone(), bounds.clone());
+        let (located, written, placed) = (bounds.clone(), bounds.clone(), bounds.clone());
         let locate = move |task: &Task, key: &K| {
             located
                 .as_ref()
@@ -103,12 +103,17 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         );
         let mut meta = target.operator(name, &[&pairs.meta]).build();
         bounds.iter().for_each(|bounds| bounds.needed_by(&mut meta));
-        let input = Input::new(&meta, 0, pairs.pipe, move |parent, task, partition, out| {
-            let bounds = written.as_ref().and_then(|bounds| bounds.get(task));
-            parent.open(task, partition).for_each(|pair| {
-                out.push(bounds.map_or(0, |bounds| bounds.bucket(&pair.0, order)), pair)
-            });
+        let placing = Placing::by(move |task, (key, _): &(K, V)| {
+            let bounds = placed.as_ref().and_then(|bounds| bounds.get(task));
+            bounds.map_or(0, |bounds| bounds.bucket(key, order))
         });
+        let input =
+            Input::new(&meta, 0, pairs.pipe, placing, move |parent, task, partition, out| {
+                let bounds = written.as_ref().and_then(|bounds| bounds.get(task));
+                parent.open(task, partition).for_each(|pair| {
+                    out.push(bounds.map_or(0, |bounds| bounds.bucket(&pair.0, order)), pair)
+                });
+            });
         (meta, input)
     }
 }

@@ -9,6 +9,7 @@ use tindra_lineage::even_share;
 
 use super::{Dataset, UserFn, partition_output};
 use crate::graph::{NO_PARTITIONS, Operator, Pipe, pipe};
+use crate::reuse::Content;
 use crate::{BoxError, Engine, TaskContext};
 
 impl Engine {
@@ -25,7 +26,8 @@ impl Engine {
         range: Range<u64>,
         partitions: usize,
     ) -> Dataset<u64, impl Pipe<Item = u64> + use<>> {
-        let operator = Operator::new(self.core(), "range", partitions);
+        let operator =
+            Operator::new(self.core(), "range", partitions).content(Content::InputsAndPosition);
         let meta =
             operator.require(partitions > 0 || range.is_empty(), || NO_PARTITIONS.into()).build();
         let open = move |task: &Task, partition| {
@@ -90,7 +92,7 @@ impl<T, P> Dataset<T, P> {
     ) -> Self {
         let of =
             |partition| hosts(partition).into_iter().map(|host| host.as_ref().into()).collect();
-        self.meta.node.set_preferred_hosts((0..self.partitions()).map(of).collect());
+        self.meta.node.set_preferred_hosts((0..self.meta.node.partitions()).map(of).collect());
         self
     }
 }

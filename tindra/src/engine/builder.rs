@@ -10,7 +10,7 @@ use tindra_scheduler_actor::Settings;
 
 use super::Engine;
 use crate::Error;
-use crate::context::{PoolOptions, PoolRule, Providers, WorkerProgram};
+use crate::context::{PoolOptions, PoolRule, Providers, State, WorkerProgram};
 use crate::error::invalid;
 
 const MIN_MEMORY: usize = 1 << 20;
@@ -44,6 +44,17 @@ pub struct EngineBuilder {
     pub(super) runtime: Option<tokio::runtime::Handle>,
     pub(crate) providers: Providers,
     pub(crate) plans: Option<Arc<dyn Any + Send + Sync>>,
+    pub(crate) state_dir: Option<Arc<dyn StateOpener>>,
+    /// Once that is open.
+    pub(super) state: Option<Arc<State>>,
+}
+
+/// Starts what runs on a state folder, once there is an engine.
+pub(crate) type StartService = Box<dyn FnOnce(&Engine) -> Result<(), Error>>;
+
+/// Opens a state folder.
+pub(crate) trait StateOpener: Send + Sync {
+    fn open(&self) -> Result<(Arc<State>, StartService), Error>;
 }
 
 #[derive(Clone, Debug)]
@@ -69,6 +80,8 @@ impl Default for EngineBuilder {
             runtime: None,
             providers: Providers::new(),
             plans: None,
+            state_dir: None,
+            state: None,
         }
     }
 }
@@ -232,8 +245,15 @@ impl EngineBuilder {
         ];
         match faults.iter().find(|(found, _)| *found) {
             Some((_, message)) => Err(invalid(*message).into()),
-            None => self.start(),
+            None => self.open_and_start(),
         }
+    }
+
+    fn open_and_start(self) -> Result<Engine, Error> {
+        let Some(opener) = self.state_dir.clone() else { return self.start() };
+        let (state, start_service) = opener.open()?;
+        let engine = Self { state: Some(state), ..self }.start()?;
+        start_service(&engine).map(|()| engine)
     }
 }
 

@@ -11,11 +11,12 @@ use std::sync::Arc;
 use tindra_lineage::{Failure, FailureKind};
 use tindra_scheduler_actor::dag;
 
-pub(crate) use self::builder::ClusterKind;
 pub use self::builder::EngineBuilder;
+pub(crate) use self::builder::{ClusterKind, StartService, StateOpener};
 use self::shutdown::Owner;
 pub use self::shutdown::Shutdown;
-use crate::context::{Control, Core};
+use crate::context::{Control, Core, Keeper};
+use crate::reuse::call;
 use crate::{Action, BoxError, Error, JobId, StageId};
 
 /// Makes datasets and runs their jobs, on threads of its own. Cheap to clone; share one.
@@ -40,7 +41,7 @@ impl Engine {
     /// How many tasks run at once: the thread count, or the slots that the cluster had at the start.
     /// A small multiple of it is a good partition count.
     pub fn parallelism(&self) -> usize {
-        self.core().parallelism
+        call::looks_at(self.core().parallelism)
     }
 
     /// Makes one action of all those that `body` awaits or submits.
@@ -105,6 +106,24 @@ impl Engine {
         // Newest first, so that no queued job starts in the place of one that was just cancelled.
         doomed.iter().rev().for_each(|action| action.cancel(self.core(), failure.clone()));
         doomed.len()
+    }
+
+    /// What keeps the runs of its durable calls unfinished, if anything does.
+    pub(crate) fn keeper(&self) -> Option<&Arc<Keeper>> {
+        self.0.keeper.as_ref().or_else(|| self.core().state.as_ref()?.keeper.as_ref())
+    }
+
+    /// Whether this is the handle that a queued job was given.
+    pub(crate) fn is_of_queued_job(&self) -> bool {
+        self.0.keeper.is_some()
+    }
+
+    /// A handle for a queued job. It does not keep the engine running.
+    #[cfg(feature = "durable")]
+    pub(crate) fn of_queued_job(core: &Arc<Core>, keeper: &Arc<Keeper>) -> Self {
+        let mut owner = Owner::new(Arc::clone(core), None);
+        owner.keeper = Some(Arc::clone(keeper));
+        Self(Arc::new(owner))
     }
 
     pub(crate) fn core(&self) -> &Arc<Core> {

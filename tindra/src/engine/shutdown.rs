@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::Engine;
 use crate::JobId;
-use crate::context::Core;
+use crate::context::{Core, Keeper};
 
 /// How long tasks get to notice that they were killed. One that is stuck is then left behind.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -22,13 +22,15 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// What the clones of an [`Engine`] own together.
 pub(super) struct Owner {
     pub(super) core: Arc<Core>,
+    /// `Some` for the handle of a queued job.
+    pub(super) keeper: Option<Arc<Keeper>>,
     /// Locked while the engine is torn down, so that a second caller waits for the first.
     scheduler: Arc<Mutex<Option<Scheduler>>>,
 }
 
 impl Owner {
     pub(super) fn new(core: Arc<Core>, scheduler: Option<Scheduler>) -> Self {
-        Self { core, scheduler: Arc::new(Mutex::new(scheduler)) }
+        Self { core, keeper: None, scheduler: Arc::new(Mutex::new(scheduler)) }
     }
 
     /// Refuses new jobs at once, and returns the rest of the work, which blocks.
@@ -44,7 +46,10 @@ impl Owner {
                 drop(running);
                 core.backend.shut_down(Instant::now() + PATIENCE);
                 core.monitor.close();
+                let queue = core.state.as_ref().and_then(|state| state.service());
+                queue.inspect(|queue| queue.stop(Instant::now() + PATIENCE));
                 core.executor.shut_down(Instant::now() + PATIENCE);
+                core.state.as_ref().inspect(|state| state.close());
             }
             abandoned.iter().map(|action| action.id.into()).collect()
         }
@@ -81,6 +86,8 @@ fn in_background(work: impl FnOnce() + Send + 'static) {
 impl Engine {
     /// Refuses new jobs from now, gives the live ones `grace` to finish, and fails the rest with
     /// [`ShutDown`](crate::ErrorKind::ShutDown). It then removes the engine's threads and files.
+    ///
+    /// A [durable](crate::durable) job that is failed so is only suspended, and goes on after a restart.
     ///
     /// This goes on whether or not the result is awaited.
     ///

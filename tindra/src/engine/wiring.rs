@@ -224,6 +224,7 @@ impl EngineBuilder {
             pools: self.pools,
             plans: self.plans,
             resources: self.providers.into_iter().map(|(name, slot)| (name, slot())).collect(),
+            state: self.state,
             next_id,
             next_job,
         };

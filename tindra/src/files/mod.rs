@@ -6,11 +6,13 @@
 mod bad_records;
 mod dialect;
 mod key_folders;
+mod listed;
 mod options;
 mod output;
 mod read;
 mod row;
 mod set;
+mod staged;
 mod style;
 mod write;
 

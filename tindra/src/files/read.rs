@@ -2,18 +2,21 @@
 
 use std::mem::take;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::de::DeserializeOwned;
 use tindra_executor::Task;
 use tindra_formats::{
-    FileLineParser, FileTrouble, Format, Input, LineParser, Parser, Reader, Stop, Survey,
-    TableParser, Wanted,
+    Division, FileLineParser, FileTrouble, Format, Input, LineParser, Options, Parser, Reader,
+    Stop, Survey, TableParser, Wanted,
 };
+use tindra_store::Digest;
 
 use super::Files;
 use super::bad_records::SkipCounters;
+use super::listed::identify;
 use crate::graph::{Operator, Prelude, pipe};
+use crate::reuse::{Content, ShapeOf, call, shape_of};
 use crate::{Dataset, Engine, Pipe, TaskContext};
 
 impl Engine {
@@ -30,7 +33,7 @@ impl Engine {
     /// ```
     #[track_caller]
     pub fn read_lines(&self, files: Files) -> Dataset<String, impl Pipe<Item = String> + use<>> {
-        read::<LineParser>(self, "read_lines", files, Format::Lines, Wanted::of::<String>(&[]))
+        read::<LineParser>(self, Reading::lines("read_lines"), files)
     }
 
     /// As [`read_lines`](Self::read_lines), each after its file's position in [`Files::names`].
@@ -49,13 +52,8 @@ impl Engine {
         &self,
         files: Files,
     ) -> Dataset<(usize, String), impl Pipe<Item = (usize, String)> + use<>> {
-        read::<FileLineParser>(
-            self,
-            "read_lines_by_file",
-            files,
-            Format::Lines,
-            Wanted::of::<String>(&[]),
-        )
+        let reading = Reading { tells_file: true, ..Reading::lines("read_lines_by_file") };
+        read::<FileLineParser>(self, reading, files)
     }
 
     /// The rows of CSV or TSV `files`, in order.
@@ -131,24 +129,62 @@ fn read_records<T: DeserializeOwned + Send + 'static>(
     files: Files,
     format: Format,
 ) -> Dataset<T, impl Pipe<Item = T> + use<T>> {
-    let wanted = Wanted::of::<T>(&files.options.columns);
-    read::<TableParser<T>>(engine, operator, files, format, wanted)
+    let (wanted, shape) = (Wanted::of::<T>(&files.options.columns), shape_of::<T>);
+    let reading = Reading { operator, format, wanted, shape, tells_file: false };
+    read::<TableParser<T>>(engine, reading, files)
+}
+
+/// What tells one reader from another.
+struct Reading {
+    operator: &'static str,
+    format: Format,
+    wanted: Wanted,
+    shape: ShapeOf,
+    /// Whether a record holds its file's position in the listing.
+    tells_file: bool,
+}
+
+impl Reading {
+    fn lines(operator: &'static str) -> Self {
+        let (wanted, shape) = (Wanted::of::<String>(&[]), shape_of::<String>);
+        Self { operator, format: Format::Lines, wanted, shape, tells_file: false }
+    }
+}
+
+/// Names each partition by its files. Those are looked at once, for the reader and its survey both.
+fn namer(input: &Arc<Input>, options: Options, tells_file: bool) -> impl Fn() -> Content + use<> {
+    let (input, names) = (Arc::clone(input), Arc::new(OnceLock::new()));
+    move || {
+        let (input, names, options) = (input.clone(), Arc::clone(&names), options.clone());
+        Content::Named(Box::new(move |vault| {
+            let name = |position, entry: &_| {
+                Digest::of(&(identify(vault, entry), &options, tells_file.then_some(position)))
+            };
+            names.get_or_init(|| input.identities(name)).clone()
+        }))
+    }
 }
 
 #[track_caller]
 fn read<P: Parser<Item: Send>>(
     engine: &Engine,
-    operator: &'static str,
-    files: Files,
-    format: Format,
-    wanted: Wanted,
+    Reading { operator, format, wanted, shape, tells_file }: Reading,
+    Files { entries, options, skipped }: Files,
 ) -> Dataset<P::Item, impl Pipe<Item = P::Item> + use<P>> {
-    let Files { entries, options, skipped } = files;
-    let input = Arc::new(Input::new(entries, options, format, wanted, engine.parallelism()));
-    let mut meta = Operator::new(engine.core(), operator, input.partitions()).build();
+    let core = engine.core();
+    let division =
+        if call::is_durable() { Division::ByFile } else { Division::ForCores(core.parallelism) };
+    let input =
+        Arc::new(Input::new(entries.into_entries(), options.clone(), format, wanted, division));
+    let content = namer(&input, options, tells_file);
+    call::reads_as(shape);
+    let mut meta = Operator::new(core, operator, input.partitions()).content(content()).build();
     let mut cuts = None;
     if input.needs_survey() {
-        let pieces = Operator::new(engine.core(), "find_quotes", input.partitions()).build();
+        let pieces =
+            Operator::new(core, "find_quotes", input.partitions()).content(content()).build();
+        // Whether it is made depends on the files, so it goes by its reader and not by its number.
+        pieces.provenance.iter().zip(&meta.provenance).for_each(|(own, reader)| own.serves(reader));
         let input = Arc::clone(&input);
         let survey = move |task: &Task, partition| {
             input.survey(partition, &stop_of(task)).unwrap_or_else(|trouble| {
@@ -156,9 +192,10 @@ fn read<P: Parser<Item: Send>>(
                 Survey::default()
             })
         };
-        let prelude =
-            Prelude::new("find quotes", &pieces, pieces.job(survey), |all| Ok(Survey::chain(all)));
-        prelude.needed_by(&mut meta);
+        let prelude = Prelude::new("find quotes", &pieces, pieces.job("survey", survey), |all| {
+            Ok(Survey::chain(all))
+        });
+        prelude.helps(&mut meta);
         cuts = Some(prelude);
     }
     let node = Arc::clone(&meta.node);

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tindra_formats::{self as formats, Entry, Input, Listing, OnBadRecord, Options};
 
 use super::bad_records::SkipCounters;
+use super::listed::Listed;
 use super::{BadRecords, Encoding};
 use crate::context::scope;
 use crate::error::invalid;
@@ -18,7 +19,7 @@ use crate::{Accumulator, Error};
 ///
 /// The list is made once, and holds each file's size and time: a job that finds either changed
 /// fails. It is plain serde data and cheap to clone, so a plan can take it as an argument.
-/// That encoding, like those of `Output` and `CsvStyle`, holds only within one build of a program.
+/// Outside a queued job, that encoding holds only within one build, as do those of `Output` and `CsvStyle`.
 /// gzip and zstd are recognised by their content.
 ///
 /// ```
@@ -31,7 +32,7 @@ use crate::{Accumulator, Error};
 #[derive(Clone, Serialize, Deserialize)]
 #[must_use]
 pub struct Files {
-    pub(super) entries: Arc<[Entry]>,
+    pub(super) entries: Listed,
     pub(super) options: Options,
     pub(super) skipped: SkipCounters,
 }
@@ -62,7 +63,7 @@ impl Files {
             listing.add(pattern.as_ref()).map_err(Error::io)?;
         }
         Ok(Self {
-            entries: listing.entries.into(),
+            entries: Listed::new(listing.entries),
             options: Options::default(),
             skipped: SkipCounters::default(),
         })
@@ -90,7 +91,7 @@ impl Files {
     pub fn from_bytes(name: impl Into<String>, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
         let entry = Entry::in_memory(name.into(), bytes::Bytes::from_owner(bytes));
         Self {
-            entries: Arc::new([entry]),
+            entries: Listed::new([entry]),
             options: Options::default(),
             skipped: SkipCounters::default(),
         }
@@ -98,7 +99,7 @@ impl Files {
 
     /// Returns the files' names, as they were given.
     pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.entries.iter().map(|entry| entry.name.as_str())
+        self.entries.look().iter().map(|entry| entry.name.as_str())
     }
 
     /// Keeps the files whose folder `column=value` has a value that `keep` accepts. The others are not read.
@@ -117,12 +118,12 @@ impl Files {
         mut keep: impl FnMut(T) -> bool,
     ) -> Result<Self, Error> {
         let mut kept = Vec::new();
-        for entry in self.entries.iter() {
+        for entry in self.entries.look().iter() {
             if keep(formats::folder_value(entry, column, &self.options)?) {
                 kept.push(entry.clone());
             }
         }
-        self.entries = kept.into();
+        self.entries = Listed::new(kept);
         Ok(self)
     }
 
@@ -130,6 +131,7 @@ impl Files {
     ///
     /// By default there are two partitions a core, each of 256 KiB to 32 MiB. A size so small as
     /// to make over 16,384 partitions is raised, to 32 MiB at most. A compressed file is never cut.
+    /// A [durable](crate::durable) job cuts each file by its own size, into about eight pieces of 8 to 32 MiB.
     pub fn split_size(mut self, bytes: u64) -> Self {
         self.options.split_size = Some(bytes);
         self
@@ -224,7 +226,7 @@ impl Files {
     pub fn has_column(&self, name: &str) -> Result<bool, Error> {
         let mut files = self.clone();
         files.options.columns.push(name.to_owned());
-        Ok(Input::any_has_columns(files.entries, files.options)?)
+        Ok(Input::any_has_columns(Arc::clone(files.entries.look()), files.options)?)
     }
 }
 

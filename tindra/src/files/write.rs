@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tindra_executor::Task;
-use tindra_formats::{
-    Attempts, CsvEncoder, Encoder, JsonEncoder, LineEncoder, Part, Staging, Writing,
-};
+use tindra_formats::{Attempts, CsvEncoder, Encoder, JsonEncoder, LineEncoder, Part, Writing};
 use tindra_lineage::Failure;
 
+use super::staged::Staged;
 use super::{CsvStyle, Output};
 use crate::dataset::{Fetched, OnDriver};
 use crate::graph::{DriverValue, Meta};
-use crate::job::{Job, Runner};
+use crate::job::{Begun, Job, JobKind, Runner};
 use crate::{Action, Dataset, Pipe};
 
 /// What the status calls it.
@@ -118,14 +117,18 @@ pub(super) fn write_parts<T: Send + 'static>(
     if let Some(driver) = dataset.on_driver() {
         return write_on_driver(driver, output, writing, Box::new(write_part));
     }
-    let attempts = DriverValue::<Attempts>::new(&dataset.meta.core);
-    let job = dataset.meta.job({
+    let attempts = Whereabouts::new(&dataset.meta.core);
+    let job = dataset.meta.job(job_kind(&attempts), {
         let (attempts, pipe) = (Arc::clone(&attempts), dataset.pipe.clone());
         move |task: &Task, partition| {
-            let attempts = attempts.get(task)?;
+            let records = &mut pipe.open(task, partition) as &mut dyn Iterator<Item = T>;
+            let Some(attempts) = attempts.get(task)? else {
+                records.for_each(drop);
+                return None;
+            };
             let share = task.share().map(|_| attempts.for_share_of(partition));
             let attempts = share.as_ref().unwrap_or(attempts);
-            write_part(&mut pipe.open(task, partition), attempts, &|| task.is_stopped())
+            write_part(records, attempts, &|| task.is_stopped())
                 .map_err(|failure| task.fail(failure))
                 .ok()?
         }
@@ -133,21 +136,36 @@ pub(super) fn write_parts<T: Send + 'static>(
     write_in_tasks(&dataset.meta, output, writing, attempts, job.in_shares())
 }
 
+/// Where tasks write. `None` if the output is there already, and they run only for their accumulators.
+type Whereabouts = DriverValue<Option<Attempts>>;
+
+fn job_kind(attempts: &Arc<Whereabouts>) -> JobKind<Option<Part>> {
+    let attempts = Arc::clone(attempts);
+    JobKind::with_effects("write").checked_by(move |task, part: &Option<Part>| {
+        let attempts = attempts.get(task).and_then(Option::as_ref);
+        attempts.is_none_or(|attempts| part.as_ref().is_some_and(|part| attempts.has(part)))
+    })
+}
+
 #[track_caller]
 fn write_in_tasks(
     meta: &Meta,
     output: Output,
     writing: Writing,
-    attempts: Arc<DriverValue<Attempts>>,
+    attempts: Arc<Whereabouts>,
     job: Job<Option<Part>>,
 ) -> Action<u64> {
     Action::new(meta, action_name(&writing), move |runner| async move {
-        let begin = move || {
-            let staging = Staging::begin(&output.inner, writing)?;
-            attempts.set(staging.attempts());
-            Ok(staging)
+        let begin = move |effect| {
+            let begun = Staged::begin(&output.inner, writing, effect)?;
+            attempts.set(if let Begun::Staging(staged) = &begun {
+                Some(staged.attempts())
+            } else {
+                None
+            });
+            Ok(begun)
         };
-        runner.run_staged(OUTPUT, begin, &job, commit).await
+        runner.run_staged(OUTPUT, begin, &job, Staged::commit).await
     })
 }
 
@@ -160,14 +178,14 @@ fn write_on_driver<T: Send + 'static>(
 ) -> Action<u64> {
     let action = action_name(&writing);
     let body = move |runner: Runner, partitions: Vec<Fetched<T>>, no_tasks: Job<()>| async move {
-        let begin = move || Ok(Staging::begin(&output.inner, writing)?);
+        let begin = move |effect| Staged::begin(&output.inner, writing, effect);
         let reader = runner.clone();
-        let write_all = move |staging: &Staging, _| {
+        let write_all = move |staging: &Staged, _| {
             let write = |records: &mut dyn Iterator<Item = T>| {
                 write_part(records, &staging.attempts(), &|| false)
             };
             let parts = partitions.into_iter().map(|records| records.read(&reader, write));
-            commit(staging, parts.collect::<Result<_, _>>()?)
+            staging.commit(parts.collect::<Result<_, _>>()?)
         };
         runner.run_staged(OUTPUT, begin, &no_tasks, write_all).await
     };
@@ -180,12 +198,4 @@ fn action_name(writing: &Writing) -> &'static str {
         Writing::JsonLines => "write_json_lines",
         Writing::Csv(_) => "write_csv",
     }
-}
-
-fn commit(staging: &Staging, parts: Vec<Option<Part>>) -> Result<u64, Box<Failure>> {
-    let parts: Vec<Part> =
-        parts.into_iter().collect::<Option<_>>().expect("a task without a part does not succeed");
-    let records = parts.iter().map(|part| part.records).sum();
-    staging.commit(parts)?;
-    Ok(records)
 }

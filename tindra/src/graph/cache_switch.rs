@@ -8,24 +8,28 @@ use tindra_scheduler_actor::backend::Stored;
 use tindra_scheduler_actor::dag;
 
 use crate::context::Core;
+use crate::reuse::Memo;
 
 /// Keeps a dataset's cached partitions for as long as a dataset or a task can read them.
 pub(crate) struct CacheSwitch {
     core: Arc<Core>,
     node: Arc<Node>,
+    pub(crate) memo: Option<Arc<Memo>>,
 }
 
 impl CacheSwitch {
     /// Starts keeping the partitions of `node`.
-    pub(crate) fn on(core: &Arc<Core>, node: &Arc<Node>) -> Arc<Self> {
+    pub(crate) fn on(core: &Arc<Core>, node: &Arc<Node>, memo: Option<Arc<Memo>>) -> Arc<Self> {
         node.set_cached(true);
-        Arc::new(Self { core: Arc::clone(core), node: Arc::clone(node) })
+        Arc::new(Self { core: Arc::clone(core), node: Arc::clone(node), memo })
     }
 
     pub(crate) fn set(&self, on: bool) {
         self.node.set_cached(on);
         self.core.backend.driver().inspect(|driver| driver.switch_cache(self.node.id(), Some(on)));
         if !on {
+            // The user may want it read anew.
+            self.memo.as_ref().inspect(|memo| memo.retire());
             self.release();
         }
     }

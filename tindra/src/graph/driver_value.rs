@@ -6,14 +6,16 @@ use bytes::Bytes;
 use tindra_executor::Task;
 use tindra_executor::remote::{Endpoint, EndpointId};
 use tindra_lineage::{Failure, FailureKind};
-use tindra_store::{Reservation, codec, heap_bytes};
+use tindra_store::{Digest, Reservation, codec, heap_bytes};
 
 use crate::Data;
-use crate::context::{Core, Registration};
+use crate::context::{Core, Registration, unique_digest};
+use crate::reuse::{Fact, value_digest};
 
 pub(crate) struct DriverValue<V> {
     pub(crate) id: EndpointId,
     value: OnceLock<Pinned<V>>,
+    digest: OnceLock<Digest>,
     registration: Registration,
 }
 
@@ -31,6 +33,7 @@ impl<V: Data> DriverValue<V> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
             id,
             value: OnceLock::new(),
+            digest: OnceLock::new(),
             registration: core.register_endpoint(id, this.clone()),
         })
     }
@@ -39,6 +42,15 @@ impl<V: Data> DriverValue<V> {
     pub(crate) fn set(&self, value: V) -> &V {
         let pin = || Pinned { _memory: self.core().executor.pin(heap_bytes(&value)), value };
         &self.value.get_or_init(pin).value
+    }
+
+    /// Names the value, which must be set by the time that this is asked.
+    pub(crate) fn content(self: &Arc<Self>) -> Fact {
+        let this = Arc::clone(self);
+        Arc::new(move |_| {
+            this.peek()
+                .map_or_else(unique_digest, |it| *this.digest.get_or_init(|| value_digest(it)))
+        })
     }
 
     /// Returns the value, or fails the task. A cluster's worker fetches it the first time.

@@ -14,7 +14,8 @@ use super::prelude::Preludes;
 use super::{CacheSwitch, Costly, Origin};
 use crate::context::{Core, scope};
 use crate::error::invalid;
-use crate::job::{Job, JobResult};
+use crate::job::{Job, JobKind, JobResult};
+use crate::reuse::{Content, Memo, Provenance, Role};
 
 pub(crate) const MAX_PARTITIONS: usize = 1 << 24;
 pub(crate) const NO_PARTITIONS: &str = "records need at least one partition";
@@ -34,6 +35,10 @@ pub(crate) struct Meta {
     /// The typed rule behind a partitioning that is not by hash.
     pub(crate) placement: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) cache: Option<Arc<CacheSwitch>>,
+    /// Whether its own operator reads something that we cannot see.
+    pub(crate) has_unknown_content: bool,
+    /// `Some` on the driver, if there is a durable call in its lineage.
+    pub(crate) provenance: Option<Arc<Provenance>>,
 }
 
 /// Builds the [`Meta`] of an operator's output.
@@ -44,6 +49,9 @@ pub(crate) struct Operator<'a> {
     placement: Option<Arc<dyn Any + Send + Sync>>,
     mistake: Option<String>,
     shuffle_partitions: Option<usize>,
+    /// What a durable call counts it as.
+    kind: &'static str,
+    content: Option<Content>,
 }
 
 impl<'a> Operator<'a> {
@@ -67,6 +75,8 @@ impl<'a> Operator<'a> {
             placement: None,
             mistake: None,
             shuffle_partitions: None,
+            kind: operator,
+            content: None,
         }
         .require(partitions <= MAX_PARTITIONS, || {
             format!("{partitions} partitions are more than the limit of {MAX_PARTITIONS}")
@@ -144,6 +154,16 @@ impl<'a> Operator<'a> {
         self.determinism(if steady { Determinism::Determinate } else { Determinism::Indeterminate })
     }
 
+    /// Says what its partitions depend on. By default that is their inputs, and for a source unknown.
+    pub(crate) fn content(self, content: Content) -> Self {
+        Self { content: Some(content), ..self }
+    }
+
+    /// For one that is made only for some inputs, so that it does not shift the count of its namesakes.
+    pub(crate) fn counted_as(self, kind: &'static str) -> Self {
+        Self { kind, ..self }
+    }
+
     /// Makes every action fail with `mistake` unless `holds`.
     pub(crate) fn require(mut self, holds: bool, mistake: impl FnOnce() -> String) -> Self {
         if !holds {
@@ -166,7 +186,8 @@ impl<'a> Operator<'a> {
     }
 
     pub(crate) fn build_as(self, id: DatasetId) -> Meta {
-        let Self { core, spec, inputs, placement, mistake, shuffle_partitions } = self;
+        let Self { core, spec, inputs, placement, mistake, shuffle_partitions, kind, content } =
+            self;
         let node = Node::new(id, spec);
         let too_deep = || {
             format!(
@@ -184,6 +205,11 @@ impl<'a> Operator<'a> {
         let narrow = inputs.iter().zip(node.dependencies());
         let narrow = narrow.filter(|(_, edge)| matches!(edge, Dependency::Narrow(..)));
         let costly = Costly::of(narrow.map(|(input, _)| &input.costly));
+        let usual = if inputs.is_empty() { Content::Unknown } else { Content::Inputs };
+        let content = content.unwrap_or(usual);
+        let has_unknown_content = matches!(content, Content::Unknown);
+        let provenance =
+            Provenance::of(&node, kind, inputs.iter().map(|it| &it.provenance), content);
         Meta {
             core: Arc::clone(core),
             node,
@@ -194,6 +220,8 @@ impl<'a> Operator<'a> {
             shuffle_partitions,
             placement,
             cache: None,
+            has_unknown_content,
+            provenance,
         }
     }
 }
@@ -202,9 +230,17 @@ impl Meta {
     /// A job on this dataset. `compute` is given a task and its partition, and owns the pipe.
     pub(crate) fn job<R: JobResult>(
         &self,
+        kind: impl Into<JobKind<R>>,
         compute: impl Fn(&Task, usize) -> R + Send + Sync + 'static,
     ) -> Job<R> {
-        Job::new(&self.core, &self.node, compute)
+        Job::new(&self.core, (&self.node, &self.provenance), kind.into(), Box::new(compute))
+    }
+
+    /// In a durable plan, makes a memo for what this operator has in this `role`, of `computed`.
+    pub(crate) fn memo(&self, role: Role, computed: &Arc<Node>) -> Option<Arc<Memo>> {
+        let memo = Memo::of(&self.core, computed)?;
+        self.provenance.as_ref().inspect(|provenance| provenance.add_memo(role, &memo));
+        Some(memo)
     }
 
     /// Starts an operator that makes each partition from the same one of this dataset.

@@ -79,6 +79,7 @@ pub(crate) struct Recipe {
     /// The calls whose datasets are in the argument.
     pub(crate) inputs: Vec<EndpointId>,
     pub(crate) trace: Trace,
+    pub(crate) is_durable: bool,
 }
 
 /// Workers keep what a call built until this is dropped.

@@ -70,6 +70,12 @@ impl<V: Data> Prelude<V> {
 
     /// Makes every action on `dataset`, and on whatever is derived from it, run this first.
     pub(crate) fn needed_by(&self, dataset: &mut Meta) {
+        self.helps(dataset);
+        dataset.provenance.as_ref().inspect(|it| it.depends_on(self.value.content()));
+    }
+
+    /// The same, for a value that makes no difference to the records of `dataset`.
+    pub(crate) fn helps(&self, dataset: &mut Meta) {
         self.preparation.needed_by(dataset);
     }
 

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::mem;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 use tindra_executor::ThreadPool;
@@ -15,6 +15,7 @@ use super::{Options, Tracker};
 use crate::Error;
 use crate::context::{Core, PoolOptions, Ticket};
 use crate::error::invalid;
+use crate::reuse::DurableAction;
 
 static DEFAULT_POOL: LazyLock<Arc<str>> = LazyLock::new(|| "default".into());
 
@@ -32,6 +33,8 @@ pub(super) struct Admitted {
     /// `None` if nobody can ask how far it has come.
     pub(super) tracker: Option<Arc<Tracker>>,
     pub(super) forecast: Mutex<Forecast>,
+    /// Once it has had a job on durable lineage.
+    pub(super) durable: OnceLock<Arc<DurableAction>>,
     /// Keeps a plan's call known to the workers.
     _origin: Option<Box<dyn Send + Sync>>,
     /// Keeps the scope's place for as long as this runs.
@@ -69,6 +72,7 @@ impl Admitted {
             tracker: (is_watched || scope_tracker.is_some())
                 .then(|| Tracker::within(scope_tracker)),
             forecast: Mutex::default(),
+            durable: OnceLock::new(),
             _origin: origin,
             _scope: scope,
         })

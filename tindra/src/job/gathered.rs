@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tindra_executor::Task;
 use tindra_lineage::{Failure, FailureKind};
+use tindra_store::vault::{ParcelReader, ParcelWriter};
 use tindra_store::{
     Account, Background, Block, BlockError, Destination, Page, Purpose, Reservation, Sizes, Store,
     codec,
@@ -11,6 +12,7 @@ use tindra_store::{
 
 use super::{JobResult, TOO_LARGE};
 use crate::Data;
+use crate::reuse::{ShapeOf, import_block, shape_of};
 
 /// How much of a block goes to another process at a time.
 pub(crate) const PAGE_BYTES: usize = 1 << 20;
@@ -19,6 +21,8 @@ pub(crate) const PAGE_BYTES: usize = 1 << 20;
 pub(crate) struct Kept<T> {
     pub(crate) partition: usize,
     pub(crate) block: Arc<Block<T>>,
+    /// Which computation of it this is, if a state folder has it.
+    pub(crate) stamp: Option<u64>,
 }
 
 /// A part of a result that will be put together in memory. All the parts must fit there at once.
@@ -77,17 +81,34 @@ fn import<T: Data>(pages: Vec<Page>, to: Destination) -> Result<Arc<Block<T>>, B
 }
 
 impl<T: Data> JobResult for Kept<T> {
+    const SHAPE: ShapeOf = shape_of::<T>;
+
     fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
-        Ok(codec::encode_message(&(self.partition, pages_of(&self.block)?)))
+        Ok(codec::encode_message(&(self.partition, self.stamp, pages_of(&self.block)?)))
     }
 
     fn decode(bytes: &[u8], store: &Store, account: &Arc<Account>) -> Result<Self, Box<Failure>> {
-        let (partition, pages) = codec::decode_message(bytes)?;
-        Ok(Self { partition, block: import(pages, store.unnamed(account))? })
+        let (partition, stamp, pages) = codec::decode_message(bytes)?;
+        Ok(Self { partition, block: import(pages, store.unnamed(account))?, stamp })
+    }
+
+    fn store(&self, task: &Task, parcel: &mut ParcelWriter) -> Result<(), BlockError> {
+        parcel.block(&self.block, || task.should_stop())
+    }
+
+    fn load(task: &Task, parcel: &mut ParcelReader) -> Result<Self, BlockError> {
+        let block = import_block(task, parcel, task.store().unnamed(task.account()))?;
+        Ok(Self { partition: task.assignment().partition as usize, block, stamp: None })
+    }
+
+    fn set_stamp(&mut self, stamp: u64) {
+        self.stamp = Some(stamp);
     }
 }
 
 impl<T: Data> JobResult for Gathered<T> {
+    const SHAPE: ShapeOf = shape_of::<T>;
+
     fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
         Ok(codec::encode_message(&(self.claim.bytes(), pages_of(&self.block)?)))
     }
@@ -98,5 +119,17 @@ impl<T: Data> JobResult for Gathered<T> {
         store.require(&mut claim, size, TOO_LARGE, &Background)?;
         claim.resize(size);
         Ok(Self { block: import(pages, store.result(account))?, claim })
+    }
+
+    fn store(&self, task: &Task, parcel: &mut ParcelWriter) -> Result<(), BlockError> {
+        parcel.message(&self.claim.bytes())?;
+        parcel.block(&self.block, || task.should_stop())
+    }
+
+    fn load(task: &Task, parcel: &mut ParcelReader) -> Result<Self, BlockError> {
+        let (size, mut claim) = (parcel.message()?, task.account().reserve(Purpose::Claimed));
+        task.store().require(&mut claim, size, TOO_LARGE, task)?;
+        claim.resize(size);
+        Ok(Self { block: import_block(task, parcel, task.store().result(task.account()))?, claim })
     }
 }

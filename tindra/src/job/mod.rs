@@ -2,6 +2,7 @@
 
 mod admitted;
 mod code;
+mod durable;
 mod errand;
 mod gathered;
 mod handler;
@@ -13,10 +14,11 @@ mod scope;
 mod staging;
 mod steps;
 
-pub(crate) use self::code::Job;
+pub(crate) use self::code::{Job, JobKind};
 pub(crate) use self::gathered::{Gathered, Kept, PAGE_BYTES, lost_result};
 pub(crate) use self::options::Options;
 pub use self::progress::Progress;
 pub(crate) use self::progress::Tracker;
 pub(crate) use self::results::{JobResult, TOO_LARGE};
 pub(crate) use self::runner::{Generations, Runner};
+pub(crate) use self::staging::Begun;

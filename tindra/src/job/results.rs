@@ -12,10 +12,14 @@ use tindra_executor::remote::Attachment;
 use tindra_executor::{Executor, ResultSink, Task};
 use tindra_lineage::{Failure, TaskId};
 use tindra_scheduler_actor::backend::Assignment;
-use tindra_store::{Account, Background, Purpose, Reservation, Store, codec, heap_bytes};
+use tindra_store::vault::{ParcelReader, ParcelWriter};
+use tindra_store::{
+    Account, Background, BlockError, Purpose, Reservation, Store, codec, heap_bytes,
+};
 use tindra_waiter::Winner;
 
 use crate::Data;
+use crate::reuse::{ShapeOf, shape_of};
 
 /// What does not fit, and the advice.
 pub(crate) const TOO_LARGE: (&str, &str) =
@@ -23,6 +27,8 @@ pub(crate) const TOO_LARGE: (&str, &str) =
 
 /// What a task can return.
 pub(crate) trait JobResult: Sized + Send + 'static {
+    const SHAPE: ShapeOf;
+
     /// The bytes that it holds and that no budget counts yet.
     fn measure(&self, _task: Option<&Task>) -> usize {
         0
@@ -30,9 +36,23 @@ pub(crate) trait JobResult: Sized + Send + 'static {
 
     fn encode(&self) -> Result<Vec<u8>, Box<Failure>>;
     fn decode(bytes: &[u8], store: &Store, account: &Arc<Account>) -> Result<Self, Box<Failure>>;
+
+    /// Writes it to a state folder.
+    fn store(&self, _: &Task, parcel: &mut ParcelWriter) -> Result<(), BlockError> {
+        Ok(parcel.bytes(&self.encode()?)?)
+    }
+
+    fn load(task: &Task, parcel: &mut ParcelReader) -> Result<Self, BlockError> {
+        Ok(Self::decode(&parcel.bytes()?, task.store(), task.account())?)
+    }
+
+    /// Hears which stored computation it came from.
+    fn set_stamp(&mut self, _stamp: u64) {}
 }
 
 impl<T: Data> JobResult for T {
+    const SHAPE: ShapeOf = shape_of::<T>;
+
     fn measure(&self, task: Option<&Task>) -> usize {
         let bytes = heap_bytes(self);
         task.filter(|_| bytes < 64 << 10).inspect(|task| task.try_codec(slice::from_ref(self)));

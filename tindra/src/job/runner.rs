@@ -14,6 +14,7 @@ use tokio::sync::oneshot;
 use tracing::Span;
 
 use super::admitted::{Admitted, Terms};
+use super::durable::Durable;
 use super::errand::Errand;
 use super::handler::{Handler, Role};
 use super::progress::Forecast;
@@ -21,6 +22,7 @@ use super::results::{JobResult, Results};
 use super::{Job, Options, Tracker};
 use crate::Error;
 use crate::context::{Control, Core};
+use crate::reuse::Provenance;
 
 /// About what a queued job takes: for itself, for each dataset in its lineage, and for each task.
 const QUEUED_JOB_BYTES: usize = 2900;
@@ -109,6 +111,7 @@ impl Runner {
         job: &Job<R>,
         partitions: Vec<u32>,
     ) -> Result<(Vec<R>, Generations), Error> {
+        self.prepare(job, &partitions).await?;
         let results = self.results(&partitions);
         let goal = job.goal(partitions, false);
         let submitted = self.submit(&job.node, goal, Some(results.clone()), Delivery::ToCaller)?;
@@ -149,6 +152,7 @@ impl Runner {
         finish: Finish<R, O>,
     ) -> Result<O, Error> {
         let partitions = all_partitions(job);
+        self.prepare(job, &partitions).await?;
         let results = self.results(&partitions);
         let (sender, output) = oneshot::channel();
         let (source, mut unused) = (Arc::clone(&results), Some((finish, sender)));
@@ -169,6 +173,7 @@ impl Runner {
         partitions: Vec<u32>,
         mut each: impl FnMut(usize, R) -> Result<(), Box<Failure>> + Send + 'static,
     ) -> Result<(), Error> {
+        self.prepare(job, &partitions).await?;
         let results = self.results(&partitions);
         let source = Arc::clone(&results);
         let (_alive, handler) =
@@ -182,7 +187,15 @@ impl Runner {
     }
 
     /// Writes the shuffles that the last stage of `node` reads, and returns where their output is.
-    pub(crate) async fn write_shuffles(&self, node: &Arc<Node>) -> Result<Inputs, Error> {
+    pub(crate) async fn write_shuffles(
+        &self,
+        node: &Arc<Node>,
+        provenance: Option<Arc<Provenance>>,
+    ) -> Result<Inputs, Error> {
+        if let Some(dataset) = provenance {
+            self.prepare_durable(Arc::new(Durable { dataset, stage: None }), Vec::new(), None)
+                .await?;
+        }
         let finished = self.submit(node, Goal::Shuffles, None, Delivery::ToCaller)?.await?;
         Ok(finished.inputs.unwrap_or_default())
     }
@@ -300,7 +313,7 @@ impl Runner {
     }
 }
 
-fn all_partitions<R>(job: &Job<R>) -> Vec<u32> {
+pub(super) fn all_partitions<R>(job: &Job<R>) -> Vec<u32> {
     (0..job.node.partitions() as u32).collect()
 }
 

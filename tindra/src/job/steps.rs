@@ -48,6 +48,15 @@ impl Runner {
         self.step(READING, work).await
     }
 
+    /// Does other work that may block. `what` names it in the status.
+    pub(crate) async fn blocking<O: Send + 'static>(
+        &self,
+        what: &'static str,
+        work: impl FnOnce() -> O + Send + 'static,
+    ) -> Result<O, Error> {
+        self.step(Step { what, ..READING }, work).await
+    }
+
     /// Makes or removes staged output. A cancelled action waits a while for that, so as to leave
     /// none behind.
     pub(super) async fn change_output<O: Send + 'static>(

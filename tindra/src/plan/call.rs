@@ -1,4 +1,4 @@
-//! One call of a plan: on a cluster the driver records it, and on threads it is only checked.
+//! One call of a plan: on a cluster or in a state folder it is recorded, and otherwise only checked.
 
 use std::any::TypeId;
 use std::cell::Cell;
@@ -14,6 +14,7 @@ use crate::Engine;
 use crate::context::scope;
 use crate::error::invalid;
 use crate::graph::{Call, Need, Recipe, handles};
+use crate::reuse::DurableCall;
 
 thread_local! {
     /// Whether this thread is in a plan that was [checked](check).
@@ -56,6 +57,7 @@ pub(super) fn check<O: PlanOutput>(listing: Listing, plan: impl FnOnce() -> O) -
 pub(super) fn record<A, O>(
     engine: &Engine,
     listing: Listing,
+    durable: Option<Arc<DurableCall>>,
     plan: impl Fn(&Engine, A) -> O,
     argument: A,
 ) -> O
@@ -73,25 +75,37 @@ where
         Ok(prepared) => prepared,
         Err(failure) => return flawed(plan(engine, argument), failure),
     };
-    let id = EndpointId(core.next_id());
-    let (mut output, trace) = scope::traced(id, None, || {
-        let mut output = plan(engine, decoded);
+    drop(argument);
+    // Without workers nobody reads them, and they may be a large upload.
+    let bytes = if core.backend.is_cluster() { bytes } else { Vec::new() };
+    let (id, is_durable) = (EndpointId(core.next_id()), durable.is_some());
+    let build = |argument| {
+        let mut output = plan(engine, argument);
         output.export();
         output
+    };
+    let (mut output, trace) = scope::traced(id, None, || match durable {
+        Some(call) => call.make(decoded, build),
+        None => build(decoded),
     });
     let inputs = needs
         .iter()
         .filter_map(|need| if let Need::Call(call) = need { Some(call.id) } else { None })
         .collect();
-    let recipe =
-        Recipe { plan: (position, name.to_owned()), argument: bytes.into(), inputs, trace };
+    let recipe = Recipe {
+        plan: (position, name.to_owned()),
+        argument: bytes.into(),
+        inputs,
+        trace,
+        is_durable,
+    };
     if let Some(meta) = output.meta() {
         meta.0.origin.get_or_insert_default().set_call(Call::new(core, id, recipe, needs));
     }
     output
 }
 
-fn flawed<O: PlanOutput>(mut output: O, failure: Box<Failure>) -> O {
+pub(super) fn flawed<O: PlanOutput>(mut output: O, failure: Box<Failure>) -> O {
     if let Some(meta) = output.meta() {
         meta.0.flaw.get_or_insert(failure.into());
     }

@@ -6,6 +6,7 @@
 
 mod call;
 mod entry;
+mod named;
 mod output;
 mod replica;
 
@@ -18,13 +19,14 @@ use serde::de::DeserializeOwned;
 use tindra_executor::transport::Port;
 
 pub use self::entry::{Entry, Inline};
+pub(crate) use self::named::Named;
 pub use self::output::PlanOutput;
 use self::replica::Replica;
 use crate::context::{Providers, WorkerProgram, scope};
 use crate::engine::ClusterKind;
 use crate::{BoxError, Engine, EngineBuilder, services};
 
-/// The functions that a cluster's workers can run.
+/// The functions that a cluster's workers can run, and that [durable](crate::durable) jobs are made of.
 ///
 /// A *plan* is a plain function from an engine and one argument to a [`Dataset`](crate::Dataset)
 /// or an [`Action`](crate::Action), or to a `Result` of either. One that is written in place with
@@ -63,6 +65,9 @@ pub struct Plans(Contents);
 struct Contents {
     entries: Vec<Entry>,
     providers: Providers,
+    named: Vec<Named>,
+    /// Each with the name that it was given for.
+    versions: Vec<(String, String)>,
 }
 
 impl Plans {
@@ -153,7 +158,7 @@ impl EngineBuilder {
     }
 }
 
-fn assert_captures_nothing<F>() {
+pub(crate) fn assert_captures_nothing<F>() {
     const {
         assert!(
             size_of::<F>() == 0,
@@ -191,17 +196,22 @@ impl Engine {
         O: PlanOutput,
     {
         assert_captures_nothing::<F>();
-        let plans =
-            self.core().plans.as_deref().and_then(<dyn Any + Send + Sync>::downcast_ref::<Plans>);
         // A plan within a plan is repeated along with it.
-        let Some(plans) = plans.filter(|_| !scope::is_active()) else {
+        let Some(plans) = self.plans().filter(|_| !scope::is_active()) else {
             return plan(self, argument);
         };
+        if self.is_of_queued_job() && plans.named_by_type(id).is_some() {
+            return self.durable(plan, argument);
+        }
         let listing = plans.find(id, type_name::<F>());
         match self.core().backend.is_cluster() {
-            true => call::record(self, listing, plan, argument),
+            true => call::record(self, listing, None, plan, argument),
             false => call::check(listing, || plan(self, argument)),
         }
+    }
+
+    pub(crate) fn plans(&self) -> Option<&Plans> {
+        self.core().plans.as_deref().and_then(<dyn Any + Send + Sync>::downcast_ref)
     }
 }
 

@@ -11,6 +11,7 @@ use tindra_lineage::Failure;
 use crate::error::invalid;
 use crate::graph::handles::{pass_handle, passed_handle, take_handle};
 use crate::graph::{Need, Outline, Source};
+use crate::reuse::call::{self, StandIn};
 use crate::{Action, Data, Dataset};
 
 /// What a plan can return: a boxed [`Dataset`], an [`Action`], or a `Result` of either.
@@ -86,6 +87,13 @@ struct Reference {
 /// Only as the argument of a plan, and only if a plan returned it or it is a checkpoint.
 impl<T: Data> Serialize for Dataset<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let stand_in = || match self.meta.provenance.as_ref().filter(|it| it.is_known()) {
+            Some(provenance) => StandIn::Dataset(provenance.key()),
+            None => StandIn::Stranger(self.meta.node.to_string()),
+        };
+        if call::stands_in(stand_in) {
+            return serializer.serialize_unit();
+        }
         // The codec compares the argument with its decoded copy, whose datasets have no origin.
         let is_same = |other: &Self| Arc::ptr_eq(&other.meta.node, &self.meta.node);
         let passed = self.meta.origin.is_none().then(|| passed_handle(is_same)).flatten();

@@ -15,6 +15,7 @@ use crate::context::scope;
 use crate::error::invalid;
 use crate::graph::Recipe;
 use crate::graph::handles::{self, Handles};
+use crate::reuse;
 
 pub(super) struct Replica {
     engine: Engine,
@@ -59,7 +60,9 @@ impl Replica {
             .ok_or_else(unlisted)?;
         let replay = || {
             scope::traced(call, Some(recipe.trace.ids.clone()), || {
-                (entry.replay)(&self.engine, &recipe.argument)
+                reuse::call::repeat(recipe.is_durable, || {
+                    (entry.replay)(&self.engine, &recipe.argument)
+                })
             })
         };
         let ((output, trace), _) =

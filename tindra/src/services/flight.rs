@@ -5,10 +5,11 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -16,15 +17,19 @@ use futures_util::task::AtomicWaker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tindra_executor::{Caller, Permit, catch_panic};
 use tindra_lineage::{Failure, FailureKind, Node};
-use tindra_store::tighten;
+use tindra_store::{Digest, tighten};
 use tokio::sync::Notify;
+use tokio::time::{Sleep, sleep};
 
 use super::Calls;
 use super::calls::CallError;
+use crate::reuse::AnswerLog;
 use crate::{BoxError, Data};
 
 /// About what a call takes beside the user's future: its timer, and its place in two queues.
 const CALL_OVERHEAD: usize = 512;
+/// How long an answer of a durable job may wait to be stored with others.
+const UNSTORED: Duration = Duration::from_millis(200);
 
 /// What all the tasks of one async operator share.
 pub(super) struct CallSite<F, S> {
@@ -46,6 +51,8 @@ pub(super) struct Flight<T, U> {
     ledger: Mutex<Ledger<T, U>>,
     call_bytes: usize,
     answer_bytes: Arc<AtomicUsize>,
+    /// Where a durable job keeps its answers.
+    log: Option<Arc<AnswerLog>>,
     pub(super) wake_task: Waker,
     pub(super) wake_calls: AtomicWaker,
     /// For calls that wait for memory.
@@ -84,12 +91,15 @@ pub(super) enum Phase {
 
 pub(super) enum Mishap {
     Failed(CallError),
-    Panicked(Box<Failure>),
+    /// A call panicked, or an answer could not be stored.
+    Broken(Box<Failure>),
 }
 
 struct Input<T> {
     position: u64,
     record: T,
+    /// Only in a durable job.
+    digest: Digest,
     bytes: usize,
 }
 
@@ -98,12 +108,13 @@ struct Answer<U> {
     bytes: usize,
 }
 
-impl<T: Data, U: Data> Ledger<T, U> {
-    pub(super) fn push(&mut self, position: u64, record: T, bytes: usize) {
-        self.inputs.push_back(Input { position, record, bytes });
-        (self.unanswered, self.bytes) = (self.unanswered + 1, self.bytes + bytes);
+impl<U: Data> Answer<U> {
+    fn new(mut record: U) -> Self {
+        Self { bytes: size_of::<Option<Self>>() + tighten(&mut record).heap, record }
     }
+}
 
+impl<T: Data, U: Data> Ledger<T, U> {
     /// The answers that are ready, and their bytes, which stay counted.
     pub(super) fn take_ready(&mut self) -> (Vec<U>, usize) {
         let (count, mut bytes) = (std::mem::take(&mut self.ready), 0);
@@ -117,7 +128,6 @@ impl<T: Data, U: Data> Ledger<T, U> {
         if place >= self.answers.len() {
             self.answers.resize_with(place + 1, || None);
         }
-        (self.unanswered, self.begun) = (self.unanswered - 1, self.begun - 1);
         self.bytes += answer.bytes;
         self.answers[place] = Some(answer);
         self.ready += self.answers.range(self.ready..).take_while(|it| it.is_some()).count();
@@ -134,7 +144,11 @@ impl<T: Data, U: Data> Ledger<T, U> {
 }
 
 impl<T: Data, U: Data> Flight<T, U> {
-    pub(super) fn new<C, F: Fn(T) -> C, S>(site: &CallSite<F, S>, wake_task: Waker) -> Arc<Self> {
+    pub(super) fn new<C, F: Fn(T) -> C, S>(
+        site: &CallSite<F, S>,
+        wake_task: Waker,
+        log: Option<Arc<AnswerLog>>,
+    ) -> Arc<Self> {
         let ledger = Ledger {
             is_ordered: site.calls.is_ordered,
             inputs: VecDeque::new(),
@@ -153,6 +167,7 @@ impl<T: Data, U: Data> Flight<T, U> {
             ledger: Mutex::new(ledger),
             call_bytes: size_of::<C>() + CALL_OVERHEAD,
             answer_bytes: Arc::clone(&site.answer_bytes),
+            log,
             wake_task,
             wake_calls: AtomicWaker::new(),
             room_changed: Notify::new(),
@@ -160,9 +175,27 @@ impl<T: Data, U: Data> Flight<T, U> {
         })
     }
 
-    /// What a record costs until it has its answer. Each attempt has a copy.
-    pub(super) fn cost_of(&self, record: &mut T) -> usize {
-        self.call_bytes + 2 * (size_of::<Input<T>>() + tighten(record).heap)
+    /// Hands in a record to call for.
+    pub(super) fn push(
+        &self,
+        position: u64,
+        mut record: T,
+        digest: Digest,
+    ) -> MutexGuard<'_, Ledger<T, U>> {
+        // Each attempt has a copy.
+        let bytes = self.call_bytes + 2 * (size_of::<Input<T>>() + tighten(&mut record).heap);
+        let mut ledger = self.lock();
+        ledger.inputs.push_back(Input { position, record, digest, bytes });
+        (ledger.unanswered, ledger.bytes) = (ledger.unanswered + 1, ledger.bytes + bytes);
+        ledger
+    }
+
+    /// Hands in the answer for a record that needs no call.
+    pub(super) fn push_answered(&self, position: u64, record: U) -> MutexGuard<'_, Ledger<T, U>> {
+        let answer = Answer::new(record);
+        let mut ledger = self.lock();
+        ledger.put(position, answer);
+        ledger
     }
 
     /// The bytes that an answer is expected to take.
@@ -181,8 +214,8 @@ impl<T: Data, U: Data> Flight<T, U> {
         let mut calls = pin!(self.call_all(&site, &caller));
         let mishap = poll_fn(|context| {
             match catch_panic(FailureKind::TaskFailed, || calls.as_mut().poll(context)) {
-                Ok(polled) => polled.map(|failed| failed.map(Mishap::Failed)),
-                Err(panic) => Poll::Ready(Some(Mishap::Panicked(panic))),
+                Ok(polled) => polled,
+                Err(panic) => Poll::Ready(Some(Mishap::Broken(panic))),
             }
         });
         let mishap = mishap.await;
@@ -194,11 +227,7 @@ impl<T: Data, U: Data> Flight<T, U> {
         self.wake_task.wake_by_ref();
     }
 
-    async fn call_all<A, C, F, S>(
-        &self,
-        site: &CallSite<F, S>,
-        caller: &Caller,
-    ) -> Option<CallError>
+    async fn call_all<A, C, F, S>(&self, site: &CallSite<F, S>, caller: &Caller) -> Option<Mishap>
     where
         F: Fn(T) -> C,
         C: Future<Output = Result<A, BoxError>>,
@@ -206,11 +235,18 @@ impl<T: Data, U: Data> Flight<T, U> {
     {
         // As many wait as can be in flight, or calls that end together would lose their pool's places.
         let (mut calls, most) = (FuturesUnordered::new(), 2 * site.calls.limit.quota.concurrency);
-        let answer = async |Input { position, record, bytes }: Input<T>| {
+        let answer = async |Input { position, record, digest, bytes }: Input<T>| {
             let permit = self.first_turn(position, caller).await;
             let outcome = site.calls.make(caller, permit, || (site.call)(record.clone())).await;
-            (site.settle)(record, outcome).map(|answer| self.on_answer(position, bytes, answer))
+            let answer = (site.settle)(record, outcome).map_err(Mishap::Failed)?;
+            self.log
+                .as_ref()
+                .map_or(Ok(()), |log| log.add(digest, &answer))
+                .map_err(Mishap::Broken)?;
+            self.on_answer(position, bytes, answer);
+            Ok(())
         };
+        let mut flush_at = None;
         poll_fn(|context| {
             self.wake_calls.register(context.waker());
             loop {
@@ -223,12 +259,28 @@ impl<T: Data, U: Data> Flight<T, U> {
                 drop(ledger);
                 match calls.poll_next_unpin(context) {
                     Poll::Ready(Some(Ok(()))) => {}
-                    Poll::Ready(Some(Err(error))) => return Poll::Ready(Some(error)),
-                    Poll::Ready(None) | Poll::Pending => return Poll::Pending,
+                    Poll::Ready(Some(Err(mishap))) => return Poll::Ready(Some(mishap)),
+                    Poll::Ready(None) | Poll::Pending => {
+                        return self.flush_when_due(&mut flush_at, context).map(Some);
+                    }
                 }
             }
         })
         .await
+    }
+
+    /// Stores the answers that have waited long enough. It is ready only if that fails.
+    fn flush_when_due(
+        &self,
+        timer: &mut Option<Pin<Box<Sleep>>>,
+        context: &mut Context<'_>,
+    ) -> Poll<Mishap> {
+        let Some(log) = self.log.as_ref().filter(|log| !log.is_flushed()) else {
+            return Poll::Pending;
+        };
+        ready!(timer.get_or_insert_with(|| Box::pin(sleep(UNSTORED))).as_mut().poll(context));
+        *timer = None;
+        log.flush().err().map_or(Poll::Pending, |failure| Poll::Ready(Mishap::Broken(failure)))
     }
 
     /// Waits until there is both a place in the limit and memory for the answer.
@@ -256,12 +308,12 @@ impl<T: Data, U: Data> Flight<T, U> {
         }
     }
 
-    fn on_answer(&self, position: u64, input_bytes: usize, mut record: U) {
-        let bytes = size_of::<Option<Answer<U>>>() + tighten(&mut record).heap;
-        let expected = self.answer_bytes();
-        self.answer_bytes.store(bytes.max(expected - expected / 16), Relaxed);
+    fn on_answer(&self, position: u64, input_bytes: usize, record: U) {
+        let (answer, expected) = (Answer::new(record), self.answer_bytes());
+        self.answer_bytes.store(answer.bytes.max(expected - expected / 16), Relaxed);
         let mut ledger = self.lock();
-        ledger.put(position, Answer { record, bytes });
+        ledger.put(position, answer);
+        (ledger.unanswered, ledger.begun) = (ledger.unanswered - 1, ledger.begun - 1);
         ledger.bytes -= input_bytes;
         let is_news =
             ledger.unanswered <= ledger.wake_at || (ledger.is_cramped && ledger.ready > 0);

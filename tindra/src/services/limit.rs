@@ -1,10 +1,11 @@
 //! How hard a service may be called.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use tindra_executor::Quota;
 
 use crate::Engine;
 use crate::context::scope;
+use crate::reuse::call::{self, StandIn};
 
 const DEFAULT_CONCURRENCY: usize = 64;
 const MAX_CONCURRENCY: usize = 1_000_000;
@@ -26,7 +27,16 @@ const MAX_CONCURRENCY: usize = 1_000_000;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[must_use]
 pub struct Limit {
+    #[serde(serialize_with = "unless_surveyed")]
     pub(super) quota: Quota,
+}
+
+/// A limit makes no difference to answers, and an unnamed one is another in each process.
+fn unless_surveyed<S: Serializer>(quota: &Quota, serializer: S) -> Result<S::Ok, S::Error> {
+    match call::stands_in(|| StandIn::Setting) {
+        true => serializer.serialize_unit(),
+        false => quota.serialize(serializer),
+    }
 }
 
 impl Engine {

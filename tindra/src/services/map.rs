@@ -12,6 +12,7 @@ use super::flight::CallSite;
 use super::window::Window;
 use super::{Calls, FailedCall};
 use crate::graph::Batches;
+use crate::reuse::{Content, Role, shape_of};
 use crate::{BoxError, Data, Dataset, Pipe};
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
@@ -116,13 +117,15 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         let order =
             if calls.is_ordered { Determinism::Determinate } else { Determinism::Unordered };
         let mistake = calls.limit.mistake();
-        let operator = self.meta.then(operator).determinism(order);
+        let operator = self.meta.then(operator).determinism(order).content(Content::Unknown);
         let meta = operator.require(mistake.is_none(), || mistake.unwrap_or_default()).build();
         let call = move |record| call.clone()(record).map_err(E::into);
         let site = Arc::new(CallSite::new(&meta.node, calls, call, settle));
-        let parent = self.pipe;
+        let (parent, memo) = (self.pipe, meta.memo(Role::Answers(shape_of::<U>), &meta.node));
         Dataset::costly(meta, move |task: &Task, partition| {
-            let window = Window::open(task, &site, parent.open(task, partition));
+            let known = memo.as_ref().map_or(Ok(None), |memo| memo.answers(task, partition));
+            let window =
+                known.and_then(|it| Window::open(task, &site, parent.open(task, partition), it));
             Batches::new(window.map_err(|failure| task.fail(failure)).into_iter().flatten())
         })
     }

@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BoxError, Data, TaskId};
+use crate::context::unique_digest;
+use crate::reuse::Effect;
+use crate::{BoxError, Data};
 
 /// Somewhere that takes all of a job's records or none, written with blocking code. See
 /// [`Dataset::write_to`](crate::Dataset::write_to).
@@ -22,6 +24,9 @@ use crate::{BoxError, Data, TaskId};
 /// | `abort` | On the driver | Once, if `begin` was called and no `commit` has succeeded |
 ///
 /// `commit` and `abort` wait up to two seconds for the attempts that are still under way to stop.
+///
+/// A [durable](crate::durable) job keeps its token, and what it has staged, through a restart. If it was
+/// killed in `begin`, that is called again after an `abort`; if in `commit`, so is that.
 ///
 /// ```
 /// use std::sync::Mutex;
@@ -142,7 +147,8 @@ pub trait AsyncSink<T>: Send + Sync + 'static {
     }
 }
 
-/// Tells one job's output from every other's, in any process and at any time.
+/// Tells one job's output from every other's, in any process and at any time. A durable job that is
+/// resumed keeps its own.
 ///
 /// It is 32 digits and lower-case letters, so it can be part of the name of a table or a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -150,8 +156,9 @@ pub trait AsyncSink<T>: Send + Sync + 'static {
 pub struct Token(String);
 
 impl Token {
-    pub(super) fn new() -> Self {
-        Self(uuid::Uuid::new_v4().simple().to_string())
+    /// That of a durable call's `effect`, or else a new one.
+    pub(super) fn of(effect: Option<&Effect>) -> Self {
+        Self(effect.map_or_else(|| unique_digest().to_string(), Effect::token))
     }
 
     /// The token as text.
@@ -171,7 +178,7 @@ impl fmt::Display for Token {
 pub struct Attempt {
     pub(super) token: Token,
     pub(super) partition: usize,
-    pub(super) task: TaskId,
+    pub(super) number: u64,
 }
 
 impl Attempt {
@@ -187,6 +194,6 @@ impl Attempt {
 
     /// A name that no other attempt of any job has: the token, `_` and a number.
     pub fn name(&self) -> String {
-        format!("{}_{}", self.token, self.task)
+        format!("{}_{}", self.token, self.number)
     }
 }

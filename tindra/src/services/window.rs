@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use tindra_executor::{Bell, Task};
 use tindra_lineage::{Failure, Node};
 use tindra_scheduler_actor::backend::Load;
-use tindra_store::{Purpose, Reservation};
+use tindra_store::{Digest, Purpose, Reservation};
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
 use super::calls::{CallError, fail_task};
 use super::flight::{CallSite, Flight, Ledger, Mishap, Phase};
+use crate::reuse::{KnownAnswers, value_digest};
 use crate::{BoxError, Data};
 
 /// However small the limit, this many records may queue for it, so that the task seldom needs a slot.
@@ -34,6 +35,8 @@ pub(super) struct Window<I: Iterator, U> {
     opened: Instant,
     records_read: u64,
     flight: Arc<Flight<I::Item, U>>,
+    /// In a durable job, the answers from before.
+    known: Option<KnownAnswers>,
     bell: Arc<Bell>,
     concurrency: usize,
     /// How many records wait beyond those in flight. It starts at none, so that `take` calls little
@@ -52,6 +55,7 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
         task: &Task,
         site: &Arc<CallSite<F, S>>,
         input: I,
+        known: Option<KnownAnswers>,
     ) -> Result<Self, Box<Failure>>
     where
         A: Send + 'static,
@@ -61,7 +65,8 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
     {
         let (runtime, bell, quota) =
             (task.executor().runtime()?, task.bell(), &site.calls.limit.quota);
-        let flight = Flight::new(site, Waker::from(Arc::clone(&bell)));
+        let log = known.as_ref().map(|known| Arc::clone(known.log()));
+        let flight = Flight::new(site, Waker::from(Arc::clone(&bell)), log);
         let calls = Arc::clone(&flight).run(Arc::clone(site), task.caller(quota, &runtime));
         runtime.spawn_calls(&task.stage().pool, calls.in_current_span().with_current_subscriber());
         Ok(Self {
@@ -71,6 +76,7 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
             opened: Instant::now(),
             records_read: 0,
             flight,
+            known,
             bell,
             concurrency: quota.concurrency,
             queue: 0,
@@ -113,13 +119,16 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
         {
             drop(ledger);
             let record = self.input.as_mut().and_then(Iterator::next);
-            let Some(mut record) = record.filter(|_| !self.task.is_stopped()) else {
+            let Some(record) = record.filter(|_| !self.task.is_stopped()) else {
                 self.input = None;
                 return;
             };
-            let bytes = flight.cost_of(&mut record);
-            ledger = flight.lock();
-            ledger.push(self.records_read, record, bytes);
+            let digest =
+                self.known.as_ref().map_or_else(Digest::default, |_| value_digest(&record));
+            ledger = match self.known.as_mut().and_then(|known| known.take(digest)) {
+                Some(answer) => flight.push_answered(self.records_read, answer),
+                None => flight.push(self.records_read, record, digest),
+            };
             self.records_read += 1;
             let expected = self.expected_bytes(&ledger);
             self.is_out_of_memory |= !self.memory.covers(expected);
@@ -184,7 +193,7 @@ impl<T: Data, U: Data, I: Iterator<Item = T>> Window<I, U> {
 
     fn fail(&self, mishap: Mishap) {
         match mishap {
-            Mishap::Panicked(failure) => {
+            Mishap::Broken(failure) => {
                 self.task.fail(Failure { operator: Some(self.node.to_string()), ..*failure })
             }
             Mishap::Failed(CallError { error, attempts }) => {
@@ -241,5 +250,9 @@ impl<I: Iterator, U> Drop for Window<I, U> {
         self.flight.ended.wait_while(&mut ledger, |ledger| {
             ledger.unanswered > 0 && !matches!(ledger.phase, Phase::Ended(_))
         });
+        drop(ledger);
+        if let Some(Err(failure)) = self.known.as_ref().map(|known| known.log().flush()) {
+            self.task.fail(failure);
+        }
     }
 }

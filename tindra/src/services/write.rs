@@ -28,8 +28,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn write_to<S: Sink<T>>(&self, sink: S) -> Action<u64> {
         let sink = Blocking { sink, records: PhantomData };
-        transact(self, "write_to", sink, |sink, pipe, task, site, attempt| {
-            let staged = sink.stage(task, attempt, pipe.open(task, attempt.partition));
+        transact(self, "write_to", sink, |sink, records, task, site, attempt| {
+            let staged = sink.stage(task, attempt, records);
             staged.map_err(|error| fail_task(task, &site, error, "")).ok()?
         })
     }
@@ -43,8 +43,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         let at_once = sink.open_at_once().clamp(1, Semaphore::MAX_PERMITS);
         let (writers, load) = (Semaphore::new(at_once), Load::of(1, at_once));
         let sink = Awaiting { sink, writers, load, records: PhantomData };
-        transact(self, "write_to_async", sink, |sink, pipe, task, site, attempt| {
-            sink.stage(task, site, attempt, pipe.open(task, attempt.partition))
+        transact(self, "write_to_async", sink, |sink, records, task, site, attempt| {
+            sink.stage(task, site, attempt, records)
         })
     }
 }

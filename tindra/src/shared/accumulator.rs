@@ -11,6 +11,7 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tindra_executor::Posted;
 use tindra_executor::remote::{Attachment, Endpoint, EndpointId};
 use tindra_lineage::{Failure, TaskId};
 use tindra_store::codec;
@@ -18,6 +19,8 @@ use tindra_store::codec;
 use super::ledger::{Extent, Ledger, Posting};
 use crate::context::{Core, Registration};
 use crate::graph::{Need, handles};
+use crate::reuse::call::{self, StandIn};
+use crate::reuse::{Tallied, shape_of};
 use crate::task_context::Update;
 use crate::{Data, Engine, TaskContext};
 
@@ -47,7 +50,9 @@ impl Engine {
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn accumulator<T: Data + Default + AddAssign>(&self) -> Accumulator<T> {
-        Accumulator::with_id(self.core(), EndpointId(self.core().next_id()))
+        let made = Accumulator::with_id(self.core(), EndpointId(self.core().next_id()));
+        call::has_made(|| made.0.clone(), shape_of::<T>);
+        made
     }
 }
 
@@ -74,12 +79,14 @@ impl<T: Data + Default + AddAssign> Accumulator<T> {
 
     /// The total so far. When an action has ended, it includes all of that action's partitions.
     pub fn value(&self) -> T {
-        self.0.ledger.lock().total()
+        let total = self.0.ledger.lock().total();
+        call::looks_at(total)
     }
 
     /// Returns the total and starts afresh, so that partitions count again when next computed.
     pub fn take(&self) -> T {
-        self.0.ledger.lock().take()
+        let total = self.0.ledger.lock().take();
+        call::looks_at(total)
     }
 }
 
@@ -91,13 +98,19 @@ struct Pending<T> {
 impl<T: Data + Default + AddAssign> Update for Pending<T> {
     fn publish(self: Box<Self>, context: &TaskContext, whole: bool) {
         let Self { accumulator, value } = *self;
-        let (task, (id, owner)) = (context.inner_task(), context.owner());
+        let (task, (place, owner)) = (context.inner_task(), context.owner());
         let extent = match context.share() {
             Some(share) => Extent::of_share(task.stage(), share),
             None if whole => Extent::Whole,
             None => Extent::Start,
         };
-        let posting = Posting { place: (id, context.partition()), extent, value };
+        if context.share().is_none() && task.postings().borrow().is_some() {
+            let Ok(value) = codec::encode(&value).map_err(|it| task.fail(it)) else { return };
+            let (accumulator, value) = (accumulator.0.id, value.into());
+            let posted = Posted { accumulator, place, is_whole: whole, value };
+            task.postings().borrow_mut().get_or_insert_default().push(posted);
+        }
+        let posting = Posting { place, extent, value };
         if task.executor().uplink().is_some() {
             return match codec::encode(&posting) {
                 Ok(bytes) => task.attach(Attachment::Update(accumulator.0.id, bytes.into())),
@@ -121,6 +134,19 @@ impl<T: Data + Default + AddAssign> Endpoint for Inner<T> {
     }
 }
 
+impl<T: Data + Default + AddAssign> Tallied for Inner<T> {
+    fn id(&self) -> EndpointId {
+        self.id
+    }
+
+    fn replay(&self, task: TaskId, posted: Posted) -> Result<(), Box<Failure>> {
+        let extent = if posted.is_whole { Extent::Whole } else { Extent::Start };
+        let posting = Posting { place: posted.place, extent, value: codec::decode(&posted.value)? };
+        self.ledger.lock().record(posting, task, None);
+        Ok(())
+    }
+}
+
 impl<T> Clone for Accumulator<T> {
     fn clone(&self) -> Self {
         Self(Arc::clone(&self.0))
@@ -136,6 +162,9 @@ impl<T> fmt::Debug for Accumulator<T> {
 /// Only as the argument of a plan.
 impl<T: Data + Default + AddAssign> Serialize for Accumulator<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if call::stands_in(|| StandIn::Accumulator(self.0.clone(), shape_of::<T>)) {
+            return serializer.serialize_unit();
+        }
         handles::pass_handle::<S, _>(
             &self.0.registration.core,
             self.0.id,

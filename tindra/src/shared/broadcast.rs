@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tindra_store::codec;
 
 use crate::graph::{DriverValue, Need, handles};
+use crate::reuse::call::{self, StandIn};
 use crate::{Data, Engine};
 
 /// A read-only value for tasks. Clone it into closures; it dereferences to the value.
@@ -35,6 +36,7 @@ impl Engine {
             }
         }
         shared.set(value);
+        call::depends_on(|| shared.content());
         Broadcast(shared)
     }
 }
@@ -62,6 +64,9 @@ impl<T: fmt::Debug> fmt::Debug for Broadcast<T> {
 /// Only as the argument of a plan.
 impl<T: Data> Serialize for Broadcast<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if call::stands_in(|| StandIn::Broadcast(self.0.content())) {
+            return serializer.serialize_unit();
+        }
         handles::pass_handle::<S, _>(
             self.0.core(),
             self.0.id,

@@ -53,7 +53,7 @@ pub(crate) fn sample_bounds<K: Data, V>(
         let kept = keys.into_iter().filter(|_| partition.is_multiple_of(speaks_for));
         Gathered::of(task, kept.map(|key| (key, weight)))
     };
-    Prelude::new("sample", input, input.job(sample).in_shares(), move |samples| {
+    Prelude::new("sample", input, input.job("sample", sample).in_shares(), move |samples| {
         Ok(bounds(Gathered::join(samples)?, layout.buckets(), &order))
     })
 }

@@ -9,10 +9,12 @@ use tindra_lineage::{DatasetId, Dependency, ShuffleId};
 use tindra_scheduler_actor::backend::{Share, Stored};
 use tindra_scheduler_actor::dag;
 
-use super::Layout;
+use super::output::{Fill, MapSide};
+use super::{Layout, Placing};
 use crate::context::Registration;
 use crate::deep::Deep;
 use crate::graph::{Batches, Meta};
+use crate::reuse::{Role, shape_of};
 use crate::{Boxed, Data, Pipe};
 
 /// Buckets are taken together until they hold this many records, so that small ones cost little.
@@ -54,26 +56,36 @@ impl<T: Data> Input<T> {
         meta: &Meta,
         position: usize,
         parent: P,
+        placing: Placing<T>,
         write: impl Fn(&P, &Task, usize, &mut BlockWriter<T>) + Send + Sync + 'static,
     ) -> Self {
         match meta.node.dependencies()[position] {
             Dependency::Narrow(..) => Self::Narrow(parent.boxed()),
-            Dependency::Shuffle(_, id) => Self::shuffled(meta, id, parent, write),
+            Dependency::Shuffle(..) => {
+                let fill =
+                    move |task: &Task, partition, out: &mut _| write(&parent, task, partition, out);
+                Self::shuffled(meta, position, placing, Box::new(fill))
+            }
         }
     }
 
-    /// The shuffle `id` of the operator of `meta`, whose records may differ from those of `parent`.
-    pub(crate) fn shuffled<P: Pipe>(
+    /// An input that is a shuffle, whose records may differ from those of its parent.
+    pub(crate) fn shuffled(
         meta: &Meta,
-        id: ShuffleId,
-        parent: P,
-        write: impl Fn(&P, &Task, usize, &mut BlockWriter<T>) + Send + Sync + 'static,
+        position: usize,
+        Placing { place, hashing }: Placing<T>,
+        fill: Box<Fill<T>>,
     ) -> Self {
+        let &Dependency::Shuffle(ref parent, id) = &meta.node.dependencies()[position] else {
+            panic!("the operator has made this input a shuffle")
+        };
         let layout = Layout::of(meta.node.partitions());
+        let memo =
+            meta.memo(Role::Shuffle { input: position, shape: shape_of::<T>, hashing }, parent);
+        let map_side = MapSide { layout, fill, place, memo };
         let write = move |task: &Task| {
-            let partition = task.assignment().partition as usize;
-            task.write_shuffle(id, layout.partitions, layout.buckets(), |writer| {
-                write(&parent, task, partition, writer)
+            task.write_shuffle(id, layout.partitions, layout.buckets(), |destination| {
+                map_side.output(task, destination)
             });
         };
         Self::Shuffled(Arc::new_cyclic(|this: &Weak<Shuffle>| Shuffle {

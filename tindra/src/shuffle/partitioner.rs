@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tindra_executor::Task;
 use tindra_lineage::{Dependency, Failure, FailureKind, Mapping, Partitioning, ShuffleId};
 
-use super::Layout;
+use super::output::hashing_of;
+use super::{Layout, Placing, hash};
+use crate::Key;
 use crate::graph::{Meta, NO_PARTITIONS, Operator};
 
 /// Says which partition each key goes to. See [`Dataset::partition_by`](crate::Dataset::partition_by).
@@ -143,6 +145,21 @@ impl<K: 'static> Target<K> {
         let add_input =
             |operator: Operator<'a>, input: &&'a Meta| operator.input(input, self.edge(input));
         inputs.iter().fold(operator, add_input).dividing()
+    }
+}
+
+impl<K: Key> Target<K> {
+    /// How pairs find their buckets: as `finish` makes them of those of their keys.
+    pub(crate) fn placing_by<V>(&self, finish: fn(Layout, u32) -> u32) -> Placing<(K, V)> {
+        let target = self.clone();
+        let place = move |task: &Task, (key, _): &(K, V)| {
+            finish(target.layout, target.bucket(task, hash(key), key))
+        };
+        Placing { hashing: self.locator.is_none().then_some(hashing_of::<K>), ..Placing::by(place) }
+    }
+
+    pub(crate) fn placing<V>(&self) -> Placing<(K, V)> {
+        self.placing_by(|_, bucket| bucket)
     }
 }
 

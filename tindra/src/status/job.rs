@@ -11,6 +11,7 @@ use super::diagnosis::{self, Contention, Flaw, Repeat};
 use super::doubling::Doubling;
 use super::info::{JobInfo, Metrics, StageInfo, TaskOutcome};
 use super::monitor::Epoch;
+use super::reuse::Reuse;
 use super::run::{self, Digest, OpenRun};
 use super::snapshot::{
     JobDetails, JobState, JobStatus, SlowestTask, Span, StageState, StageStatus, TaskCounts,
@@ -50,6 +51,7 @@ pub(super) struct Stage {
     ended: Option<Time>,
     tasks: TaskCounts,
     pub(super) metrics: Metrics,
+    reuse: Reuse,
     slowest: Option<SlowestTask>,
     choices: Choices,
 }
@@ -65,6 +67,7 @@ impl Stage {
             ended: None,
             tasks: TaskCounts { total: info.tasks as u64, ..TaskCounts::default() },
             metrics: Metrics::default(),
+            reuse: Reuse::default(),
             slowest: None,
             choices: Choices::default(),
         }
@@ -163,6 +166,7 @@ impl Job {
         tasks.failed += run.failed;
         tasks.killed += run.killed;
         stage.metrics.add(&run.metrics);
+        stage.reuse.add(&run.reuse);
         run.table_sides.iter().for_each(|&(join, side)| stage.choices.add_table(join, side));
         stage.slowest = run::slower(stage.slowest, run.slowest);
         stage.error = run.error.clone().or(stage.error.take());
@@ -239,6 +243,7 @@ impl Job {
             stages_skipped: 0,
             tasks: TaskCounts::default(),
             metrics: Metrics::default(),
+            reuse: Reuse::default(),
         };
         for stage in self.progress.iter().flatten() {
             if stage.state != StageState::Skipped {
@@ -250,6 +255,7 @@ impl Job {
                 status.tasks.failed += stage.tasks.failed;
                 status.tasks.killed += stage.tasks.killed;
                 status.metrics.add(&stage.metrics);
+                status.reuse.add(&stage.reuse);
             }
         }
         status.stages_skipped = self.listed.len() - status.stages;
@@ -273,6 +279,7 @@ impl Job {
                 waiting: since_submitted(stage.launched.unwrap_or(end)),
                 tasks: stage.tasks,
                 metrics: stage.metrics,
+                reuse: stage.reuse,
                 slowest: stage.slowest,
                 decisions: stage.choices.describe(info),
             }

@@ -23,6 +23,7 @@ mod monitor;
 mod queue;
 mod record;
 mod repeats;
+mod reuse;
 mod run;
 mod snapshot;
 mod spark;
@@ -40,6 +41,7 @@ pub use self::info::{
 pub use self::listener::Listener;
 pub(crate) use self::monitor::Monitor;
 pub use self::queue::Events;
+pub use self::reuse::{MissReason, Reuse};
 pub use self::snapshot::{
     CacheStatus, JobDetails, JobState, JobStatus, Lane, MemoryStatus, PoolStatus, SlowestTask,
     Span, StageState, StageStatus, Status, TaskCounts, Totals, WorkerStatus,

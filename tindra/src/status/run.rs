@@ -9,6 +9,7 @@ use tindra_scheduler_actor::backend::{JoinSide, TaskReport};
 use tindra_scheduler_actor::tasks::EndedRun;
 
 use super::info::{self, Metrics, TaskOutcome};
+use super::reuse::Reuse;
 use super::snapshot::SlowestTask;
 use crate::{DatasetId, Error, StageId, WorkerId};
 
@@ -30,6 +31,7 @@ pub(super) struct Digest {
     pub(super) failed: u64,
     pub(super) killed: u64,
     pub(super) metrics: Metrics,
+    pub(super) reuse: Reuse,
     pub(super) slowest: Option<SlowestTask>,
     pub(super) error: Option<Error>,
     pub(super) flaw: Option<Arc<str>>,
@@ -56,6 +58,7 @@ impl Digest {
             failed: 0,
             killed: 0,
             metrics: Metrics::default(),
+            reuse: Reuse::default(),
             slowest: None,
             error: None,
             flaw: run.reports.iter().find_map(|report| report.notes.as_ref()?.flaw.clone()),
@@ -69,6 +72,7 @@ impl Digest {
                 TaskOutcome::Succeeded => {
                     digest.succeeded += tasks;
                     let notes = reports.iter().filter_map(|report| report.notes.as_ref());
+                    notes.clone().filter_map(|it| it.reuse).for_each(|it| digest.reuse.count(it));
                     let sides = notes.flat_map(|notes| &notes.table_sides);
                     digest.table_sides.extend(sides.map(|&(join, side)| (join.into(), side)));
                     let (offset, report) = longest(reports);

@@ -7,6 +7,7 @@ use super::decision::Decision;
 use super::diagnosis::Diagnosis;
 use super::info::{DatasetInfo, JobInfo, Metrics, StageInfo, TaskOutcome};
 use super::record::records;
+use super::reuse::Reuse;
 use super::stuck::StuckThread;
 use crate::{Error, ErrorKind, StageId, WorkerId};
 
@@ -53,6 +54,8 @@ records! {
         tasks: TaskCounts,
         /// What its ended tasks did.
         metrics: Metrics => &Metrics,
+        /// What they found in the state folder. All zero unless the job is durable.
+        reuse: Reuse,
     }
 
     /// A job in full, from [`Engine::job_details`](crate::Engine::job_details).
@@ -90,6 +93,8 @@ records! {
         tasks: TaskCounts,
         /// What its ended tasks did.
         metrics: Metrics => &Metrics,
+        /// What they found in the state folder. All zero unless the stage is durable.
+        reuse: Reuse,
         /// The successful task that ran longest.
         slowest: Option<SlowestTask>,
         /// What the engine chose for it at run time.

@@ -1,0 +1,115 @@
+//! The hidden folder beside a target, in which its output is staged.
+//!
+//! It is locked while its job lives, so a later job can tell and remove those of killed processes.
+//! That of a durable job is left for that job to resume, until another one writes to the same target.
+
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tindra_store::Digest;
+
+const PREFIX: &str = ".tindra-staging-";
+const RESUMABLE_PREFIX: &str = ".tindra-resumable-";
+/// After this, nobody is going to resume it.
+const ABANDONED: Duration = Duration::from_secs(30 * 24 * 3600);
+const LOCK: &str = "lock";
+pub const ATTEMPTS: &str = "attempts";
+/// The folder that becomes the target.
+pub const NEW: &str = "new";
+/// Holds output that is being replaced, under its own name.
+pub const OLD: &str = "old";
+/// Says that the new folder is complete, and how many records it has.
+pub const SEAL: &str = "seal";
+
+/// The staging folder of the durable job with this `token`.
+pub fn resumable(target: &Path, token: &str) -> PathBuf {
+    target.with_file_name(resumable_start(target) + token)
+}
+
+fn resumable_start(target: &Path) -> String {
+    format!("{RESUMABLE_PREFIX}{}-", Digest::of(&target.file_name()))
+}
+
+/// Makes a new staging folder, or takes up the `resumable` one.
+pub fn create_locked(target: &Path, resumable: Option<PathBuf>) -> io::Result<(PathBuf, File)> {
+    loop {
+        let unique = || format!("{PREFIX}{:016x}", RandomState::new().hash_one(()));
+        let folder = resumable.clone().unwrap_or_else(|| target.with_file_name(unique()));
+        fs::create_dir_all(&folder)?;
+        // Until the lock is held, another job's sweep may take the folder for abandoned.
+        match File::create(folder.join(LOCK)) {
+            Ok(lock) => {
+                // Where files cannot be locked, no sweep can lock this one either.
+                let _ = lock.lock();
+                if folder.join(LOCK).exists() {
+                    return Ok((folder, lock));
+                }
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => {
+                let _ = fs::remove_dir(&folder);
+                return Err(error);
+            }
+        }
+    }
+}
+
+/// Removes the staging folders beside `target` that are of no more use, but not `own`.
+pub fn sweep(target: &Path, own: Option<&Path>) {
+    let rival = resumable_start(target);
+    for child in fs::read_dir(target.parent().unwrap_or(target)).into_iter().flatten().flatten() {
+        let (name, path) = (child.file_name(), child.path());
+        let name = name.to_string_lossy();
+        let age = || child.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let is_useless = name.starts_with(PREFIX)
+            || name.starts_with(&rival)
+            || (name.starts_with(RESUMABLE_PREFIX) && age() > Some(ABANDONED));
+        if !is_useless || own == Some(&path) || !child.file_type().is_ok_and(|it| it.is_dir()) {
+            continue;
+        }
+        match File::options().write(true).open(path.join(LOCK)) {
+            Ok(lock) if lock.try_lock().is_ok() => remove(&path),
+            Ok(_) => {}
+            Err(_) => _ = fs::remove_dir(path),
+        }
+    }
+}
+
+/// Takes back a commit that has not gone through. Its attempts stay.
+pub fn undo_commit(folder: &Path) -> io::Result<()> {
+    let unless_gone = |removed: io::Result<()>| match removed {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    };
+    unless_gone(fs::remove_file(folder.join(SEAL)))?;
+    // Output that was moved aside goes back if its replacement never arrived.
+    if folder.join(NEW).exists() {
+        for old in fs::read_dir(folder.join(OLD)).into_iter().flatten().flatten() {
+            let home = folder.with_file_name(old.file_name());
+            if !home.exists() {
+                fs::rename(old.path(), home)?;
+            }
+        }
+    }
+    [OLD, NEW].iter().try_for_each(|name| unless_gone(fs::remove_dir_all(folder.join(name))))
+}
+
+pub fn remove(folder: &Path) {
+    // A task that has not yet noticed the end of its job must find nowhere to create a file.
+    let _ = fs::rename(folder.join(ATTEMPTS), folder.join("ended"));
+    // The lock goes last, so that a sweep can finish what a kill interrupts.
+    let emptied = undo_commit(folder).and_then(|()| {
+        let children = fs::read_dir(folder).into_iter().flatten().flatten();
+        let mut others = children.filter(|child| child.file_name() != LOCK);
+        others.try_for_each(|child| fs::remove_dir_all(child.path()))
+    });
+    match emptied {
+        Ok(()) => _ = fs::remove_dir_all(folder),
+        Err(error) => {
+            tracing::warn!(%error, folder = %folder.display(), "could not remove a staging folder")
+        }
+    }
+}

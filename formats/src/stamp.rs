@@ -1,0 +1,55 @@
+//! Telling whether an input is the same as it was, without reading it.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use tindra_store::Digest;
+
+use crate::source::{Entry, Place, Stop};
+
+/// The coarsest clock of any file system.
+const TICK: Duration = Duration::from_secs(2);
+
+/// How an input stands just now.
+pub struct Stamp {
+    /// Of its name, its notes, and its path, size, times and inode; or in memory, of its bytes.
+    pub digest: Digest,
+    /// Whether it changed so lately that it could change again and keep its stamp.
+    pub is_fresh: bool,
+}
+
+impl Entry {
+    /// Names it as it was listed. It does no I/O.
+    pub fn listed(&self) -> Digest {
+        let place = match &self.place {
+            Place::Disk { path, modified } => Digest::of(&(path, modified, self.len)),
+            Place::Memory(bytes) => Digest::of_bytes(bytes),
+        };
+        Digest::of(&(&self.name, place))
+    }
+
+    pub fn stamp(&self) -> io::Result<Stamp> {
+        let listed = (self.listed(), &self.notes, self.compression);
+        let Place::Disk { path, .. } = &self.place else {
+            return Ok(Stamp { digest: Digest::of(&listed), is_fresh: false });
+        };
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        let file = fs::metadata(path)?;
+        let (modified, changed) =
+            ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+        let age = |(seconds, nanos)| now - seconds as f64 - nanos as f64 / 1e9;
+        Ok(Stamp {
+            digest: Digest::of(&(listed, file.len(), modified, changed, file.ino())),
+            is_fresh: age(changed).min(age(modified).abs()) < TICK.as_secs_f64(),
+        })
+    }
+
+    /// Reads all of it, as it is stored.
+    pub fn content_digest(&self) -> io::Result<Digest> {
+        let stop: Stop = Rc::new(|| false);
+        Digest::of_stream(self.open(0..self.len, &stop)?)
+    }
+}

@@ -1,0 +1,170 @@
+//! Putting a job in the queue.
+
+use std::any::{TypeId, type_name};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tindra_state::{NewJob, Payload};
+use tindra_store::{Digest, codec};
+
+use super::dispatcher::has_job;
+use super::queue::{Queue, Reply, guarded};
+use super::{Queueable, Ticket};
+use crate::context::unique_digest;
+use crate::error::invalid;
+use crate::reuse::call::{StandIn, survey};
+use crate::{Engine, Error, Plans};
+
+const LONGEST_KEY: usize = 1024;
+
+/// Gives an argument's digest, and what encodes it.
+type Examine = Box<dyn FnOnce(&Queue) -> Result<(Digest, Encode), Error> + Send>;
+type Encode = Box<dyn FnOnce() -> Result<Vec<u8>, Error>>;
+
+/// A job on its way into the queue. Nothing happens until you `.await` it or [`wait`](Self::wait) for it.
+#[must_use = "a job is not queued until this is awaited or waited for"]
+pub struct Enqueue<R> {
+    ticket: Ticket<R>,
+    /// The engine's plans, and the name that the job has among them.
+    plan: Result<(Plans, String), Error>,
+    pool: String,
+    timeout: Option<Duration>,
+    examine: Examine,
+}
+
+impl Engine {
+    /// Queues a job under the caller's `key`, of 1 to 1,024 bytes. It is on disk when this has been
+    /// awaited, starts again by itself after a restart, and keeps its outcome for its [`Ticket`].
+    ///
+    /// `job` must have been added with [`Plans::queued`]. Its argument is stored by the names of its
+    /// fields, with any [uploaded bytes](crate::Files::from_bytes) in it. The same key with the same
+    /// job and argument is the same job, whatever its pool or timeout.
+    ///
+    /// | It fails with | If |
+    /// | --- | --- |
+    /// | [`KeyTaken`](crate::ErrorKind::KeyTaken) | The key belongs to another job, or to one with another argument |
+    /// | [`Overloaded`](crate::ErrorKind::Overloaded) | Queued jobs and outcomes fill the folder's size limit |
+    /// | [`Invalid`](crate::ErrorKind::Invalid) | The argument holds a dataset, broadcast or accumulator |
+    /// | [`Io`](crate::ErrorKind::Io) | It cannot be written |
+    pub fn enqueue<F, A, Kind>(
+        &self,
+        key: impl Into<String>,
+        job: F,
+        argument: A,
+    ) -> Enqueue<F::Output>
+    where
+        F: Queueable<A, Kind>,
+        A: Serialize + DeserializeOwned + Send + 'static,
+    {
+        let _ = job;
+        let examine = move |queue: &Queue| {
+            let digest = digest_of(queue, survey(&argument))?;
+            let encode = move || Ok(codec::encode_described(&argument)?);
+            Ok((digest, Box::new(encode) as Encode))
+        };
+        Enqueue {
+            ticket: self.ticket(key),
+            plan: self.queued_name(TypeId::of::<F>(), type_name::<F>()),
+            pool: "default".into(),
+            timeout: None,
+            examine: Box::new(examine),
+        }
+    }
+
+    fn queued_name(&self, id: TypeId, function: &str) -> Result<(Plans, String), Error> {
+        let plans = self.plans().cloned().unwrap_or_default();
+        let Some((named, _)) = plans.find_queued(|named| named.id == id) else {
+            return Err(invalid(format!(
+                "`{function}` cannot be queued; add it with `Plans::queued`"
+            ))
+            .into());
+        };
+        let name = named.name.to_string();
+        Ok((plans, name))
+    }
+}
+
+/// It is stored, so every release must find the same.
+fn digest_of(queue: &Queue, (plain, parts): (Digest, Vec<StandIn>)) -> Result<Digest, Error> {
+    let mut listings = Vec::new();
+    for part in parts {
+        match part {
+            StandIn::Listing(listing) => listings.push((listing.as_listed)(&*queue.folder)),
+            StandIn::Setting => {}
+            _ => {
+                let message = "a queued job outlives its process, so its argument cannot hold a dataset, \
+                               broadcast or accumulator; pass what it is made of, and make it in the job";
+                return Err(invalid(message).into());
+            }
+        }
+    }
+    Ok(Digest::of(&(plain, listings)))
+}
+
+impl<R: Send + 'static> Enqueue<R> {
+    /// Runs it in a [pool](crate::Action::pool). The pools of queued jobs take turns to start them.
+    pub fn pool(self, pool: impl Into<String>) -> Self {
+        Self { pool: pool.into(), ..self }
+    }
+
+    /// Fails it with [`TimedOut`](crate::ErrorKind::TimedOut) this long after it starts, or starts again.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Queues it, and blocks this thread until it is on disk. In async code, `.await` it instead.
+    pub fn wait(self) -> Result<Ticket<R>, Error> {
+        self.into_future().wait()
+    }
+
+    /// Writes the argument, unless the job is there already.
+    fn stash(self, queue: &Queue) -> Result<Option<(NewJob, Payload)>, Error> {
+        let Self { ticket, plan, pool, timeout, examine } = self;
+        let ((plans, plan), key) = (plan?, ticket.key().to_owned());
+        if !(1..=LONGEST_KEY).contains(&key.len()) {
+            let message =
+                format!("a job's key must have 1 to {LONGEST_KEY} bytes, not {}", key.len());
+            return Err(invalid(message).into());
+        }
+        let (argument_digest, encode) = examine(queue)?;
+        let asked = NewJob { key, owner: unique_digest(), plan, argument_digest, pool, timeout };
+        let records = queue.folder.records();
+        if has_job(records, &plans, &asked)? {
+            return Ok(None);
+        }
+        let argument = encode()?;
+        records.check_room(argument.len() as u64)?;
+        Ok(Some((asked, records.stash(argument)?)))
+    }
+}
+
+impl<R: Send + 'static> IntoFuture for Enqueue<R> {
+    type Output = Result<Ticket<R>, Error>;
+    type IntoFuture = Reply<Ticket<R>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let (core, ticket) = (Arc::clone(self.ticket.core()), self.ticket.clone());
+        let lane = core.executor.steps(&self.pool.as_str().into());
+        Reply::to(&core, |queue, replier| {
+            lane.spawn(move || match guarded(|| self.stash(&queue)) {
+                Ok(Some((asked, argument))) => queue.mailbox.post(move |dispatcher| {
+                    let accepted = dispatcher.enqueue(asked, &argument);
+                    if !matches!(accepted, Ok(true)) {
+                        dispatcher.folder.records().discard(&argument);
+                    }
+                    replier.send(accepted.map(|_| ticket));
+                }),
+                known => replier.send(known.map(|_| ticket)),
+            });
+        })
+    }
+}
+
+impl<R> fmt::Debug for Enqueue<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Enqueue").field("key", &self.ticket.key()).finish_non_exhaustive()
+    }
+}
