@@ -12,7 +12,7 @@ use anyhow::Result;
 use clap::Parser;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-use tindra::{Accumulator, Dataset, Engine, Files, Pipe, Plans, plan};
+use tindra::{Accumulator, Action, Dataset, Engine, Files, Pipe, Plans};
 
 use crate::common::Program;
 
@@ -86,22 +86,35 @@ impl Ranks {
     fn by_node(self) -> Dataset<(Node, f64), impl Pipe<Item = (Node, f64)>> {
         self.with_links().map_values(|(_, rank)| rank)
     }
+}
 
-    /// What each node receives in one round. The rank of nodes with no way out goes to `stranded`.
-    fn passed_on(self, stranded: &Accumulator<u64>) -> Dataset<(Node, u64)> {
-        self.with_links()
-            .accumulate(
-                stranded,
-                |(_, (targets, rank))| if targets.is_empty() { (rank / UNIT) as u64 } else { 0 },
-            )
-            .flat_map(|(_, (targets, rank))| {
-                let share = (rank / targets.len() as f64 / UNIT) as u64;
-                targets.into_iter().map(move |target| (target, share))
-            })
-            .per_key()
-            .sum()
-            .boxed()
-    }
+fn nothing_received(engine: &Engine, (): ()) -> Dataset<(Node, u64)> {
+    engine.parallelize([], 0).boxed()
+}
+
+/// What each node receives in one round. The rank of nodes with no way out goes to `stranded`.
+fn pass_on(_: &Engine, (ranks, stranded): (Ranks, Accumulator<u64>)) -> Dataset<(Node, u64)> {
+    ranks
+        .with_links()
+        .accumulate(
+            &stranded,
+            |(_, (targets, rank))| if targets.is_empty() { (rank / UNIT) as u64 } else { 0 },
+        )
+        .flat_map(|(_, (targets, rank))| {
+            let share = (rank / targets.len() as f64 / UNIT) as u64;
+            targets.into_iter().map(move |target| (target, share))
+        })
+        .per_key()
+        .sum()
+        .boxed()
+}
+
+fn change(_: &Engine, (old, new): (Ranks, Ranks)) -> Action<f64> {
+    old.by_node().join(new.by_node()).map(|(_, (a, b))| (a - b).abs()).sum()
+}
+
+fn highest(_: &Engine, (ranks, top): (Ranks, usize)) -> Action<Vec<(Node, f64)>> {
+    ranks.by_node().top_by(top, by_rank)
 }
 
 /// Of equal ranks the shorter name is the higher, which puts numbers in their order.
@@ -110,32 +123,32 @@ fn by_rank(a: &(Node, f64), b: &(Node, f64)) -> Ordering {
 }
 
 fn page_rank(Args { iterations, tolerance, top, edges }: Args, program: &Program) -> Result<()> {
-    let (engine, files) = (&program.engine, program.files(&[edges])?);
-    let links = plan!(|engine, files: Files| read_links(engine, files));
+    let links = program.plan(read_links, program.files(&[edges])?);
     let nodes = program.run(links.count())? as f64;
-    let nothing = plan!(|engine| engine.parallelize(Vec::<(Node, u64)>::new(), 0).boxed());
-    let mut ranks = Ranks { links, received: nothing, base: 1.0 / nodes };
+    let mut ranks =
+        Ranks { links, received: program.plan(nothing_received, ()), base: 1.0 / nodes };
     for _ in 0..iterations {
-        let (old, stranded) = (ranks.clone(), engine.accumulator());
-        let received =
-            plan!(|engine, old: Ranks, stranded: Accumulator<u64>| old.passed_on(&stranded));
+        let (old, stranded) = (ranks.clone(), program.engine.accumulator());
+        let received = program.plan(pass_on, (old.clone(), stranded.clone()));
         // Cutting the lineage keeps the time and memory of a round the same however many there are.
         ranks.received = program.run(received.checkpoint())?;
         ranks.base = (1.0 - DAMPING + DAMPING * stranded.value() as f64 * UNIT) / nodes;
-        if let Some(tolerance) = tolerance {
-            let change = plan!(|engine, old: Ranks, ranks: Ranks| {
-                old.by_node().join(ranks.by_node()).map(|(_, (a, b))| (a - b).abs()).sum()
-            });
-            if program.run(change)? <= tolerance {
-                break;
-            }
+        if let Some(tolerance) = tolerance
+            && program.run(program.plan(change, (old, ranks.clone())))? <= tolerance
+        {
+            break;
         }
     }
-    let highest = plan!(|engine, ranks: Ranks, top: usize| ranks.by_node().top_by(top, by_rank));
-    let highest = program.run(highest)?;
+    let highest = program.run(program.plan(highest, (ranks, top)))?;
     common::print(|out| highest.iter().try_for_each(|(node, rank)| writeln!(out, "{node}\t{rank}")))
 }
 
 fn main() -> ExitCode {
-    common::main(Plans::new(), page_rank)
+    let plans = Plans::new()
+        .named("read links", read_links)
+        .named("nothing received", nothing_received)
+        .named("pass on", pass_on)
+        .named("change", change)
+        .named("highest", highest);
+    common::main(plans, page_rank)
 }

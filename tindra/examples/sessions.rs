@@ -15,7 +15,7 @@ use compact_str::CompactString;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tindra::files::CsvStyle;
-use tindra::{Dataset, Engine, Files, Plans, plan};
+use tindra::{Dataset, Engine, Files, Plans};
 
 use crate::common::Program;
 use crate::dialect::Dialect;
@@ -52,7 +52,7 @@ fn activity(times: impl Iterator<Item = i64>, gap: u64) -> Activity {
     activity
 }
 
-fn by_user(engine: &Engine, files: Files, gap: u64) -> Dataset<(User, Activity)> {
+fn by_user(engine: &Engine, (files, gap): (Files, u64)) -> Dataset<(User, Activity)> {
     engine
         .read_table::<(User, i64)>(files.columns(["user", "time"]))
         .map(|(user, time)| (common::composed(user), time))
@@ -66,8 +66,7 @@ fn by_user(engine: &Engine, files: Files, gap: u64) -> Dataset<(User, Activity)>
 }
 
 fn sessions(Args { gap, dialect, files }: Args, program: &Program) -> Result<()> {
-    let (engine, files) = (&program.engine, dialect.apply(program.files(&files)?));
-    let users = plan!(|engine, files: Files, gap: u64| by_user(engine, files, gap));
+    let users = program.plan(by_user, (dialect.apply(program.files(&files)?), gap));
     // Bad input is then found before anything is printed.
     program.run(users.write_shuffles())?;
     program.run(users.stream())?.blocking().process_results(|users| {
@@ -78,5 +77,5 @@ fn sessions(Args { gap, dialect, files }: Args, program: &Program) -> Result<()>
 }
 
 fn main() -> ExitCode {
-    common::main(Plans::new(), sessions)
+    common::main(Plans::new().named("sessions by user", by_user), sessions)
 }

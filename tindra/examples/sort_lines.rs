@@ -44,12 +44,12 @@ fn sort_lines(engine: &Engine, (files, output): (Files, Output)) -> Action<u64> 
 }
 
 fn main() -> ExitCode {
-    common::main(Plans::new().with(sort_lines), |args: Args, program| {
+    common::main(Plans::new().named("sort lines", sort_lines), |args: Args, program| {
         let files = program.files(&args.files)?;
         let output = args.compress.into_iter().fold(Output::new(args.output), Output::compression);
         let output = if args.no_sync { output.no_sync() } else { output };
         let output = if args.overwrite { output.overwrite() } else { output };
-        program.run(program.engine.plan(sort_lines, (files, output)))?;
+        program.run(program.plan(sort_lines, (files, output)))?;
         Ok(())
     })
 }

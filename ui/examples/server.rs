@@ -4,34 +4,41 @@
 //!     cargo run --release --example server
 //!     curl --data-binary @README.md -H 'X-Tenant: docs' 'http://127.0.0.1:8080/word-count?top=5'
 //!
-//! Watch it at <http://127.0.0.1:8080/tindra/>.
+//! Watch it at <http://127.0.0.1:8080/tindra/>. With `--state DIR`, a job can outlive its request, and
+//! the process too:
+//!
+//!     curl -T README.md 'http://127.0.0.1:8080/word-counts/readme?top=5'
+//!     curl http://127.0.0.1:8080/word-counts/readme
 
 use std::cmp::Reverse;
 use std::net::{Ipv4Addr, TcpListener};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::error::{
-    ErrorBadRequest, ErrorPayloadTooLarge, ErrorRequestTimeout, ErrorTooManyRequests,
+    ErrorBadRequest, ErrorNotFound, ErrorPayloadTooLarge, ErrorRequestTimeout, ErrorTooManyRequests,
 };
 use actix_web::http::header::ContentLength;
 use actix_web::rt::time::timeout;
-use actix_web::{App, HttpMessage, HttpRequest, HttpServer, web};
+use actix_web::{App, HttpMessage, HttpRequest, HttpResponse, HttpServer, guard, web};
 use anyhow::Context;
 use bytesize::ByteSize;
 use clap::Parser;
 use compact_str::CompactString;
 use futures_util::TryStreamExt;
 use serde::Deserialize;
-use tindra::{Engine, ErrorKind, Files};
+use tindra::durable::{StateDir, TicketState};
+use tindra::{Action, Engine, ErrorKind, Files, Plans};
 use tindra_ui::Ui;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// A client that sends nothing for this long loses the memory that its upload holds.
 const UPLOAD_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_TENANT: usize = 128;
+const LONGEST_KEY: usize = 1024;
 
 /// Counts the words of the text sent to `POST /word-count?top=N`.
 #[derive(Parser)]
@@ -63,6 +70,15 @@ struct Args {
     /// How long requests get to finish after SIGTERM
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     drain: u32,
+    /// Keep the jobs of `/word-counts/{key}` and their results in this folder
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// How much that folder may hold; once jobs and results fill it, requests get 429
+    #[arg(long, value_name = "SIZE", default_value = "10GiB", requires = "state")]
+    state_limit: ByteSize,
+    /// How long to wait if another process is using that folder, as in a rolling deploy
+    #[arg(long, value_name = "SECONDS", default_value_t = 0, requires = "state")]
+    state_wait: u64,
     /// Show buttons in the UI that cancel jobs
     #[arg(long)]
     allow_cancel: bool,
@@ -76,8 +92,26 @@ struct Limits {
 }
 
 #[derive(Deserialize)]
+#[serde(default)]
 struct Options {
-    top: Option<usize>,
+    top: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { top: 20 }
+    }
+}
+
+type Counts = Vec<(CompactString, u64)>;
+
+fn count_words(engine: &Engine, (text, top): (Files, usize)) -> Action<Counts> {
+    engine
+        .read_lines(text)
+        .flat_map(words)
+        .map(|word| (word, 1_u64))
+        .reduce_by_key(|a, b| a + b)
+        .top_by_key(top, |(word, count)| (*count, Reverse(word.clone())))
 }
 
 async fn word_count(
@@ -86,26 +120,65 @@ async fn word_count(
     options: web::Query<Options>,
     request: HttpRequest,
     body: web::Payload,
-) -> actix_web::Result<web::Json<Vec<(CompactString, u64)>>> {
+) -> actix_web::Result<web::Json<Counts>> {
     let tenant = tenant(&request)?;
-    let upload = Upload::receive(&request, body, &limits).await?;
+    let text = Upload::receive(&request, body, &limits).await?.into_files();
+    let job = count_words(&engine, (text, options.top)).name("word count");
     // If the client goes, actix drops this future, which cancels the job.
-    let top = engine
-        .read_lines(Files::from_bytes("the request", upload).max_record_size(limits.body as usize))
-        .flat_map(words)
-        .map(|word| (word, 1_u64))
-        .reduce_by_key(|a, b| a + b)
-        .top_by_key(options.top.unwrap_or(20), |(word, count)| (*count, Reverse(word.clone())))
-        .name("word count")
-        .pool(tenant)
-        .timeout(limits.time)
-        .await;
-    match top {
-        // An error's own response says little, lest it name a file. This one is about the client's text.
-        Err(error) if error.kind() == ErrorKind::BadInput => {
-            Err(ErrorBadRequest(format!("send plain UTF-8 text ({})", error.message())))
+    job.pool(tenant).timeout(limits.time).await.map(web::Json).map_err(explain)
+}
+
+/// Answers once the job is on disk. A client that has missed the answer can send the same again.
+async fn put_word_count(
+    engine: web::Data<Engine>,
+    limits: web::Data<Limits>,
+    key: web::Path<String>,
+    options: web::Query<Options>,
+    request: HttpRequest,
+    body: web::Payload,
+) -> actix_web::Result<HttpResponse> {
+    if key.len() > LONGEST_KEY {
+        return Err(ErrorBadRequest(format!("a key may have at most {LONGEST_KEY} bytes")));
+    }
+    let tenant = tenant(&request)?;
+    let text = Upload::receive(&request, body, &limits).await?.into_files();
+    let job = engine.enqueue(key.into_inner(), count_words, (text, options.top));
+    job.pool(tenant).timeout(limits.time).await?;
+    Ok(HttpResponse::Accepted().finish())
+}
+
+async fn get_word_count(
+    engine: web::Data<Engine>,
+    key: web::Path<String>,
+) -> actix_web::Result<HttpResponse> {
+    match engine.ticket::<Counts>(key.into_inner()).state().await? {
+        TicketState::Unknown => Err(ErrorNotFound("no job has this key")),
+        TicketState::Succeeded(counts) => Ok(HttpResponse::Ok().json(counts)),
+        TicketState::Failed(error) => Err(explain(error)),
+        _ => Ok(HttpResponse::Accepted().finish()),
+    }
+}
+
+/// Cancels the job if it has not ended, and frees its key.
+async fn delete_word_count(
+    engine: web::Data<Engine>,
+    key: web::Path<String>,
+) -> actix_web::Result<HttpResponse> {
+    let ticket = engine.ticket::<Counts>(key.into_inner());
+    ticket.cancel().await?;
+    match ticket.forget().await? {
+        true => Ok(HttpResponse::NoContent().finish()),
+        false => Err(ErrorNotFound("no job has this key")),
+    }
+}
+
+/// An error's own response says little, lest it name a file. But bad input is about the client's text.
+fn explain(error: tindra::Error) -> actix_web::Error {
+    match error.kind() {
+        ErrorKind::BadInput => {
+            ErrorBadRequest(format!("send plain UTF-8 text ({})", error.message()))
         }
-        top => Ok(web::Json(top?)),
+        _ => error.into(),
     }
 }
 
@@ -169,6 +242,12 @@ impl Upload {
             _ => Ok(upload),
         }
     }
+
+    /// Its size has been checked, so a line may have any length.
+    fn into_files(self) -> Files {
+        let size = self.text.len();
+        Files::from_bytes("the request", self).max_record_size(size.max(1))
+    }
 }
 
 impl AsRef<[u8]> for Upload {
@@ -186,7 +265,12 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     if let Some(memory) = args.memory {
         builder = builder.memory_limit(memory.as_u64() as usize);
     }
-    let engine = web::Data::new(builder.build()?);
+    if let Some(folder) = &args.state {
+        let state = StateDir::new(folder).size_limit(args.state_limit.as_u64());
+        let plans = Plans::new().queued("count words", count_words);
+        builder = builder.state_dir(state.wait(Duration::from_secs(args.state_wait)), plans);
+    }
+    let (engine, has_state) = (web::Data::new(builder.build()?), args.state.is_some());
     let limits = web::Data::new(Limits {
         body: args.max_body.min(args.upload_memory).as_u64(),
         uploads: Arc::new(Semaphore::new(
@@ -201,10 +285,12 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
     let app_engine = engine.clone();
     let server = HttpServer::new(move || {
+        let queued = web::resource("/word-counts/{key}").guard(guard::fn_guard(move |_| has_state));
         App::new()
             .app_data(app_engine.clone())
             .app_data(limits.clone())
             .service(web::resource("/word-count").post(word_count))
+            .service(queued.put(put_word_count).get(get_word_count).delete(delete_word_count))
             .service(Ui::new(&app_engine).allow_cancel(args.allow_cancel).at("/tindra"))
     })
     // Without this, actix keeps a handler running after its client has gone.
@@ -215,7 +301,8 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     println!("listening on http://{address}");
     server.await?;
 
-    // actix has drained the requests, so a job that is left has nobody to answer.
+    // actix has drained the requests, so a job that is left has nobody to answer, or is a queued one
+    // that goes on at the next start.
     engine.shutdown(Duration::ZERO).await;
     Ok(())
 }
@@ -225,7 +312,10 @@ async fn main() -> ExitCode {
     match serve(Args::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!(
+                "error: {}",
+                format!("{error:#}").replace("`StateDir::wait`", "--state-wait")
+            );
             ExitCode::FAILURE
         }
     }

@@ -6,8 +6,8 @@ use std::time::UNIX_EPOCH;
 use serde_json::{Value, json};
 use tindra::Error;
 use tindra::status::{
-    DatasetInfo, Decision, DecisionKind, Diagnosis, JobDetails, JobStatus, Lane, Metrics, Span,
-    StageStatus, Status, TaskCounts,
+    DatasetInfo, Decision, DecisionKind, Diagnosis, JobDetails, JobStatus, Lane, Metrics, Reuse,
+    Span, StageStatus, Status, TaskCounts,
 };
 
 use crate::pages::span_state;
@@ -34,6 +34,7 @@ pub(crate) fn job(job: &JobStatus) -> Value {
         },
         "tasks": tasks(job.tasks()),
         "metrics": metrics(job.metrics()),
+        "reuse": reuse(job.reuse()),
     })
 }
 
@@ -120,11 +121,17 @@ fn stage(stage: &StageStatus) -> Value {
         "waiting_seconds": stage.waiting().as_secs_f64(),
         "tasks": tasks(stage.tasks()),
         "metrics": metrics(stage.metrics()),
+        "reuse": reuse(stage.reuse()),
         "slowest_task": stage.slowest().map(|task| {
             json!({ "partition": task.partition(), "metrics": metrics(task.metrics()) })
         }),
         "decisions": list(stage.decisions(), decision),
     })
+}
+
+fn reuse(reuse: Reuse) -> Value {
+    let reasons = reuse.reasons().map(|(reason, tasks)| (reason.as_str(), tasks));
+    json!({ "reused": reuse.reused(), "computed": reuse.computed(), "reasons": Value::from_iter(reasons) })
 }
 
 fn decision(decision: &Decision) -> Value {

@@ -7,17 +7,21 @@ use std::io::{self, BufWriter, Write};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::{Args, FromArgMatches, Parser};
 use compact_str::CompactString;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tindra::durable::StateDir;
 use tindra::files::Encoding;
-use tindra::{Action, Engine, EngineBuilder, Files, Plans};
+use tindra::{Action, Engine, EngineBuilder, Files, PlanOutput, Plans};
 use unicode_normalization::UnicodeNormalization;
 
 /// The library's messages name the method that settles a problem; here a flag does.
-const FLAGS: [(&str, &str); 15] = [
+const FLAGS: [(&str, &str); 16] = [
     ("`Files::encoding`", "--encoding"),
     ("`Files::max_record_size`", "--max-record-size"),
     ("`Files::separator`", "--separator"),
@@ -32,6 +36,7 @@ const FLAGS: [(&str, &str); 15] = [
     ("`Files::max_columns`", "--max-columns"),
     ("`Output::overwrite`", "--overwrite"),
     ("`memory_limit`", "--memory"),
+    ("`StateDir::wait`", "--state-wait"),
     ("; if it may have no value, make the field an `Option`", ""),
 ];
 
@@ -53,12 +58,21 @@ struct Options {
     /// The encoding of files without a byte-order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "LABEL")]
     encoding: Option<Encoding>,
-    /// Print the stages to standard error before running them
+    /// Print the stages to standard error before running them, and with --state what was reused
     #[arg(long)]
     explain: bool,
     /// Write an event log into this folder
     #[arg(long, value_name = "DIR")]
     event_log: Option<PathBuf>,
+    /// Keep the work in this folder: a killed run goes on, and a later one computes only what has changed
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// How much that folder may hold [default: 10GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size, requires = "state")]
+    state_limit: Option<usize>,
+    /// How long to wait if another process is using that folder
+    #[arg(long, value_name = "SECONDS", default_value_t = 0, requires = "state")]
+    state_wait: u64,
     /// Run on the Ray cluster at this address
     #[cfg(feature = "ray")]
     #[arg(long, value_name = "ADDRESS")]
@@ -82,6 +96,13 @@ impl Program {
         builder =
             options.threads.map(NonZero::get).into_iter().fold(builder, EngineBuilder::threads);
         builder = options.memory.into_iter().fold(builder, EngineBuilder::memory_limit);
+        if let Some(folder) = &options.state {
+            let state =
+                StateDir::new(folder).one_run().wait(Duration::from_secs(options.state_wait));
+            let state =
+                options.state_limit.into_iter().fold(state, |it, size| it.size_limit(size as u64));
+            builder = builder.state_dir(state, plans.clone());
+        }
         #[cfg(feature = "ray")]
         if let Some(address) = &options.ray {
             builder = builder.ray(address, plans);
@@ -109,6 +130,18 @@ impl Program {
         Ok(encoding.into_iter().fold(files, Files::encoding))
     }
 
+    /// Calls a plan, and keeps its work if there is a state folder.
+    pub fn plan<A: Serialize + DeserializeOwned + 'static, O: PlanOutput>(
+        &self,
+        plan: impl Fn(&Engine, A) -> O + Send + Sync + 'static,
+        argument: A,
+    ) -> O {
+        match self.options.state {
+            Some(_) => self.engine.durable(plan, argument),
+            None => self.engine.plan(plan, argument),
+        }
+    }
+
     /// Runs an action to its end.
     pub fn run<R: Send + 'static>(&self, action: Action<R>) -> Result<R> {
         if self.options.explain {
@@ -117,17 +150,27 @@ impl Program {
         let _bars = progress::Bars::show(&self.engine);
         Ok(action.wait()?)
     }
+
+    fn explain_reuse(&self) {
+        if self.options.explain && self.options.state.is_some() {
+            for job in self.engine.status().jobs() {
+                tell(format_args!("{}: {}", job.info().action(), job.reuse()));
+            }
+        }
+    }
 }
 
 /// Parses the example's own flags and the common ones, and runs `body`. `plans` are the functions
-/// that it gives to `Engine::plan`.
+/// that it gives to `Program::plan`.
 pub fn main<A: Parser>(plans: Plans, body: impl FnOnce(A, &Program) -> Result<()>) -> ExitCode {
     // On a cluster, the workers are this same program.
     plans.serve_if_worker();
     let matches = Options::augment_args(A::command()).get_matches();
     let run = || {
         let program = Program::start(Options::from_arg_matches(&matches)?, plans)?;
-        program.logging(|| body(A::from_arg_matches(&matches)?, &program))
+        program.logging(|| body(A::from_arg_matches(&matches)?, &program))?;
+        program.explain_reuse();
+        anyhow::Ok(())
     };
     let Err(error) = run() else { return ExitCode::SUCCESS };
     // The job and the stage are of no use to someone whose file is at fault.

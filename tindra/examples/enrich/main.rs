@@ -70,8 +70,9 @@ fn enrich(
 }
 
 fn main() -> ExitCode {
-    let plans =
-        Plans::new().with(enrich).provide("http", || async { Ok(Client::builder().build()?) });
+    let plans = Plans::new()
+        .named("enrich", enrich)
+        .provide("http", || async { Ok(Client::builder().build()?) });
     common::main(plans, |args: Args, program| {
         let files = args.dialect.apply(program.files(&args.files)?);
         let limit = program.engine.limit().concurrency(args.concurrency.get());
@@ -79,7 +80,7 @@ fn main() -> ExitCode {
         let calls = limit.calls().attempts(args.attempts.get());
         let calls = calls.timeout(Duration::from_secs(args.timeout.get()));
         let table = AnswersTable { database: path::absolute(args.database)? };
-        program.run(program.engine.plan(enrich, (files, args.url, calls, table)))?;
+        program.run(program.plan(enrich, (files, args.url, calls, table)))?;
         Ok(())
     })
 }

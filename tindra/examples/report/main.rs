@@ -119,7 +119,7 @@ impl Args {
         let files = self.tables(program, &self.files)?;
         let (Some(join), Some(on)) = (&self.join, &self.on) else {
             let files = files.columns([&self.by].into_iter().chain(&self.sum));
-            return program.run(program.engine.plan(tally, files));
+            return program.run(program.plan(tally, files));
         };
         let (files, joined) =
             (files.columns([on]), self.tables(program, std::slice::from_ref(join))?.columns([on]));
@@ -137,7 +137,7 @@ impl Args {
         let joined = joined.columns(columns(key_is_joined, sum_is_joined));
         let mut groups = Vec::new();
         for (key, tally) in
-            program.run(program.engine.plan(tally_joined, (files, joined, key_is_joined)))?
+            program.run(program.plan(tally_joined, (files, joined, key_is_joined)))?
         {
             match key {
                 Some(key) => groups.push((key, tally)),
@@ -191,21 +191,24 @@ fn point_out_lookalikes(groups: &[(Key, Tally)]) {
 }
 
 fn main() -> ExitCode {
-    common::main(Plans::new().with(tally).with(tally_joined), |args: Args, program| {
-        let mut groups = args.groups(program)?;
-        groups.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        point_out_totals(&groups);
-        point_out_lookalikes(&groups);
-        let style = CsvStyle::new().spreadsheet_safe();
-        common::print(|out| match args.sum {
-            Some(_) => {
-                let rows =
-                    groups.iter().map(|(key, tally)| (key, tally.count, tally.sum.to_string()));
-                style.header(["key", "count", "sum"]).write(out, rows)
-            }
-            None => style
-                .header(["key", "count"])
-                .write(out, groups.iter().map(|(key, tally)| (key, tally.count))),
-        })
-    })
+    common::main(
+        Plans::new().named("tally", tally).named("tally joined", tally_joined),
+        |args: Args, program| {
+            let mut groups = args.groups(program)?;
+            groups.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+            point_out_totals(&groups);
+            point_out_lookalikes(&groups);
+            let style = CsvStyle::new().spreadsheet_safe();
+            common::print(|out| match args.sum {
+                Some(_) => {
+                    let rows =
+                        groups.iter().map(|(key, tally)| (key, tally.count, tally.sum.to_string()));
+                    style.header(["key", "count", "sum"]).write(out, rows)
+                }
+                None => style
+                    .header(["key", "count"])
+                    .write(out, groups.iter().map(|(key, tally)| (key, tally.count))),
+            })
+        },
+    )
 }

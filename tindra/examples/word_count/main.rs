@@ -34,9 +34,9 @@ fn count_words(engine: &Engine, (files, top): (Files, usize)) -> Action<Vec<(Com
 }
 
 fn main() -> ExitCode {
-    common::main(Plans::new().with(count_words), |args: Args, program| {
+    common::main(Plans::new().named("count words", count_words), |args: Args, program| {
         let files = program.files(&args.files)?;
-        let top = program.run(program.engine.plan(count_words, (files, args.top)))?;
+        let top = program.run(program.plan(count_words, (files, args.top)))?;
         common::print(|out| {
             top.iter().try_for_each(|(word, count)| writeln!(out, "{word}\t{count}"))
         })

@@ -209,6 +209,7 @@ fn row(stage: &StageStatus) -> Markup {
                         }
                     }
                 }
+                @if stage.reuse() != Default::default() { div.reason.muted { (stage.reuse()) } }
                 @for decision in stage.decisions().iter().take(DECISIONS_A_ROW) { div.reason.muted { (parts::clip(&decision.to_string(), 300)) } }
                 @if let Some(error) = stage.error() { div.reason.failed { (parts::clip(&error.to_string(), 300)) } }
             }
