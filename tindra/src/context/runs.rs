@@ -187,13 +187,14 @@ impl Keeper {
     }
 
     /// Lets go of its runs, and leaves their notes as they are.
+    #[cfg(feature = "durable")]
     pub(crate) fn let_go(&self) -> Vec<Arc<Run>> {
         mem::take(&mut self.kept.lock().runs)
     }
 
     /// Finishes all its runs at once, unless the last action was suspended.
     pub(super) fn finish(&self, vault: &dyn Vault) -> VaultResult<()> {
-        let (is_suspended, runs) = (self.kept.lock().is_suspended, self.let_go());
+        let Kept { runs, is_suspended } = mem::take(&mut *self.kept.lock());
         if is_suspended || runs.is_empty() {
             return Ok(());
         }
