@@ -12,13 +12,13 @@ use crate::Folder;
 
 /// Answers with the path that it was asked for. The first request for `flaky` gets a 503, the second
 /// a 429. `gone` always gets a 404, and `down` a 500.
-struct Service {
-    url: String,
+pub struct Service {
+    pub url: String,
     requests: Arc<Mutex<BTreeMap<String, usize>>>,
 }
 
 impl Service {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let requests = Arc::<Mutex<BTreeMap<_, _>>>::default();
@@ -27,7 +27,7 @@ impl Service {
         Self { url, requests }
     }
 
-    fn requests(&self, path: &str) -> usize {
+    pub fn requests(&self, path: &str) -> usize {
         self.requests.lock().unwrap().get(path).copied().unwrap_or(0)
     }
 }
@@ -49,7 +49,7 @@ fn answer(mut client: TcpStream, requests: &Mutex<BTreeMap<String, usize>>) {
     let _ = write!(client, "HTTP/1.1 {status} \r\n{headers}\r\n\r\n{path}");
 }
 
-fn rows(folder: &Folder) -> Vec<(String, String)> {
+pub fn rows(folder: &Folder) -> Vec<(String, String)> {
     let database = Connection::open(folder.0.path().join("a.db")).unwrap();
     let mut select = database.prepare("SELECT id, answer FROM answers ORDER BY rowid").unwrap();
     select.query_map([], |row| row.try_into()).unwrap().map(Result::unwrap).collect()

@@ -1,6 +1,7 @@
 //! The examples, as processes. `cargo test` builds them, unless one test target is named.
 
 mod enrich;
+mod state;
 
 use std::collections::BTreeMap;
 use std::path::Path;
