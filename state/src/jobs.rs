@@ -20,7 +20,7 @@ const ROW_BYTES: u64 = 256;
 /// How many lapsed jobs are removed at a time.
 const LAPSED_AT_ONCE: i64 = 500;
 const COLUMNS: &str = "id, key, owner, plan, argument_digest, pool, timeout, is_cancelled, deaths, \
-                       lone_deaths, expires_at IS NOT NULL, has_failed";
+                       lone_deaths, expires_at IS NOT NULL, has_failed, trials_outlived";
 
 /// Tells a job from all others that the folder has had, and rises in the order accepted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -83,6 +83,8 @@ pub struct Deaths {
     pub all: u32,
     /// While no other queued job ran.
     pub alone: u32,
+    /// How often it has been given time by itself, and the process has lived through that.
+    pub trials_outlived: u32,
 }
 
 /// An argument or an outcome, ready to be entered or read.
@@ -216,7 +218,13 @@ impl Records {
 
     /// Notes that it has stored something new.
     pub fn set_progressed(&self, job: JobRow) -> VaultResult<()> {
-        self.set(job, "has_progressed = 1, deaths = 0, lone_deaths = 0", Outlasting::Kill)
+        let to = "has_progressed = 1, deaths = 0, lone_deaths = 0, trials_outlived = 0";
+        self.set(job, to, Outlasting::Kill)
+    }
+
+    /// Notes that it has had time by itself, and has neither got further nor killed the process.
+    pub fn set_trial_outlived(&self, job: JobRow) -> VaultResult<()> {
+        self.set(job, "trials_outlived = trials_outlived + 1", Outlasting::Kill)
     }
 
     /// Notes that it has stopped without ending.
@@ -290,7 +298,7 @@ fn job_in(row: &Row<'_>) -> rusqlite::Result<StoredJob> {
         (false, _) if is_cancelled => Standing::Cancelled,
         (false, _) => Standing::Unfinished,
     };
-    let deaths = Deaths { all: row.get(8)?, alone: row.get(9)? };
+    let deaths = Deaths { all: row.get(8)?, alone: row.get(9)?, trials_outlived: row.get(12)? };
     Ok(StoredJob { row: JobRow(row.get(0)?), asked, standing, deaths })
 }
 

@@ -25,6 +25,7 @@ const SCHEMA: &str = "
         is_cancelled INTEGER NOT NULL DEFAULT 0, is_running INTEGER NOT NULL DEFAULT 0,
         has_progressed INTEGER NOT NULL DEFAULT 0,
         deaths INTEGER NOT NULL DEFAULT 0, lone_deaths INTEGER NOT NULL DEFAULT 0,
+        trials_outlived INTEGER NOT NULL DEFAULT 0,
         expires_at INTEGER, has_failed INTEGER NOT NULL DEFAULT 0);
     CREATE INDEX unfinished ON jobs (id) WHERE expires_at IS NULL;
     CREATE INDEX by_expiry ON jobs (expires_at) WHERE expires_at IS NOT NULL;
@@ -134,14 +135,16 @@ impl Records {
         })
     }
 
-    /// Removes the notes that have lapsed, and returns their runs.
-    pub fn drop_lapsed_notes(&self) -> VaultResult<Vec<Digest>> {
-        let delete = "DELETE FROM notes WHERE owner = run AND written_at <= ? RETURNING run";
+    /// Removes the notes that have lapsed, and returns their runs. The runs of `live` notes are renewed.
+    pub fn drop_lapsed_notes(&self, live: &[Digest]) -> VaultResult<Vec<Digest>> {
+        let renew = "UPDATE notes SET written_at = ?
+                     WHERE owner = run AND run = (SELECT run FROM notes WHERE name = ?)";
+        let delete = "DELETE FROM notes WHERE owner = run AND written_at < ? RETURNING run";
         self.change(Outlasting::Kill, |connection| {
+            let (now, mut renew) = (now(), connection.prepare_cached(renew)?);
+            live.iter().try_for_each(|name| renew.execute(params![now, name.0]).map(drop))?;
             let mut delete = connection.prepare_cached(delete)?;
-            delete
-                .query_map([now() - millis(self.keeping)], |row| row.get(0).map(Digest))?
-                .collect()
+            delete.query_map([now - millis(self.keeping)], |row| row.get(0).map(Digest))?.collect()
         })
     }
 

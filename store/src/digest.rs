@@ -1,6 +1,7 @@
 //! Names for content, which are the same in every process and every release.
 
 use std::any::type_name;
+use std::cell::Cell;
 use std::{fmt, io, mem};
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,32 @@ const UNORDERED: [&str; 4] = [
     "hashbrown::map::HashMap<",
     "hashbrown::set::HashSet<",
 ];
+
+thread_local! {
+    static TABLES: Cell<Tables> = const { Cell::new(Tables { open: 0, with_several_entries: 0 }) };
+}
+
+/// The hash tables that [`Digest::of_value`] meets on this thread.
+#[derive(Clone, Copy)]
+pub struct Tables {
+    /// How many it is within just now.
+    pub open: u32,
+    /// How many it has met, ever, that have an order.
+    pub with_several_entries: u64,
+}
+
+impl Tables {
+    /// As they stand.
+    pub fn now() -> Self {
+        TABLES.get()
+    }
+
+    fn change(change: impl FnOnce(&mut Self)) {
+        let mut tables = Self::now();
+        change(&mut tables);
+        TABLES.set(tables);
+    }
+}
 
 /// 128 bits of BLAKE3, so that no tenant can make up an input that has another's name.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -80,9 +107,18 @@ impl Digester {
     }
 
     fn put_unordered(&mut self, parts: impl Iterator<Item: Serialize>) -> Walked {
+        struct Leave;
+        impl Drop for Leave {
+            fn drop(&mut self) {
+                Tables::change(|tables| tables.open -= 1);
+            }
+        }
+        Tables::change(|tables| tables.open += 1);
+        let _leave = Leave;
         let mut digests = parts
             .map(|part| Ok(Digest::of_value(&part)?.0))
             .collect::<Result<Vec<_>, Refusal>>()?;
+        Tables::change(|tables| tables.with_several_entries += u64::from(digests.len() > 1));
         digests.sort_unstable();
         self.put(b'u', digests.as_flattened());
         Ok(())

@@ -29,7 +29,7 @@ pub use arenas::Busy;
 pub use block::{Block, BlockWriter, Cursor, Destination, Page, Sizes};
 pub use budget::{Account, Limits, MemoryUse, Purpose, Reservation};
 pub use client::{Background, BlockError, Client};
-pub use digest::Digest;
+pub use digest::{Digest, Tables};
 pub use index::{Index, IndexReader, Unreadable};
 pub use shape::Shape;
 pub use shelf::{BlockKey, Edition, Shelf};

@@ -4,12 +4,15 @@
 //! the state folder ties that name to the call, for just as long as the run is unfinished.
 
 use std::collections::HashSet;
-use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::{mem, thread};
 
 use parking_lot::Mutex;
+use tindra_lineage::FailureKind;
 use tindra_store::Digest;
 use tindra_store::vault::{Receipt, RunName, Vault, VaultResult};
+
+use super::Control;
 
 /// A name that nothing else has.
 pub(crate) fn unique_digest() -> Digest {
@@ -44,13 +47,17 @@ pub(crate) struct Keeper {
 pub(crate) struct QueuedJob {
     pub(crate) owner: Digest,
     pub(crate) on_stored: Receipt,
+    /// If it makes only one call, that is the same whatever a deploy does to its name or argument.
+    pub(crate) is_one_plan: bool,
 }
 
 #[derive(Default)]
 struct Kept {
     runs: Vec<Arc<Run>>,
-    /// Whether the last action to end was.
-    is_suspended: bool,
+    /// What stopped its last action from outside, if anything did.
+    interruption: Option<FailureKind>,
+    /// Its actions that have yet to finish.
+    actions: Vec<Weak<Control>>,
 }
 
 pub(crate) struct Run {
@@ -85,8 +92,10 @@ impl Runs {
         key: Digest,
         keeper: Option<Arc<Keeper>>,
     ) -> VaultResult<Arc<Run>> {
-        let job = keeper.as_ref().and_then(|keeper| Some(keeper.job.as_ref()?.owner));
-        let key = Digest::of(&(key, job));
+        let job = keeper.as_ref().and_then(|keeper| keeper.job.as_ref());
+        let call = (!job.is_some_and(|job| job.is_one_plan)).then_some(key);
+        let job = job.map(|job| job.owner);
+        let key = Digest::of(&(call, job));
         let place = self.take_place(key);
         let noted = self.vault.note(place).inspect_err(|_| self.leave(Some(place)))?;
         let earlier = noted.and_then(|name| name.try_into().ok()).map(Digest);
@@ -100,6 +109,12 @@ impl Runs {
             standing: Mutex::new(Standing { place: Some(place), ..Standing::default() }),
         });
         run.write_note(place).map(|()| run)
+    }
+
+    /// The names of the notes of those that are live.
+    #[cfg(feature = "durable")]
+    pub(crate) fn live(&self) -> Vec<Digest> {
+        self.taken.lock().iter().copied().collect()
     }
 
     fn take_place(&self, key: Digest) -> Digest {
@@ -135,14 +150,11 @@ impl Run {
     pub(crate) fn release(self: &Arc<Self>, ending: RunEnding) -> VaultResult<()> {
         let mut standing = self.standing.lock();
         standing.holds -= 1;
-        if let Some(keeper) = &self.keeper {
+        if let Some(keeper) = self.keeper.as_ref().filter(|_| ending == RunEnding::Succeeded) {
             let mut kept = keeper.kept.lock();
-            kept.is_suspended = ending == RunEnding::Suspended;
-            if ending == RunEnding::Succeeded {
-                let is_new = !kept.runs.last().is_some_and(|last| Arc::ptr_eq(last, self));
-                kept.runs.extend(is_new.then(|| Arc::clone(self)));
-                return Ok(());
-            }
+            let is_new = !kept.runs.last().is_some_and(|last| Arc::ptr_eq(last, self));
+            kept.runs.extend(is_new.then(|| Arc::clone(self)));
+            return Ok(());
         }
         if standing.holds > 0 {
             return Ok(());
@@ -186,21 +198,45 @@ impl Keeper {
         Arc::new(Self { job: Some(job), kept: Mutex::default() })
     }
 
-    /// Lets go of its runs, and leaves their notes as they are.
-    #[cfg(feature = "durable")]
-    pub(crate) fn let_go(&self) -> Vec<Arc<Run>> {
-        mem::take(&mut self.kept.lock().runs)
+    pub(crate) fn on_action_begun(&self, action: &Arc<Control>) {
+        self.kept.lock().actions.push(Arc::downgrade(action));
     }
 
-    /// Finishes all its runs at once, unless the last action was suspended.
+    /// Hears that the engine is about to stop. If an action still runs, the program had more to do.
+    pub(crate) fn on_shutdown(&self) {
+        let mut kept = self.kept.lock();
+        let is_busy = kept.actions.iter().filter_map(Weak::upgrade).any(|it| it.check().is_ok());
+        if is_busy || thread::panicking() {
+            kept.interruption = Some(FailureKind::ShutDown);
+        }
+    }
+
+    /// Hears what stopped an action from outside, if anything did. Nothing undoes a shutdown.
+    pub(crate) fn on_action_ended(&self, action: &Arc<Control>, interruption: Option<FailureKind>) {
+        let mut kept = self.kept.lock();
+        kept.actions.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(action));
+        if kept.interruption != Some(FailureKind::ShutDown) {
+            kept.interruption = interruption;
+        }
+    }
+
+    /// Lets go of its runs, and leaves their notes as they are. Gives what stopped its last action.
+    #[cfg(feature = "durable")]
+    pub(crate) fn let_go(&self) -> Option<FailureKind> {
+        let kept = mem::take(&mut *self.kept.lock());
+        kept.interruption
+    }
+
+    /// Finishes all its runs at once, unless it was interrupted.
     pub(super) fn finish(&self, vault: &dyn Vault) -> VaultResult<()> {
-        let Kept { runs, is_suspended } = mem::take(&mut *self.kept.lock());
-        if is_suspended || runs.is_empty() {
+        let Kept { runs, interruption, .. } = mem::take(&mut *self.kept.lock());
+        if interruption.is_some() || runs.is_empty() {
             return Ok(());
         }
         let names = Vec::from_iter(runs.iter().map(|run| run.name.run));
-        vault.drop_notes(&names)?;
-        names.into_iter().for_each(|run| vault.drop_parcels(run));
-        Ok(())
+        // A kill that comes after the notes have gone makes the next run a new one, so all else is first.
+        names.iter().for_each(|run| vault.drop_parcels(*run));
+        vault.flush();
+        vault.drop_notes(&names)
     }
 }

@@ -3,20 +3,22 @@
 //! Each change is on disk before anyone hears of it.
 
 use std::collections::HashMap;
+use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use tindra_executor::catch_panic;
 use tindra_lineage::{Failure, FailureKind};
 use tindra_state::{Ending, NewJob, Payload, Records, Standing, StateFolder, StoredJob};
 use tindra_store::vault::Vault;
 
+use super::attempt::{self, Stop};
+use super::key::has_job;
 use super::launch::Launch;
 use super::turns::Turns;
 use super::{StateDir, outcome};
 use crate::context::{Core, Keeper, QueuedJob};
-use crate::{Action, BoxError, Engine, Error, ErrorKind, JobHandle, JobWatcher, Plans, Progress};
+use crate::{Engine, Error, ErrorKind, JobWatcher, Plans, Progress};
 
 /// How soon a job that the engine had no room for is offered again.
 const OFFER_AGAIN: Duration = Duration::from_millis(100);
@@ -47,7 +49,7 @@ pub(super) enum Sighting {
         payload: Payload,
         pool: String,
     },
-    /// It has failed, and the folder could not take that.
+    /// The folder could not take its work or its outcome.
     Unrecorded(Error),
 }
 
@@ -77,17 +79,10 @@ struct Unfinished {
 
 enum Phase {
     Queued,
-    Running(JobWatcher, Arc<Keeper>),
-    /// For another build or another engine, and why.
+    Running(JobWatcher),
+    /// For another build, another engine or its cluster, and why.
     Waiting(String),
     Unrecorded(Error),
-}
-
-/// What a job's scope gives, unless it fails.
-enum Attempt {
-    Succeeded(Payload),
-    /// Its argument does not decode.
-    Unfit(String),
 }
 
 impl Dispatcher {
@@ -159,6 +154,9 @@ impl Dispatcher {
             running.for_each(|it| drop(self.records().set_suspended(it.job.row)));
             return None;
         }
+        if let Some(acquitted) = self.turns.end_trial(now) {
+            drop(self.records().set_trial_outlived(acquitted));
+        }
         while !self.core.admission.is_closed()
             && let Some(job) = self.turns.next(now)
         {
@@ -176,7 +174,8 @@ impl Dispatcher {
 
     /// Says whether there may be more to do.
     fn tidy(&self) -> bool {
-        let runs = self.records().drop_lapsed_notes().unwrap_or_default();
+        let live = self.core.state.iter().flat_map(|state| state.runs.live());
+        let runs = self.records().drop_lapsed_notes(&Vec::from_iter(live)).unwrap_or_default();
         runs.into_iter().for_each(|run| self.folder.drop_parcels(run));
         self.records().drop_lapsed_jobs().unwrap_or(false)
     }
@@ -197,32 +196,22 @@ impl Dispatcher {
 
     fn start(&mut self, job: StoredJob) {
         let key = job.asked.key.clone();
-        let keeper = self.keeper_for(&job);
-        let submit = || {
-            self.records().set_running(job.row)?;
-            // The rule for pools is the user's code.
-            catch_panic(FailureKind::HandlerFailed, || self.submit(&job, &keeper))?
-        };
-        match submit() {
-            Ok(handle) => {
-                self.set_phase(&key, Phase::Running(handle.watch(), keeper));
-                let mailbox = self.mailbox.clone();
-                handle.then(move |outcome, cancellation| {
-                    mailbox.post(move |this| this.on_stopped(&key, outcome, cancellation));
-                });
-            }
-            Err(error) => {
+        let launch = self.launch_of(&job.asked.plan).expect("a job without a plan gets no turn");
+        let (keeper, mailbox) = (self.keeper_for(&job, &launch), self.mailbox.clone());
+        let on_stopped = move |stop| mailbox.post(move |this| this.on_stopped(&key, stop));
+        let key = job.asked.key.clone();
+        match attempt::start(&self.core, &self.folder, &job, (launch, keeper), on_stopped) {
+            Ok(watcher) => self.set_phase(&key, Phase::Running(watcher)),
+            Err(error) if matches!(error.kind(), ErrorKind::Overloaded | ErrorKind::ShutDown) => {
                 self.turns.on_stopped(&job);
-                if !matches!(error.kind(), ErrorKind::Overloaded | ErrorKind::ShutDown) {
-                    return self.end(&key, Err(error));
-                }
                 drop(self.records().set_suspended(job.row));
                 self.turns.defer(job, Instant::now() + OFFER_AGAIN);
             }
+            Err(error) => self.on_stopped(&key, Stop::of_error(error, None)),
         }
     }
 
-    fn keeper_for(&self, job: &StoredJob) -> Arc<Keeper> {
+    fn keeper_for(&self, job: &StoredJob, launch: &Launch) -> Arc<Keeper> {
         let (row, mailbox, has_stored) = (job.row, self.mailbox.clone(), AtomicBool::new(false));
         let folder = Arc::downgrade(&self.folder);
         let on_stored = move || {
@@ -231,67 +220,23 @@ impl Dispatcher {
                 mailbox.post(move |this| this.turns.on_progressed(row));
             }
         };
-        Keeper::of(QueuedJob { owner: job.asked.owner, on_stored: Arc::new(on_stored) })
+        let (owner, on_stored) = (job.asked.owner, Arc::new(on_stored));
+        Keeper::of(QueuedJob { owner, on_stored, is_one_plan: launch.is_plan })
     }
 
-    fn submit(&self, job: &StoredJob, keeper: &Arc<Keeper>) -> Result<JobHandle<Attempt>, Error> {
-        let NewJob { key, plan, pool, timeout, .. } = &job.asked;
-        let launch = self.launch_of(plan).expect("a job without a plan gets no turn");
-        let (engine, folder, row) =
-            (Engine::of_queued_job(&self.core, keeper), Arc::clone(&self.folder), job.row);
-        // It runs in its pool's lane, where reading and writing hold up no other pool.
-        let body = async move {
-            let records = folder.records();
-            let argument = records.payload(row).and_then(|it| records.load(it));
-            let result = match launch.0(engine, argument.map_err(Error::from)?) {
-                Ok(body) => body.await?,
-                Err(reason) => return Ok(Attempt::Unfit(reason)),
-            };
-            Ok::<_, BoxError>(Attempt::Succeeded(records.stash(result).map_err(Error::from)?))
-        };
-        let action = Action::scope(&self.core, body).name(format!("{plan}: {key}")).pool(pool);
-        timeout.iter().copied().fold(action, Action::timeout).submit()
-    }
-
-    fn on_stopped(
-        &mut self,
-        key: &str,
-        outcome: Result<Attempt, Error>,
-        cancellation: Option<Box<Failure>>,
-    ) {
-        let Some(Unfinished { job, phase: Phase::Running(_, keeper), .. }) =
-            self.unfinished.get(key)
-        else {
-            return;
-        };
-        let job = job.clone();
-        keeper.let_go();
+    fn on_stopped(&mut self, key: &str, stop: Stop) {
+        let job = self.unfinished[key].job.clone();
         self.turns.on_stopped(&job);
-        // Its function may have made something else of the error, or even a result.
-        let failure = cancellation.filter(|it| it.kind == FailureKind::ShutDown);
-        let failure = failure.as_deref().or(outcome.as_ref().err().map(Error::failure));
-        let interruption = failure
-            .filter(|it| matches!(it.kind, FailureKind::ShutDown | FailureKind::Cluster))
-            .map(|it| format!("it goes on when the engine is started again, since {}", it.message));
-        let reason = match (outcome, interruption) {
-            (Ok(Attempt::Succeeded(result)), None) => return self.end(key, Ok(result)),
-            (Err(error), None) => return self.end(key, Err(error)),
-            (Ok(Attempt::Unfit(reason)), _) => format!(
-                "its argument no longer decodes ({reason}); give new fields a `#[serde(default)]` and \
-                 renamed ones an `alias`, or cancel the job"
-            ),
-            (outcome, Some(interruption)) => {
-                if let Ok(Attempt::Succeeded(result)) = outcome {
-                    self.records().discard(&result);
-                }
-                interruption
+        match stop {
+            Stop::Ended(outcome) => self.end(key, outcome),
+            _ if job.standing == Standing::Cancelled => self.end(key, Err(cancelled())),
+            Stop::Unrecorded(error) => self.leave_unrecorded(key, error),
+            Stop::Waiting { reason, pause } => {
+                drop(self.records().set_suspended(job.row));
+                self.set_phase(key, Phase::Waiting(reason));
+                pause.inspect(|pause| self.turns.defer(job, Instant::now() + *pause));
             }
-        };
-        if job.standing == Standing::Cancelled {
-            return self.end(key, Err(cancelled()));
         }
-        drop(self.records().set_suspended(job.row));
-        self.set_phase(key, Phase::Waiting(reason));
     }
 
     fn set_phase(&mut self, key: &str, phase: Phase) {
@@ -309,24 +254,35 @@ impl Dispatcher {
         let store = |ending, payload| {
             records.end(job, ending, &payload).inspect_err(|_| records.discard(&payload))
         };
-        let succeeded = outcome.and_then(|result| Ok(store(Ending::Succeeded, result)?));
-        let recorded = succeeded.or_else(|error| {
-            let stashed = outcome::stash_error(records, &error);
-            stashed.and_then(|payload| store(Ending::Failed, payload)).map_err(|_| error)
-        });
-        let waiters = match recorded {
-            Ok(()) => {
-                self.folder.drop_parcels(job.asked.owner);
-                self.unfinished.remove(key).map(|it| it.waiters)
-            }
-            // On disk it is still unfinished, so the next engine runs it again.
-            Err(error) => {
-                drop(records.set_suspended(job.row));
-                self.set_phase(key, Phase::Unrecorded(error));
-                self.unfinished.get_mut(key).map(|it| std::mem::take(&mut it.waiters))
-            }
+        let recorded = match outcome {
+            Ok(result) => store(Ending::Succeeded, result).map_err(Error::from),
+            Err(error) => outcome::stash_error(records, &error)
+                .and_then(|payload| store(Ending::Failed, payload))
+                .map_err(|_| error),
         };
-        waiters.into_iter().flatten().for_each(|waiter| (waiter.then)(self));
+        if let Err(error) = recorded {
+            return self.leave_unrecorded(key, error);
+        }
+        self.folder.drop_parcels(job.asked.owner);
+        let waiters = self.unfinished.remove(key).into_iter().flat_map(|it| it.waiters);
+        waiters.for_each(|waiter| (waiter.then)(self));
+    }
+
+    /// Fails a job in this engine only. On disk it is unfinished, with all that it has stored.
+    fn leave_unrecorded(&mut self, key: &str, error: Error) {
+        let unfinished = self.unfinished.get_mut(key).expect("the job is unfinished");
+        drop(self.folder.records().set_suspended(unfinished.job.row));
+        unfinished.phase = Phase::Unrecorded(error);
+        mem::take(&mut unfinished.waiters).into_iter().for_each(|waiter| (waiter.then)(self));
+    }
+
+    /// Gives the job with this key another turn, if the folder has failed it.
+    pub(super) fn retry_unrecorded(&mut self, key: &str) {
+        if let Some(Unfinished { job, phase: Phase::Unrecorded(_), .. }) = self.unfinished.get(key)
+            && job.standing != Standing::Cancelled
+        {
+            self.admit(job.clone());
+        }
     }
 
     /// Calls `waiter` once the job with this key has ended, or at once if there is no such job.
@@ -343,7 +299,7 @@ impl Dispatcher {
     pub(super) fn sight(&self, key: &str) -> Result<Sighting, Error> {
         Ok(match self.unfinished.get(key).map(|it| &it.phase) {
             Some(Phase::Queued) => Sighting::Queued,
-            Some(Phase::Running(watcher, _)) => Sighting::Running(watcher.progress()),
+            Some(Phase::Running(watcher)) => Sighting::Running(watcher.progress()),
             Some(Phase::Waiting(reason)) => Sighting::Waiting(reason.clone()),
             Some(Phase::Unrecorded(error)) => Sighting::Unrecorded(error.clone()),
             None => match self.records().job(key)? {
@@ -367,7 +323,7 @@ impl Dispatcher {
         self.folder.records().set_cancelled(job.row)?;
         job.standing = Standing::Cancelled;
         match phase {
-            Phase::Running(watcher, _) => watcher.cancel(),
+            Phase::Running(watcher) => watcher.cancel(),
             _ => self.end_unstarted(key, cancelled()),
         }
         Ok(true)
@@ -385,21 +341,4 @@ impl Dispatcher {
 
 fn cancelled() -> Error {
     Error::new(FailureKind::Cancelled, "cancelled by its ticket")
-}
-
-/// Whether this very job has been accepted. Fails if another has its key.
-pub(super) fn has_job(records: &Records, plans: &Plans, asked: &NewJob) -> Result<bool, Error> {
-    let Some(StoredJob { asked: earlier, .. }) = records.job(&asked.key)? else { return Ok(false) };
-    // A function may have several names.
-    let function = |name: &str| Some(plans.find_queued(|it| *it.name == *name)?.0.id);
-    let difference = match function(&earlier.plan) == function(&asked.plan) {
-        true if earlier.argument_digest == asked.argument_digest => return Ok(true),
-        true => "argument",
-        false => "plan",
-    };
-    let message = format!(
-        "the key {:?} belongs to a job with another {difference}; choose another key, or `forget` that job",
-        asked.key
-    );
-    Err(Error::new(FailureKind::KeyTaken, message))
 }

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tindra_state::{NewJob, Payload};
+use tindra_state::{NewJob, Payload, StateFolder};
 use tindra_store::{Digest, codec};
 
-use super::dispatcher::has_job;
+use super::key::has_job;
 use super::queue::{Queue, Reply, guarded};
 use super::{Queueable, Ticket};
 use crate::context::unique_digest;
 use crate::error::invalid;
-use crate::reuse::call::{StandIn, survey};
+use crate::reuse::call::{StandIn, UNORDERED, survey};
 use crate::{Engine, Error, Plans};
 
 const LONGEST_KEY: usize = 1024;
@@ -33,6 +33,18 @@ pub struct Enqueue<R> {
     pool: String,
     timeout: Option<Duration>,
     examine: Examine,
+}
+
+/// An argument that has been written. It is removed again unless its job is accepted.
+struct Stashed {
+    payload: Payload,
+    owner: Option<Arc<StateFolder>>,
+}
+
+impl Drop for Stashed {
+    fn drop(&mut self) {
+        self.owner.as_ref().inspect(|folder| folder.records().discard(&self.payload));
+    }
 }
 
 impl Engine {
@@ -94,6 +106,7 @@ fn digest_of(queue: &Queue, (plain, parts): (Digest, Vec<StandIn>)) -> Result<Di
         match part {
             StandIn::Listing(listing) => listings.push((listing.as_listed)(&*queue.folder)),
             StandIn::Setting => {}
+            StandIn::Unordered => return Err(invalid(UNORDERED).into()),
             _ => {
                 let message = "a queued job outlives its process, so its argument cannot hold a dataset, \
                                broadcast or accumulator; pass what it is made of, and make it in the job";
@@ -121,7 +134,7 @@ impl<R: Send + 'static> Enqueue<R> {
     }
 
     /// Writes the argument, unless the job is there already.
-    fn stash(self, queue: &Queue) -> Result<Option<(NewJob, Payload)>, Error> {
+    fn stash(self, queue: &Queue) -> Result<Option<(NewJob, Stashed)>, Error> {
         let Self { ticket, plan, pool, timeout, examine } = self;
         let ((plans, plan), key) = (plan?, ticket.key().to_owned());
         if !(1..=LONGEST_KEY).contains(&key.len()) {
@@ -137,7 +150,8 @@ impl<R: Send + 'static> Enqueue<R> {
         }
         let argument = encode()?;
         records.check_room(argument.len() as u64)?;
-        Ok(Some((asked, records.stash(argument)?)))
+        let payload = records.stash(argument)?;
+        Ok(Some((asked, Stashed { payload, owner: Some(Arc::clone(&queue.folder)) })))
     }
 }
 
@@ -150,14 +164,17 @@ impl<R: Send + 'static> IntoFuture for Enqueue<R> {
         let lane = core.executor.steps(&self.pool.as_str().into());
         Reply::to(&core, |queue, replier| {
             lane.spawn(move || match guarded(|| self.stash(&queue)) {
-                Ok(Some((asked, argument))) => queue.mailbox.post(move |dispatcher| {
-                    let accepted = dispatcher.enqueue(asked, &argument);
-                    if !matches!(accepted, Ok(true)) {
-                        dispatcher.folder.records().discard(&argument);
-                    }
+                Ok(Some((asked, mut argument))) => queue.mailbox.post(move |dispatcher| {
+                    let accepted = dispatcher.enqueue(asked, &argument.payload);
+                    argument.owner.take_if(|_| matches!(accepted, Ok(true)));
+                    drop(argument);
                     replier.send(accepted.map(|_| ticket));
                 }),
-                known => replier.send(known.map(|_| ticket)),
+                Ok(None) => queue.mailbox.post(move |dispatcher| {
+                    dispatcher.retry_unrecorded(ticket.key());
+                    replier.send(Ok(ticket));
+                }),
+                Err(error) => replier.send(Err(error)),
             });
         })
     }

@@ -40,6 +40,8 @@ pub trait Queueable<A, Kind>: sealed::Sealed<A, Kind> {
 
 mod sealed {
     pub trait Sealed<A, Kind>: Copy + Send + Sync + 'static {
+        const IS_PLAN: bool = true;
+
         /// Lets a cluster's workers know it, if it is a plan.
         fn list(self, plans: crate::Plans) -> crate::Plans {
             plans
@@ -105,9 +107,11 @@ where
     }
 }
 
-impl<F, A, Body> sealed::Sealed<A, sealed::Function<Body>> for F where
-    F: Fn(Engine, A) -> Body + Copy + Send + Sync + 'static
+impl<F, A, Body> sealed::Sealed<A, sealed::Function<Body>> for F
+where
+    F: Fn(Engine, A) -> Body + Copy + Send + Sync + 'static,
 {
+    const IS_PLAN: bool = false;
 }
 
 impl<F, A, Body, R, E> Queueable<A, sealed::Function<Body>> for F
@@ -132,9 +136,12 @@ fn run<R: Send + 'static>(action: Action<R>) -> BoxFuture<'static, Result<R, Box
 pub(super) type Body = BoxFuture<'static, Result<Vec<u8>, BoxError>>;
 
 /// Makes a job's body of its stored argument, or says why that does not decode.
-pub(super) struct Launch(
-    pub(super) Box<dyn Fn(Engine, Vec<u8>) -> Result<Body, String> + Send + Sync>,
-);
+type Start = dyn Fn(Engine, Vec<u8>) -> Result<Body, String> + Send + Sync;
+
+pub(super) struct Launch {
+    pub(super) start: Box<Start>,
+    pub(super) is_plan: bool,
+}
 
 impl Plans {
     /// Adds a function that [`Engine::enqueue`] can take, under a name by which the state folder knows
@@ -148,14 +155,15 @@ impl Plans {
         job: F,
     ) -> Self {
         assert_captures_nothing::<F>();
-        let launch = Launch(Box::new(move |engine, bytes| {
+        let start: Box<Start> = Box::new(move |engine, bytes| {
             let argument = codec::decode_described(&bytes)?;
             drop(bytes);
             let encode = |result: Result<F::Output, BoxError>| {
                 Ok(codec::encode_described(&result?).map_err(Error::from)?)
             };
             Ok(job.start(engine, argument).map(encode).boxed())
-        }));
+        });
+        let launch = Launch { start, is_plan: F::IS_PLAN };
         let (id, launch) = (TypeId::of::<F>(), Some(Arc::new(launch) as _));
         job.list(self).and_named(Named { id, name: name.as_ref().into(), launch })
     }

@@ -34,9 +34,13 @@
 //! environment, statics or files that they open themselves. The manual's page on durable jobs has the rest.
 
 #[cfg(feature = "durable")]
+mod attempt;
+#[cfg(feature = "durable")]
 mod dispatcher;
 #[cfg(feature = "durable")]
 mod enqueue;
+#[cfg(feature = "durable")]
+mod key;
 #[cfg(feature = "durable")]
 mod launch;
 #[cfg(feature = "durable")]

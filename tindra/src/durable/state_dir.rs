@@ -80,8 +80,8 @@ impl StateDir {
     /// For a program that does one thing and exits: the engine's whole life is one run.
     ///
     /// If the program is killed, then the next also passes over the outputs that this one has committed,
-    /// and reads no source again. The run ends when the engine is dropped or shut down, so do not leave by
-    /// `process::exit`, and in async code await [`shutdown`](crate::Engine::shutdown).
+    /// and reads no source again. The run ends when the engine is dropped or shut down with no job running.
+    /// So do not leave by `process::exit`, and in async code await [`shutdown`](crate::Engine::shutdown).
     pub fn one_run(self) -> Self {
         Self { is_one_run: true, ..self }
     }

@@ -33,7 +33,8 @@ pub enum TicketState<R> {
     /// It is running. Its progress starts again after a restart.
     Running(Progress),
     /// This engine cannot run it, for the reason given: its plan is gone, its argument no longer decodes,
-    /// or it has been suspended. The next engine tries again.
+    /// it has been suspended, or it has lost its cluster. The next engine tries again; so does this
+    /// one, for a cluster.
     Waiting(String),
     /// It has ended with this result.
     Succeeded(R),

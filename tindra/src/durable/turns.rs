@@ -10,7 +10,7 @@ use tindra_state::{JobRow, StoredJob};
 
 /// After one death in which it stored nothing, a job may only have been unlucky.
 const SUSPICIOUS_DEATHS: u32 = 2;
-/// How long a suspect may keep the others waiting. It doubles with each further death.
+/// How long a suspect may keep the others waiting. It doubles with each trial that it outlives.
 const FIRST_TRIAL: Duration = Duration::from_secs(30);
 /// A pool with no running job may start one until there are so many times the limit.
 const OVERFLOW: usize = 4;
@@ -39,7 +39,12 @@ impl Turns {
 
     pub(super) fn add(&mut self, job: StoredJob) {
         match job.deaths.all >= SUSPICIOUS_DEATHS {
-            true => self.suspects.push_back(job),
+            // One that has outlived a trial is the less likely to be at fault.
+            true => {
+                let trials = job.deaths.trials_outlived;
+                let place = self.suspects.partition_point(|it| it.deaths.trials_outlived <= trials);
+                self.suspects.insert(place, job);
+            }
             false => drop(self.pool(&job).waiting.insert(job.row, job.clone())),
         }
     }
@@ -58,15 +63,19 @@ impl Turns {
         self.forget_if_idle(job);
     }
 
+    /// The suspect whose time by itself is over, if there is one.
+    pub(super) fn end_trial(&mut self, now: Instant) -> Option<JobRow> {
+        self.trial.take_if(|(_, end)| *end <= now).map(|(suspect, _)| suspect)
+    }
+
     /// The job to start now, if any. It counts as running until it has [stopped](Self::on_stopped).
     pub(super) fn next(&mut self, now: Instant) -> Option<StoredJob> {
-        self.trial.take_if(|(_, end)| *end <= now);
         if self.trial.is_some() {
             return None;
         }
         let job = match self.suspects.pop_front() {
             Some(suspect) => {
-                let doublings = (suspect.deaths.all - SUSPICIOUS_DEATHS).min(16);
+                let doublings = suspect.deaths.trials_outlived.min(16);
                 self.trial = Some((suspect.row, now + FIRST_TRIAL * (1 << doublings)));
                 suspect
             }
@@ -119,5 +128,45 @@ impl Turns {
         if matches!(self.pool(job), Pool { waiting, running: 0, .. } if waiting.is_empty()) {
             self.pools.remove(&job.asked.pool);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tindra_state::{Settings, StateFolder};
+
+    use super::*;
+
+    #[test]
+    fn a_suspect_that_has_outlived_its_trial_goes_after_one_that_has_not() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (path, keeping, patience) = (scratch.path().into(), FIRST_TRIAL, Duration::ZERO);
+        let settings =
+            Settings { path, size_limit: 1 << 20, keeping, patience, before_write: None };
+        let folder = StateFolder::open(settings).unwrap();
+        let records = folder.records();
+        let rows = ["slow", "fatal"].map(|key| {
+            let (owner, plan, argument_digest, pool, timeout) = Default::default();
+            let asked = tindra_state::NewJob {
+                key: key.into(),
+                owner,
+                plan,
+                argument_digest,
+                pool,
+                timeout,
+            };
+            records.accept(asked, &records.stash(Vec::new()).unwrap()).unwrap().row
+        });
+        let restart_after_both_ran = || {
+            rows.iter().for_each(|row| records.set_running(*row).unwrap());
+            let mut turns = Turns::new(8);
+            records.recover().unwrap().into_iter().for_each(|job| turns.add(job));
+            turns
+        };
+        restart_after_both_ran();
+        let (mut turns, now) = (restart_after_both_ran(), Instant::now());
+        assert_eq!([(); 2].map(|()| turns.next(now).map(|job| job.row)), [Some(rows[0]), None]);
+        records.set_trial_outlived(turns.end_trial(now + FIRST_TRIAL).unwrap()).unwrap();
+        assert_eq!(restart_after_both_ran().next(now).unwrap().row, rows[1]);
     }
 }

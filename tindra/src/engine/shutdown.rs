@@ -37,6 +37,7 @@ impl Owner {
     fn close(&self, grace: Duration) -> impl FnOnce() -> Vec<JobId> + Send + use<> {
         let (core, scheduler) = (Arc::clone(&self.core), Arc::clone(&self.scheduler));
         core.admission.close();
+        core.state.iter().flat_map(|state| &state.keeper).for_each(|keeper| keeper.on_shutdown());
         move || {
             core.admission.wait_until_empty(grace);
             let abandoned = core.admission.live();

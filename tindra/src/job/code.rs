@@ -11,7 +11,7 @@ use tindra_store::vault::ParcelReader;
 use super::durable::Durable;
 use super::results::{JobResult, deliver};
 use crate::context::{Core, Registration};
-use crate::reuse::{Memo, Provenance, ResultStage, Site};
+use crate::reuse::{Memo, Provenance, ResultStage, Site, Work};
 
 type Compute<R> = dyn Fn(&Task, usize) -> R + Send + Sync;
 type Check<R> = dyn Fn(&Task, &R) -> bool + Send + Sync;
@@ -30,20 +30,25 @@ pub(crate) struct Job<R> {
 /// What a state folder must know of a job. A name alone stands for one that only returns its results.
 pub(crate) struct JobKind<R> {
     pub(crate) name: &'static str,
-    has_effects: bool,
+    work: Work,
     still_holds: Option<Box<Check<R>>>,
 }
 
 impl<R> From<&'static str> for JobKind<R> {
     fn from(name: &'static str) -> Self {
-        Self { name, has_effects: false, still_holds: None }
+        Self { name, work: Work::Plain, still_holds: None }
     }
 }
 
 impl<R> JobKind<R> {
     /// One whose tasks are passed over only when their run is resumed.
     pub(crate) fn with_effects(name: &'static str) -> Self {
-        Self { has_effects: true, ..name.into() }
+        Self { work: Work::WithEffects, ..name.into() }
+    }
+
+    /// One whose tasks use their partitions' numbers.
+    pub(crate) fn by_position(name: &'static str) -> Self {
+        Self { work: Work::ByPosition, ..name.into() }
     }
 
     /// Has a stored result used only if what it tells of is still there.
@@ -66,18 +71,13 @@ impl<R: JobResult> Job<R> {
     pub(crate) fn new(
         core: &Arc<Core>,
         (node, provenance): (&Arc<Node>, &Option<Arc<Provenance>>),
-        JobKind { name, has_effects, still_holds }: JobKind<R>,
+        JobKind { name, work, still_holds }: JobKind<R>,
         compute: Box<Compute<R>>,
     ) -> Self {
         let (id, memo) = (CodeId(core.next_id()), Memo::of(core, node));
         let stage = Site::next(name).zip(memo.clone());
-        let stage = stage.map(|(site, memo)| ResultStage {
-            site,
-            memo,
-            code: id,
-            shape: R::SHAPE,
-            has_effects,
-        });
+        let stage =
+            stage.map(|(site, memo)| ResultStage { site, memo, code: id, shape: R::SHAPE, work });
         let durable = provenance.clone().map(|dataset| Arc::new(Durable { dataset, stage }));
         let code = Arc::new_cyclic(|this: &Weak<Code<R>>| Code {
             compute,

@@ -16,7 +16,7 @@ use crate::Engine;
 use crate::context::scope;
 use crate::error::invalid;
 use crate::reuse::DurableCall;
-use crate::reuse::call::{StandIn, survey};
+use crate::reuse::call::{StandIn, UNORDERED, survey};
 use crate::shuffle::hasher_digest;
 
 #[derive(Clone)]
@@ -120,10 +120,14 @@ impl Engine {
             invalid(format!("the plan `{function}` has no name; add it with `Plans::named`"))
         })?;
         for part in argument {
-            if let StandIn::Stranger(dataset) = part {
-                let message = "a durable call's argument holds a dataset whose content cannot be known; \
-                               build it in a durable call too";
-                return Err(Failure { operator: Some(dataset), ..invalid(message) });
+            let message = "a durable call's argument holds a dataset whose content cannot be known; \
+                           build it in a durable call too";
+            match part {
+                StandIn::Stranger(it) => {
+                    return Err(Failure { operator: Some(it), ..invalid(message) });
+                }
+                StandIn::Unordered => return Err(invalid(UNORDERED)),
+                _ => {}
             }
         }
         let (name, version) = (Arc::clone(&named.name), plans.version_of(&named.name));

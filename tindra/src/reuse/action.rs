@@ -1,8 +1,8 @@
 //! An action on durable lineage: it holds the runs that its jobs need, and ends them when it ends.
 
 use std::mem;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -12,8 +12,8 @@ use tindra_lineage::{Failure, FailureKind};
 use tindra_store::codec;
 use tindra_store::vault::{Vault, VaultResult};
 
-use super::{Provenance, ResultStage};
-use crate::context::{Control, Run, RunEnding};
+use super::{Provenance, ResultStage, Work};
+use crate::context::{Control, Keeper, Run, RunEnding};
 
 /// The subject of the note on how far a run's output has come.
 const OUTPUT: &str = "output";
@@ -24,7 +24,8 @@ pub(crate) struct DurableAction {
     lane: Lane,
     losses_before: u64,
     runs: Mutex<Vec<Arc<Run>>>,
-    was_interrupted: AtomicBool,
+    keeper: OnceLock<Arc<Keeper>>,
+    interruption: OnceLock<FailureKind>,
     has_committed: AtomicBool,
 }
 
@@ -40,9 +41,18 @@ impl DurableAction {
     /// `lane` is where it may block if it is dropped unfinished.
     pub(crate) fn new(vault: &Arc<dyn Vault>, control: &Arc<Control>, lane: Lane) -> Arc<Self> {
         let (vault, control) = (Arc::clone(vault), Arc::clone(control));
-        let (runs, was_interrupted, has_committed) = Default::default();
+        let (runs, keeper, interruption, has_committed) = Default::default();
         let losses_before = vault.losses().count;
-        Arc::new(Self { vault, control, lane, losses_before, runs, was_interrupted, has_committed })
+        Arc::new(Self {
+            vault,
+            control,
+            lane,
+            losses_before,
+            runs,
+            keeper,
+            interruption,
+            has_committed,
+        })
     }
 
     /// Readies the memos for a job on `dataset`, which wants so many records of these partitions. Blocks.
@@ -52,8 +62,14 @@ impl DurableAction {
         stage: Option<&ResultStage>,
         wanted: (&[u32], Option<u64>),
     ) -> VaultResult<Option<Effect>> {
+        let site = stage.map(|stage| &stage.site).or(dataset.site());
+        if let Some(keeper) = site.and_then(|site| site.call.keeper.as_ref())
+            && self.keeper.set(Arc::clone(keeper)).is_ok()
+        {
+            keeper.on_action_begun(&self.control);
+        }
         let identity = dataset.identify(&*self.vault)?;
-        let with_effects = stage.filter(|stage| stage.has_effects);
+        let with_effects = stage.filter(|stage| stage.work == Work::WithEffects);
         let own_run = with_effects.map(|stage| stage.site.call.run()).transpose()?;
         let mut held = self.runs.lock();
         for run in identity.runs.iter().chain(&own_run) {
@@ -71,13 +87,13 @@ impl DurableAction {
     /// Hears of a failure. One that is not the job's own leaves all as it is, to be resumed.
     pub(crate) fn on_failure(&self, kind: FailureKind) {
         if matches!(kind, FailureKind::ShutDown | FailureKind::Cluster | FailureKind::StateFolder) {
-            self.was_interrupted.store(true, SeqCst);
+            self.interruption.get_or_init(|| kind);
         }
     }
 
     fn is_suspended(&self) -> bool {
         self.control.check().unwrap_or_else(|failure| self.on_failure(failure.kind));
-        self.was_interrupted.load(SeqCst)
+        self.interruption.get().is_some()
     }
 
     /// Waits until all that its tasks have stored is on disk, and fails if some of it is not.
@@ -99,6 +115,11 @@ impl DurableAction {
             (true, Err(_)) => RunEnding::Suspended,
             (false, _) => self.ending_of_failure(),
         };
+        if let Some(keeper) = self.keeper.get() {
+            let cause = self.interruption.get().copied().unwrap_or(FailureKind::StateFolder);
+            keeper
+                .on_action_ended(&self.control, (ending == RunEnding::Suspended).then_some(cause));
+        }
         release(mem::take(&mut self.runs.lock()), ending).and(flushed)
     }
 
@@ -138,7 +159,7 @@ impl Effect {
 
     /// Has the failure that follows leave the call to be resumed.
     pub(crate) fn suspend(&self) {
-        self.action.was_interrupted.store(true, SeqCst);
+        self.action.interruption.get_or_init(|| FailureKind::HandlerFailed);
     }
 
     /// How far the output had come. It is stored data, since a deploy may come between.

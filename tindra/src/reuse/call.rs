@@ -6,8 +6,9 @@
 
 use std::any::{Any, type_name};
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
+use std::panic::Location;
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -16,8 +17,8 @@ use serde::de::DeserializeOwned;
 use tindra_executor::Posted;
 use tindra_executor::remote::EndpointId;
 use tindra_lineage::{Failure, TaskId};
-use tindra_store::Digest;
 use tindra_store::vault::{Vault, VaultResult};
+use tindra_store::{Digest, Tables};
 
 use crate::context::{Keeper, Run, State, unique_digest};
 use crate::deep::{Deep, with_stack};
@@ -74,7 +75,12 @@ pub(crate) enum StandIn {
     Listing(Listing),
     /// It has no bearing on results.
     Setting,
+    /// Any of the rest, in a hash table. They are told apart by their order, and there they have none.
+    Unordered,
 }
+
+pub(crate) const UNORDERED: &str = "a durable job's argument cannot hold files, datasets, broadcasts or \
+                                    accumulators in a hash table; use a `BTreeMap` or a `Vec`";
 
 /// The files of a `Files`.
 pub(crate) struct Listing {
@@ -118,6 +124,8 @@ struct Findings {
     accumulators: Vec<Arc<dyn Tallied>>,
     /// How many operators and jobs of each kind it has made.
     made: HashMap<&'static str, u32>,
+    /// If its argument has a hash table, where it has made each.
+    sources: Option<HashSet<(&'static str, &'static Location<'static>)>>,
 }
 
 /// What a call's closures can depend on.
@@ -154,7 +162,9 @@ pub(crate) fn survey<A: Serialize>(argument: &A) -> (Digest, Vec<StandIn>) {
 /// Whether an argument is being [surveyed](survey). If so, the caller should serialize as a unit.
 pub(crate) fn stands_in(part: impl FnOnce() -> StandIn) -> bool {
     let Some(mut parts) = ARGUMENT.take() else { return false };
-    parts.push(part());
+    let part = part();
+    let is_lost = Tables::now().open > 0 && !matches!(part, StandIn::Setting);
+    parts.push(if is_lost { StandIn::Unordered } else { part });
     ARGUMENT.set(Some(parts));
     true
 }
@@ -253,7 +263,10 @@ impl DurableCall {
         argument: A,
         plan: impl FnOnce(A) -> R,
     ) -> R {
+        let tables = Tables::now().with_several_entries;
         let listings = self.take_argument(type_name::<A>(), survey(&argument));
+        let has_table = Tables::now().with_several_entries > tables;
+        self.findings.lock().sources = has_table.then(HashSet::new);
         let output = as_planner(Some(Planner::Driver(Arc::clone(self))), || plan(argument));
         let mut findings = self.findings.lock();
         for Listing { as_listed, content, witness } in listings {
@@ -282,7 +295,7 @@ impl DurableCall {
                     positions.push(findings.add_accumulator(accumulator, shape));
                 }
                 StandIn::Listing(listing) => listings.push(listing),
-                StandIn::Stranger(_) | StandIn::Setting => {}
+                StandIn::Stranger(_) | StandIn::Setting | StandIn::Unordered => {}
             }
         }
         findings.argument = Digest::of(&(digest, positions));
@@ -338,6 +351,15 @@ impl Site {
         let call = current()?;
         let number = *call.findings.lock().made.entry(kind).and_modify(|it| *it += 1).or_default();
         Some(Self { call, kind, number })
+    }
+
+    /// Notes where its operator is written. Those of a loop over a hash table come in any order, so
+    /// that their numbers say nothing.
+    pub(super) fn is_at(&self, source: &'static Location<'static>) {
+        let mut findings = self.call.findings.lock();
+        if findings.sources.take_if(|sources| !sources.insert((self.kind, source))).is_some() {
+            findings.facts.push(Arc::new(|_| unique_digest()));
+        }
     }
 
     /// The same in every call of its plan.

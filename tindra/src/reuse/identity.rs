@@ -86,7 +86,7 @@ impl Provenance {
             Maker::Checkpoint(_) => Digest::default(),
             Maker::Outsider => unique_digest(),
         };
-        let is_unknown = matches!(traits.content, Content::Unknown) && traits.version.is_none();
+        let is_unknown = traits.is_unknown();
         let run = self.site().filter(|_| is_unknown).map(|site| site.call.run()).transpose()?;
         let hashings = traits.memos.iter().filter_map(|(role, _)| match (role, self.site()) {
             (Role::Shuffle { hashing, .. }, Some(site)) => hashing.map(|it| site.call.shape(it)),
@@ -107,7 +107,7 @@ impl Provenance {
         }
         let runs = inputs.iter().flat_map(|input| input.runs.iter().cloned()).chain(run);
         Ok(Identity {
-            names: self.derive_names(own, &traits.content, &inputs, vault),
+            names: self.derive_names(own, traits, &inputs, vault),
             runs: runs.unique_by(Arc::as_ptr).collect(),
             lineage,
             behind,
@@ -117,16 +117,18 @@ impl Provenance {
     fn derive_names(
         &self,
         own: Digest,
-        content: &Content,
+        traits: &Traits,
         inputs: &[Identity],
         vault: &dyn Vault,
     ) -> Names {
         let (node, edges) = (&self.node, self.node.dependencies());
+        // Two partitions with the same input share a name only if they must come out the same.
         let stands_alone = node.determinism() != Determinism::Indeterminate
-            && !matches!(content, Content::InputsAndPosition);
+            && !matches!(traits.content, Content::InputsAndPosition)
+            && !traits.is_unknown();
         let is_appended =
             |edge: &Dependency| matches!(edge, Dependency::Narrow(_, Mapping::Offset(_)));
-        match (content, edges) {
+        match (&traits.content, edges) {
             (Content::Named(name_each), _) => Names::apart(name_each(vault)).then(&own),
             (_, [Dependency::Narrow(_, Mapping::OneToOne)]) if stands_alone => {
                 inputs[0].names.then(&own)

@@ -1,6 +1,6 @@
 //! Where the tasks of one stage, cache or async operator ask about their output, from any process.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
@@ -14,7 +14,7 @@ use tindra_store::vault::{Deposit, Depot, Parcel};
 use tindra_store::{Digest, codec};
 
 use super::call;
-use super::script::Script;
+use super::script::{Script, Slot};
 use crate::context::{Core, Registration};
 
 pub(crate) struct Memo {
@@ -26,6 +26,9 @@ pub(crate) struct Memo {
     /// For a cache, what computing each partition has added to accumulators. A task that only reads
     /// the partition must store that too, since its output may be all that a later run loads.
     pub(super) postings: Mutex<HashMap<usize, Vec<Posted>>>,
+    /// For a cache, on the driver, the partitions whose updates its accumulators have had. Reading a
+    /// cache adds nothing, which shows after an accumulator's `take`.
+    counted: Mutex<HashSet<usize>>,
     registration: Registration,
 }
 
@@ -39,6 +42,8 @@ pub(super) enum Question {
     /// Gives an `Option<Parcel>`.
     Find(Digest),
     Deposit(Deposit),
+    /// Tells that this partition of a cache has been computed.
+    Filled(usize),
     Replay {
         partition: usize,
         task: TaskId,
@@ -84,6 +89,7 @@ impl Memo {
             node: Arc::clone(node),
             script: Mutex::default(),
             postings: Mutex::default(),
+            counted: Mutex::default(),
             registration: core.register_endpoint(id, this.clone()),
         }))
     }
@@ -126,18 +132,28 @@ impl Endpoint for Memo {
                 Vec::new()
             }
             Question::Replay { partition, task, tallies } => {
-                let slots = script.slots(partition);
-                for (slot, tally) in
-                    tallies.into_iter().filter_map(|it| Some((slots.get(it.slot)?, it)))
-                {
-                    slot.accumulator
-                        .replay(task, tally.posted(slot.accumulator.id(), slot.place))?;
-                }
+                replay(&script.slots(partition), task, tallies)?;
+                Vec::new()
+            }
+            Question::Filled(partition) => {
+                self.counted.lock().insert(partition);
                 Vec::new()
             }
         };
         Ok(answer.into())
     }
+}
+
+fn replay(slots: &[Slot], task: TaskId, tallies: Vec<Tally>) -> Result<(), Box<Failure>> {
+    let mut caches = Vec::new();
+    for (slot, tally) in tallies.into_iter().filter_map(|it| Some((slots.get(it.slot)?, it))) {
+        if slot.cache.as_ref().is_none_or(|(memo, at)| !memo.counted.lock().contains(at)) {
+            slot.accumulator.replay(task, tally.posted(slot.accumulator.id(), slot.place))?;
+            caches.extend(&slot.cache);
+        }
+    }
+    caches.into_iter().for_each(|(memo, at)| _ = memo.counted.lock().insert(*at));
+    Ok(())
 }
 
 fn look(script: &Script, partition: usize, record_limit: Option<u64>) -> Lookup {

@@ -19,5 +19,5 @@ pub(crate) use self::answers::{AnswerLog, KnownAnswers};
 pub(crate) use self::call::{DurableCall, Fact, ShapeOf, Site, Tallied, shape_of, value_digest};
 pub(crate) use self::memo::Memo;
 pub(crate) use self::provenance::{Content, Provenance, Role};
-pub(crate) use self::script::{ResultStage, read_message, write_message};
+pub(crate) use self::script::{ResultStage, Work, read_message, write_message};
 pub(crate) use self::visit::{decode_block, import_block};

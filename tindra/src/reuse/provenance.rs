@@ -42,6 +42,12 @@ pub(super) struct Traits {
     pub(super) memos: Vec<(Role, Arc<Memo>)>,
 }
 
+impl Traits {
+    pub(super) fn is_unknown(&self) -> bool {
+        matches!(self.content, Content::Unknown) && self.version.is_none()
+    }
+}
+
 type NameEach = dyn Fn(&dyn Vault) -> Vec<Digest> + Send + Sync;
 
 /// What an operator's partitions depend on, beside its call.
@@ -85,7 +91,7 @@ impl Provenance {
         content: Content,
     ) -> Option<Arc<Self>> {
         let is_durable_behind = || inputs.clone().any(Option::is_some);
-        let maker = Site::next(kind).map(Maker::Call);
+        let maker = Site::next(kind).inspect(|site| site.is_at(node.location())).map(Maker::Call);
         let maker = maker.or_else(|| is_durable_behind().then_some(Maker::Outsider))?;
         let this = Self::new(node, maker, inputs.cloned().collect());
         this.set_content(content);
@@ -150,6 +156,13 @@ impl Provenance {
             (Maker::Waiting, Some(Some(input))) => input.key(),
             _ => Arc::new(|_| unique_digest()),
         }
+    }
+
+    /// The memo of its cache, if it is one and that is in use.
+    pub(super) fn cache(&self) -> Option<Arc<Memo>> {
+        let traits = self.traits.lock();
+        let (_, memo) = traits.memos.iter().find(|(role, _)| matches!(role, Role::Cache(_)))?;
+        memo.script().map(|_| Arc::clone(memo))
     }
 
     pub(super) fn site(&self) -> Option<&Site> {

@@ -38,6 +38,19 @@ pub(super) struct Script {
 pub(super) struct Slot {
     pub(super) accumulator: Arc<dyn Tallied>,
     pub(super) place: (u64, usize),
+    /// The nearest partition of a cache that it is read through.
+    pub(super) cache: Option<(Arc<Memo>, usize)>,
+}
+
+/// What the tasks of a last stage do.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Work {
+    /// They return what they make of their records.
+    Plain,
+    /// That depends on where each is among the rest, too.
+    ByPosition,
+    /// They do more than return their results.
+    WithEffects,
 }
 
 /// The last stage of a job.
@@ -47,8 +60,7 @@ pub(crate) struct ResultStage {
     pub(crate) memo: Arc<Memo>,
     pub(crate) code: CodeId,
     pub(crate) shape: ShapeOf,
-    /// Whether its tasks do more than return their results.
-    pub(crate) has_effects: bool,
+    pub(crate) work: Work,
 }
 
 /// What a memo's output was last made of, to tell why it is made again.
@@ -88,6 +100,12 @@ impl Script {
         }
     }
 
+    /// Keeps its output apart from that of earlier actions, since each reads an unknown source anew.
+    fn of_this_turn(self) -> Self {
+        let turns = self.runs.iter().map(|run| run.turn()).collect_vec();
+        Self { names: self.names.then(&turns), ..self }
+    }
+
     pub(super) fn vault(&self) -> &dyn Vault {
         &*self.call.state.vault
     }
@@ -112,22 +130,25 @@ impl Script {
             return Vec::new();
         };
         let mut slots = Vec::new();
-        let mut add = |call: &DurableCall, place| {
-            slots.extend(
-                call.accumulators().into_iter().map(|accumulator| Slot { accumulator, place }),
-            )
+        let mut add = |call: &DurableCall, place, cache: &Option<_>| {
+            let slot = |accumulator| Slot { accumulator, place, cache: cache.clone() };
+            slots.extend(call.accumulators().into_iter().map(slot));
         };
-        self.action.inspect(|code| add(&self.call, (code.0, partition)));
-        let (mut todo, mut seen) = (vec![(&dataset, partition)], HashSet::new());
-        while let Some((dataset, partition)) = todo.pop() {
+        self.action.inspect(|code| add(&self.call, (code.0, partition), &None));
+        let (mut todo, mut seen) = (vec![(&dataset, partition, None)], HashSet::new());
+        while let Some((dataset, partition, cache)) = todo.pop() {
             if matches!(dataset.maker, Maker::Waiting) {
-                todo.extend(dataset.inputs.iter().flatten().map(|input| (input, partition)));
+                let inputs = dataset.inputs.iter().flatten();
+                todo.extend(inputs.map(|input| (input, partition, cache.clone())));
             } else if seen.insert((dataset.node.id(), partition)) {
-                dataset.site().inspect(|site| add(&site.call, (dataset.node.id().0, partition)));
+                let cache = dataset.cache().map(|memo| (memo, partition)).or(cache);
+                let place = (dataset.node.id().0, partition);
+                dataset.site().inspect(|site| add(&site.call, place, &cache));
                 for (parent, partitions) in dataset.node.narrow_inputs(partition) {
                     let mut inputs = dataset.inputs.iter().flatten();
                     let input = inputs.find(|input| Arc::ptr_eq(&input.node, parent));
-                    todo.extend(input.into_iter().cartesian_product(partitions));
+                    let inputs = input.into_iter().cartesian_product(partitions);
+                    todo.extend(inputs.map(|(input, at)| (input, at, cache.clone())));
                 }
             }
         }
@@ -171,12 +192,13 @@ pub(super) fn give(dataset: &Arc<Provenance>, identity: &Identity, role: Role, m
                 None => identity.names.whole,
             };
             let identity = dataset.input_identity(input);
-            let script = Script { placement, ..Script::new(site, input, shape, parent, &identity) };
+            let script = Script::new(site, input, shape, parent, &identity).of_this_turn();
+            let script = Script { placement, ..script };
             script.hint_for_all(&parent.node, shuffle.code(), &identity);
             script
         }
         Role::Cache(shape) => {
-            let script = Script::new(site, 0, shape, dataset, identity);
+            let script = Script::new(site, 0, shape, dataset, identity).of_this_turn();
             script.hint_for_all(node, node.id().cache_code(), identity);
             script
         }
@@ -200,8 +222,10 @@ impl ResultStage {
     ) {
         let mut script = Script::new(&self.site, 0, self.shape, dataset, identity);
         (script.action, script.goes_by_turn) = (Some(self.code), own_run.is_none());
+        if self.work != Work::Plain {
+            script.names = Names::together(&(script.names.whole, own_run.map(|run| run.name.run)));
+        }
         if let Some(run) = own_run {
-            script.names = script.names.then(&run.name.run);
             script.runs.insert(0, Arc::clone(run));
             script.miss = if run.is_resumed { script.miss } else { Miss::SideEffects };
         }

@@ -86,7 +86,7 @@ impl Memo {
         visit.keep_postings();
         if !was_loaded {
             let stop = || task.should_stop();
-            visit.store(&mut |parcel| parcel.block(&block, stop), Visit::keep_postings);
+            visit.store(&mut |parcel| parcel.block(&block, stop), Visit::on_filled);
         }
         block
     }
@@ -218,6 +218,14 @@ impl Visit {
             by_slot.extend(slot.filter(is_better).map(|slot| (slot, posted.clone())));
         }
         by_slot
+    }
+
+    fn on_filled(&self) {
+        self.keep_postings();
+        if !self.lookup.slots.is_empty() {
+            let told = self.memo.ask(&Question::Filled(self.partition));
+            told.unwrap_or_else(|failure| self.task.fail(failure));
+        }
     }
 
     fn keep_postings(&self) {

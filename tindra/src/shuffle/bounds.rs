@@ -8,7 +8,7 @@ use tindra_store::{heap_bytes, tighten};
 
 use super::Layout;
 use crate::graph::{Meta, Prelude};
-use crate::job::Gathered;
+use crate::job::{Gathered, JobKind};
 use crate::{Data, Pipe};
 
 const SAMPLES_PER_BUCKET: usize = 32;
@@ -53,7 +53,8 @@ pub(crate) fn sample_bounds<K: Data, V>(
         let kept = keys.into_iter().filter(|_| partition.is_multiple_of(speaks_for));
         Gathered::of(task, kept.map(|key| (key, weight)))
     };
-    Prelude::new("sample", input, input.job("sample", sample).in_shares(), move |samples| {
+    let job = input.job(JobKind::by_position("sample keys"), sample).in_shares();
+    Prelude::new("sample", input, job, move |samples| {
         Ok(bounds(Gathered::join(samples)?, layout.buckets(), &order))
     })
 }

@@ -14,11 +14,13 @@ type Pair = (u64, u64);
 type Pairs = Dataset<Pair>;
 /// Takes the records so far, those of the files, and the argument's number.
 type Operator = fn(Pairs, Pairs, u64) -> Pairs;
+type Ending = fn(Pairs, u64) -> Action<Vec<Pair>>;
 
 /// These see where a record is, so they come first, while that is well defined.
-const BY_POSITION: [Operator; 10] = [
+const BY_POSITION: [Operator; 11] = [
     |pairs, _, _| pairs,
     |pairs, _, seed| pairs.sample(0.5, seed).boxed(),
+    |pairs, _, seed| pairs.shuffle_partitions(3).sort().sample(0.5, seed).boxed(),
     |pairs, _, seed| pairs.random_split([1.0, 1.0], seed).remove(1),
     |pairs, _, _| pairs.zip_with_index().map(|((key, _), index)| (key, index)).boxed(),
     |pairs, _, _| pairs.batches(3).map(|batch| (batch[0].0, batch.len() as u64)).boxed(),
@@ -63,7 +65,7 @@ const OPERATORS: [Operator; 19] = [
     |pairs, read, _| pairs.full_outer_join(read.per_key().count()).keys().count_by_value().boxed(),
 ];
 
-const ACTIONS: [fn(Pairs, u64) -> Action<Vec<Pair>>; 6] = [
+const ACTIONS: [Ending; 6] = [
     |pairs, _| pairs.collect().map(sorted),
     |pairs, _| pairs.count().map(|count| vec![(0, count)]),
     |pairs, n| pairs.top(n as usize + 2),

@@ -206,3 +206,46 @@ fn a_full_disk_fails_the_job_and_loses_nothing_stored() {
     is_full.store(false, SeqCst);
     assert_eq!((run(2).unwrap(), enqueue_echo(&engine, "during", 4).unwrap()), (400_002, 4));
 }
+
+#[test]
+fn a_queued_job_that_met_a_full_disk_goes_on_when_it_is_enqueued_again() {
+    /// As one that returns an `anyhow::Error` does, it hides which error it had.
+    async fn fill(engine: Engine, place: Place) -> Result<u64, String> {
+        place.gate("full").pass();
+        let outcome = engine.durable(bulky, (place.clone(), 0)).await;
+        place.gate("full").pass();
+        outcome.map_err(|error| error.to_string())
+    }
+    let (_folder, place) = scene();
+    let disk = place.gate("full");
+    let write = move |_: &[PathBuf]| match disk.count() {
+        1 => Err(io::ErrorKind::StorageFull.into()),
+        _ => Ok(()),
+    };
+    let engine = engine_on(place.state().before_each_write(write), plans().queued("fill", fill));
+    let run = || engine.enqueue("key", fill, place.clone()).wait().unwrap().result().wait();
+    assert!(run().unwrap_err().message().contains("make room"));
+    assert_eq!(run().unwrap(), 400_000);
+}
+
+#[test]
+fn a_block_that_was_dear_to_compute_outlasts_newer_ones_that_were_cheap() {
+    fn dear(engine: &Engine, place: Place) -> Action<Vec<String>> {
+        let make = move |_| {
+            place.gate("dear").pass();
+            thread::sleep(Duration::from_secs(1));
+            noise()
+        };
+        engine.range(0..1, 1).map(make).collect()
+    }
+    fn cheap(engine: &Engine, _: u64) -> Action<Vec<String>> {
+        engine.range(0..3, 1).map(|_| noise()).collect()
+    }
+    let (_folder, place) = scene();
+    let plans = Plans::new().named("dear", dear).named("cheap", cheap);
+    let engine = engine_on(place.state().size_limit(MIB), plans);
+    engine.durable(dear, place.clone()).wait().unwrap();
+    (0..12).for_each(|number| drop(engine.durable(cheap, number).wait().unwrap()));
+    engine.durable(dear, place.clone()).wait().unwrap();
+    assert_eq!(place.gate("dear").count(), 1);
+}

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
-use std::{fs, future, process};
+use std::{env, fs, future, process};
 
+use serde::{Deserialize, Serialize};
 use tindra::durable::{StateDir, TicketState};
 use tindra::{Accumulator, Action, Dataset, Engine, Error, ErrorKind, Files, Plans};
 
@@ -212,4 +213,59 @@ fn answers_are_kept_as_they_arrive() {
     assert_eq!((run(&place).unwrap(), place.gate("calls").count()), (9900, 1));
     // That run has ended, and the service has no version.
     assert_eq!((run(&place).unwrap(), place.gate("calls").count()), (9900, 101));
+}
+
+#[test]
+fn a_queued_plan_keeps_its_token_when_its_name_and_argument_change() {
+    #[derive(Serialize, Deserialize)]
+    struct Old {
+        place: Place,
+    }
+    #[derive(Serialize, Deserialize)]
+    struct New {
+        #[serde(alias = "place")]
+        folder: Place,
+        #[serde(default)]
+        extra: u64,
+    }
+    fn old(engine: &Engine, Old { place }: Old) -> Action<u64> {
+        engine.range(0..4, 2).write_to(Ledger(place)).map(|_| process::exit(KILLED))
+    }
+    fn new(engine: &Engine, New { folder, extra }: New) -> Action<u64> {
+        engine.range(0..4 + extra, 2).write_to(Ledger(folder))
+    }
+    if let Some((place, _)) = as_child() {
+        let engine = place.engine(Plans::new().queued("old", old));
+        return drop(engine.enqueue("key", old, Old { place }).wait().unwrap().result().wait());
+    }
+    let (_folder, place) = scene();
+    assert_eq!(place.run_child(""), KILLED);
+    let engine = place.engine(Plans::new().queued("new", new).queued("old", new));
+    let records = engine.ticket::<u64>("key").result().wait().unwrap();
+    assert_eq!((records, Ledger(place).sums()), (4, vec![6]));
+}
+
+#[test]
+fn only_a_version_keeps_work_through_a_change_of_executable() {
+    fn counted(engine: &Engine, (place, name): (Place, String)) -> Action<u64> {
+        engine.range(0..1, 1).map(move |n| (place.append(&name, "x"), n).1).repartition(2).sum()
+    }
+    let run = |place: &Place| {
+        let plans = Plans::new().named("plan", counted);
+        for (name, plans) in [("plain", plans.clone()), ("versioned", plans.version("plan", 1))] {
+            place.engine(plans).durable(counted, (place.clone(), name.into())).wait().unwrap();
+        }
+    };
+    if let Some((place, _)) = as_child() {
+        return run(&place);
+    }
+    let (_folder, place) = scene();
+    run(&place);
+    // A shell writes it, since one that this process had open for writing might still be busy.
+    let mut copy = process::Command::new("sh");
+    copy.args(["-c", r#"cp "$0" "$1" && echo >> "$1""#]);
+    let program = place.path("program");
+    assert!(copy.arg(env::current_exe().unwrap()).arg(&program).status().unwrap().success());
+    assert_eq!(place.run_child_from(&program, ""), 0);
+    assert_eq!([place.read("plain"), place.read("versioned")], ["xx", "x"]);
 }

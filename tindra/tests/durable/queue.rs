@@ -219,3 +219,15 @@ fn a_queued_plan_runs_on_a_cluster() {
     let ticket = engine.enqueue("key", total, upload("1\n2")).wait().unwrap();
     assert_eq!(ticket.result().wait().unwrap(), 3);
 }
+
+#[test]
+fn a_job_whose_files_have_changed_since_it_was_queued_fails() {
+    let (_folder, place) = scene();
+    place.write("in/a", "1\n");
+    let engine = engine_on(place.state().max_running_jobs(1), plans());
+    let ahead = hold(&engine, &place, "ahead");
+    engine.enqueue("key", total, place.files()).wait().unwrap();
+    place.write("in/a", "1\n2\n");
+    ahead.cancel().wait().unwrap();
+    assert!(result(&engine, "key").unwrap_err().message().contains("changed"));
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tindra::{Accumulator, Action, Dataset, Engine, ErrorKind, Pipe, Plans, TaskContext};
 
-use crate::scene::{Ledger, Place, files_below, joined, scene};
+use crate::scene::{Ledger, Place, engine_on, files_below, joined, scene};
 use crate::support::{eventually, kind};
 
 /// Numbers from a source that we cannot see into. Its last partition stalls until `open` is passed.
@@ -121,4 +121,48 @@ fn a_cancelled_call_is_not_resumed_and_leaves_nothing_staged() {
     place.gate("open").pass();
     on_threads(&place).durable(to_sink, place.clone()).wait().unwrap();
     assert_eq!(place.gate("reads").count(), 8);
+}
+
+#[test]
+fn for_each_skips_the_partitions_that_it_has_finished() {
+    fn visit(engine: &Engine, place: Place) -> Action<u64> {
+        numbers(engine, &place).for_each(|_| ()).map(|()| 0)
+    }
+    let (_folder, place) = scene();
+    let start = || place.engine(Plans::new().named("visit", visit));
+    interrupt(start(), &place, |engine| engine.durable(visit, place.clone()));
+    start().durable(visit, place.clone()).wait().unwrap();
+    assert_eq!(place.gate("reads").count(), 5);
+}
+
+#[test]
+fn a_run_that_has_lapsed_is_not_resumed() {
+    let (_folder, place) = scene();
+    interrupt(on_threads(&place), &place, |engine| engine.durable(to_files, place.clone()));
+    let engine = engine_on(place.state().keep_for(Duration::ZERO), plans());
+    assert_eq!(engine.durable(to_files, place.clone()).wait().unwrap(), 40);
+    assert_eq!(place.gate("reads").count(), 8);
+}
+
+#[test]
+fn one_run_outlasts_a_shutdown_in_a_later_step_and_ends_with_the_program() {
+    fn export(engine: &Engine, place: Place) -> Action<u64> {
+        engine.range(0..4, 2).write_to(Ledger(place))
+    }
+    fn stall(engine: &Engine, place: Place) -> Action<u64> {
+        let started = move |_: &u64| place.gate("stalled").pass() == usize::MAX;
+        engine.range(0..u64::MAX, 1).filter(started).count()
+    }
+    let (_folder, place) = scene();
+    let exported = || {
+        let plans = Plans::new().named("export", export).named("stall", stall);
+        let engine = engine_on(place.state().one_run(), plans);
+        engine.durable(export, place.clone()).wait().unwrap();
+        (Ledger(place.clone()).sums().len(), engine)
+    };
+    let (_, engine) = exported();
+    let _job = engine.durable(stall, place.clone()).submit().unwrap();
+    place.gate("stalled").wait_for(1);
+    engine.shutdown(Duration::ZERO).wait();
+    assert_eq!([(); 2].map(|()| exported().0), [1, 2]);
 }

@@ -1,8 +1,9 @@
 //! What is found in the state folder, what is a miss, and what the status says of it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -234,4 +235,80 @@ fn a_call_that_cannot_be_durable_says_why() {
         let built = Engine::builder().state_dir(place.path("other"), plans).build();
         assert_eq!(kind(built), ErrorKind::Invalid);
     }
+}
+
+#[test]
+fn equal_partitions_each_have_their_own_side_effects_and_calls() {
+    fn visit(engine: &Engine, place: Place) -> Action<()> {
+        // Each task outlasts the pause between the folder's commits.
+        let slowly = |n| (std::thread::sleep(Duration::from_millis(20)), n).1;
+        let (sevens, caller) = (engine.parallelize([7; 8], 8).map(slowly), place.clone());
+        let answers = sevens.clone().map_async(engine.limit(), move |n| async move {
+            caller.gate("calls").pass();
+            n
+        });
+        sevens.union(answers).for_each(move |_| _ = place.gate("visits").pass())
+    }
+    let (_folder, place) = scene();
+    place.engine(Plans::new().named("visit", visit)).durable(visit, place.clone()).wait().unwrap();
+    assert_eq!((place.gate("visits").count(), place.gate("calls").count()), (16, 8));
+}
+
+#[test]
+fn each_call_on_one_unknown_source_reads_it_anew() {
+    fn source(engine: &Engine, place: Place) -> Dataset<usize> {
+        engine.from_fn(1, move |_| Ok([place.gate("reads").pass()])).boxed()
+    }
+    fn total(_: &Engine, numbers: Dataset<usize>) -> Action<usize> {
+        numbers.repartition(2).sum()
+    }
+    let (_folder, place) = scene();
+    let engine = place.engine(Plans::new().named("source", source).named("total", total));
+    let numbers = engine.durable(source, place.clone());
+    assert_eq!([(); 3].map(|()| engine.durable(total, numbers.clone()).wait().unwrap()), [0, 1, 2]);
+}
+
+#[test]
+fn reading_a_cache_adds_nothing_to_an_accumulator_that_has_been_taken() {
+    fn load(engine: &Engine, seen: Accumulator<u64>) -> Dataset<u64> {
+        engine.range(0..6, 2).accumulate(&seen, |_| 1).cache()
+    }
+    fn scaled(_: &Engine, (numbers, factor): (Dataset<u64>, u64)) -> Action<u64> {
+        numbers.map(move |n| n * factor).sum()
+    }
+    let (_folder, place) = scene();
+    for factors in [[1, 2], [1, 2], [2, 3], [4, 1]] {
+        let engine = place.engine(Plans::new().named("load", load).named("scaled", scaled));
+        let seen = engine.accumulator();
+        let numbers = engine.durable(load, seen.clone());
+        let round = |factor| {
+            assert_eq!(
+                engine.durable(scaled, (numbers.clone(), factor)).wait().unwrap(),
+                15 * factor
+            );
+            seen.take()
+        };
+        assert_eq!(factors.map(round), [6, 0], "{factors:?}");
+    }
+}
+
+#[test]
+fn the_order_of_a_hash_table_in_the_argument_mixes_nothing_up() {
+    fn each(engine: &Engine, (files, factors): (Files, HashSet<u64>)) -> Action<Vec<u64>> {
+        let scaled = |factor| engine.read_lines(files.clone()).map(move |_| factor);
+        engine.union(factors.into_iter().map(scaled)).collect()
+    }
+    fn named(engine: &Engine, _: HashMap<String, Accumulator<u64>>) -> Action<u64> {
+        engine.range(0..1, 1).count()
+    }
+    let (_folder, place) = scene();
+    let engine = place.engine(Plans::new().named("each", each).named("named", named));
+    for files in 1..8 {
+        write_number(&place, &files.to_string(), 0);
+        let factors = engine.durable(each, (place.files(), (0..3).collect())).wait().unwrap();
+        assert_eq!((factors.len(), factors.iter().sum()), (3 * files, 3 * files as u64));
+        assert!(factors.chunks(files).all(|chunk| chunk.iter().all(|it| *it == chunk[0])));
+    }
+    let refused = engine.durable(named, [("errors".into(), engine.accumulator())].into()).wait();
+    assert!(refused.unwrap_err().message().contains("`BTreeMap`"));
 }

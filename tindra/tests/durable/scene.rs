@@ -71,7 +71,11 @@ impl Place {
 
     /// Runs the current test again in another process, where [`as_child`] gives it `order`. Returns its exit code.
     pub fn run_child(&self, order: &str) -> i32 {
-        let mut child = Command::new(env::current_exe().unwrap());
+        self.run_child_from(&env::current_exe().unwrap(), order)
+    }
+
+    pub fn run_child_from(&self, program: &Path, order: &str) -> i32 {
+        let mut child = Command::new(program);
         child.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
         child.env(PLACE, &self.0).env(ORDER, order).stdout(Stdio::null());
         child.status().unwrap().code().unwrap()
