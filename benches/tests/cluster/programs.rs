@@ -65,14 +65,20 @@ fn write_inputs(folder: &Path, lines: u64) {
     }
 }
 
-fn start(folder: &Path, command_line: &str) -> Child {
+fn command(folder: &Path, command_line: &str) -> Command {
     fs::create_dir(folder).unwrap();
     let (mut words, tests) = (command_line.split(' '), env::current_exe().unwrap());
     let example = tests.ancestors().nth(2).unwrap().join("examples").join(words.next().unwrap());
     let mut command = Command::new(example);
     command.args(words).args(["--split-size", "64KiB", "--event-log", "log"]).current_dir(folder);
-    let stdout = fs::File::create(folder.join("stdout")).unwrap();
-    command.stdout(stdout).spawn().expect("`cargo test --workspace --no-run` builds the examples")
+    command.stdout(fs::File::create(folder.join("stdout")).unwrap());
+    command
+}
+
+fn start(folder: &Path, command_line: &str) -> Child {
+    command(folder, command_line)
+        .spawn()
+        .expect("`cargo test --workspace --no-run` builds the examples")
 }
 
 /// The files of a folder, joined in name order.
@@ -114,6 +120,30 @@ fn assert_same_as_on_threads(command_line: &str, fault: Option<Fault>) {
             nodes::restore_two();
         }
         panic!("the job always ended before its fault was noticed");
+    });
+}
+
+#[test]
+#[ignore = "needs ray/with-cluster.sh"]
+fn a_new_driver_resumes_the_job_of_one_that_was_killed() {
+    on_two_nodes(|| {
+        let root = tempfile::tempdir().unwrap();
+        write_inputs(root.path(), 100_000);
+        let [threads, old, new] = ["threads", "old", "new"].map(|name| root.path().join(name));
+        let line = "page_rank --iterations 8 --top 1000 ../edges.txt";
+        let expected = output(&threads, start(&threads, line));
+        let line = format!("{line} --state ../state --ray {}", nodes::address());
+        let mut driver = start(&old, &line);
+        let jobs = || joined(&old.join("log")).matches("SparkListenerJobEnd").count();
+        eventually("some rounds are done", || jobs() > 5);
+        driver.kill().unwrap();
+        driver.wait().unwrap();
+        let said = root.path().join("said");
+        let mut command = command(&new, &format!("{line} --explain"));
+        let driver = command.stderr(fs::File::create(&said).unwrap()).spawn().unwrap();
+        assert!(output(&new, driver) == expected, "the outputs differ");
+        let said = fs::read_to_string(said).unwrap();
+        assert!(said.matches("tasks were reused.").count() >= 5, "{said}");
     });
 }
 

@@ -8,7 +8,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::support::{Answer, PATIENCE, Process, eventually, get, post};
+use crate::support::{Answer, PATIENCE, Process, agent, eventually, get, post};
 
 struct Server {
     process: Process,
@@ -222,4 +222,26 @@ fn sigterm_abandons_jobs_that_outlast_the_drain() {
     let mut answer = String::new();
     let _ = client.read_to_string(&mut answer);
     assert!(!answer.starts_with("HTTP/1.1 200"), "{answer}");
+}
+
+#[test]
+fn a_queued_count_outlives_a_kill_and_keeps_its_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let flags = ["--state", folder.path().to_str().unwrap()];
+    let url = |server: &Server, key: &str| format!("http://{}/word-counts/{key}", server.address);
+    let put = |url: String, text: &[u8]| agent().put(url).send(text).unwrap().status().as_u16();
+    let (server, text) = (Server::start(&flags), long_text(1));
+    assert_eq!(put(url(&server, "a%2Fb?top=1"), text.as_bytes()), 202);
+    drop(server);
+    let server = Server::start(&flags);
+    let ended =
+        |key| eventually("it ends", || Some(get(&url(&server, key))).filter(|it| it.status != 202));
+    assert_eq!(ended("a%2Fb").json(), json!([["a", text.lines().count()]]));
+    assert_eq!(put(url(&server, "a%2Fb?top=1"), text.as_bytes()), 202);
+    assert_eq!(put(url(&server, "a%2Fb?top=2"), text.as_bytes()), 409);
+    assert_eq!((put(url(&server, "bad"), b"caf\xe9"), ended("bad").status), (202, 400));
+    assert_eq!(server.jobs()[0]["reuse"]["reused"], 0);
+    assert_eq!(agent().delete(url(&server, "bad")).call().unwrap().status(), 204);
+    assert_eq!((ended("bad").status, ended("other").status), (404, 404));
+    assert_eq!(put(url(&Server::start(&[]), "key"), b"a"), 404);
 }
