@@ -7,6 +7,7 @@ mod adapting;
 mod calls;
 mod child;
 mod contest;
+mod durable;
 mod growth;
 mod guest;
 mod join;
@@ -94,6 +95,10 @@ const WORKLOADS: &[Workload] = &[
     steady("async_calls", calls::async_calls),
     steady("beside_waiting", calls::beside_waiting),
     steady("two_threads", growth::two_threads),
+    steady("state_overhead", durable::state_overhead),
+    steady("resume", durable::resume),
+    steady("reuse", durable::reuse),
+    steady("state_opening", durable::state_opening),
 ];
 
 fn main() -> Result<()> {
