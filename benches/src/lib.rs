@@ -36,6 +36,7 @@ test_snippets! {
     actix: "../../docs/actix.md",
     analytics: "../../docs/analytics.md",
     architecture: "../../docs/architecture.md",
+    durable: "../../docs/durable.md",
     failure: "../../docs/failure.md",
     files: "../../docs/files.md",
     writing: "../../docs/writing.md",
