@@ -108,11 +108,9 @@ impl Records {
     }
 
     fn write_file(&self, bytes: &[u8]) -> io::Result<String> {
-        let (mut builder, depot) = (tempfile::Builder::new(), &self.disk.jobs);
-        let mut file = builder.prefix(&depot.prefix).rand_bytes(16).tempfile_in(&depot.folder)?;
+        let (mut file, name) = self.disk.jobs.create_file()?;
         file.as_file_mut().write_all(bytes)?;
-        let name = file.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
-        self.disk.sync(depot, &[&name])?;
+        self.disk.sync(&self.disk.jobs, &[&name])?;
         file.keep().map(|_| name).map_err(|kept| kept.error)
     }
 

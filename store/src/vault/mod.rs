@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 use tindra_lineage::{Failure, FailureKind};
 
 pub use self::parcel::{ParcelReader, ParcelWriter};
@@ -129,6 +130,14 @@ impl Depot {
     /// The path of a parcel's file.
     pub fn path_of(&self, name: &str) -> PathBuf {
         Path::new(&self.folder).join(name)
+    }
+
+    /// Makes a private file that no other has the name of, and gives that too. It goes unless it is kept.
+    pub fn create_file(&self) -> io::Result<(NamedTempFile, String)> {
+        let mut builder = tempfile::Builder::new();
+        let file = builder.prefix(&self.prefix).rand_bytes(16).tempfile_in(&self.folder)?;
+        let name = file.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok((file, name))
     }
 }
 

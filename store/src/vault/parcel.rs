@@ -23,7 +23,8 @@ pub struct ParcelWriter {
     depot: Depot,
     checksum: crc32fast::Hasher,
     buffer: Vec<u8>,
-    file: Option<NamedTempFile>,
+    /// With its name.
+    file: Option<(NamedTempFile, String)>,
     bytes: u64,
 }
 
@@ -69,20 +70,15 @@ impl ParcelWriter {
             return Ok(Parcel::Inline(self.buffer.into()));
         }
         self.write_through(&[]).map_err(|error| self.failure(&error))?;
-        let file = self.file.take().expect("it has just been written to");
-        let (_, path) = file.keep().map_err(|kept| self.failure(&kept.error))?;
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let (file, name) = self.file.take().expect("it has just been written to");
+        file.keep().map_err(|kept| self.failure(&kept.error))?;
         Ok(Parcel::File { name, bytes: self.bytes })
     }
 
     fn write_through(&mut self, tail: &[u8]) -> io::Result<()> {
-        let file = match &mut self.file {
+        let (file, _) = match &mut self.file {
             Some(file) => file,
-            none => {
-                let mut builder = tempfile::Builder::new();
-                builder.prefix(&self.depot.prefix).rand_bytes(16);
-                none.insert(builder.tempfile_in(&self.depot.folder)?)
-            }
+            none => none.insert(self.depot.create_file()?),
         };
         self.bytes += (self.buffer.len() + tail.len()) as u64;
         file.as_file_mut().write_all(&mem::take(&mut self.buffer))?;

@@ -191,24 +191,22 @@ fn point_out_lookalikes(groups: &[(Key, Tally)]) {
 }
 
 fn main() -> ExitCode {
-    common::main(
-        Plans::new().named("tally", tally).named("tally joined", tally_joined),
-        |args: Args, program| {
-            let mut groups = args.groups(program)?;
-            groups.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-            point_out_totals(&groups);
-            point_out_lookalikes(&groups);
-            let style = CsvStyle::new().spreadsheet_safe();
-            common::print(|out| match args.sum {
-                Some(_) => {
-                    let rows =
-                        groups.iter().map(|(key, tally)| (key, tally.count, tally.sum.to_string()));
-                    style.header(["key", "count", "sum"]).write(out, rows)
-                }
-                None => style
-                    .header(["key", "count"])
-                    .write(out, groups.iter().map(|(key, tally)| (key, tally.count))),
-            })
-        },
-    )
+    let plans = Plans::new().named("tally", tally).named("tally joined", tally_joined);
+    common::main(plans, |args: Args, program| {
+        let mut groups = args.groups(program)?;
+        groups.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        point_out_totals(&groups);
+        point_out_lookalikes(&groups);
+        let style = CsvStyle::new().spreadsheet_safe();
+        common::print(|out| match args.sum {
+            Some(_) => {
+                let rows =
+                    groups.iter().map(|(key, tally)| (key, tally.count, tally.sum.to_string()));
+                style.header(["key", "count", "sum"]).write(out, rows)
+            }
+            None => style
+                .header(["key", "count"])
+                .write(out, groups.iter().map(|(key, tally)| (key, tally.count))),
+        })
+    })
 }

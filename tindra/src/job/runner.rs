@@ -133,10 +133,13 @@ impl Runner {
         job: &Job<R>,
         finish: impl FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send + 'static,
     ) -> Result<O, Error> {
+        self.prepare(job, &all_partitions(job)).await?;
         self.run_ending(job, Role::Merge, Box::new(finish)).await
     }
 
     /// As [`run_then`](Self::run_then), but once `commit` has begun it is too late to cancel.
+    ///
+    /// The job must have been [prepared](Self::prepare).
     pub(super) async fn run_and_commit<R: JobResult, O: Send + 'static>(
         &self,
         job: &Job<R>,
@@ -152,7 +155,6 @@ impl Runner {
         finish: Finish<R, O>,
     ) -> Result<O, Error> {
         let partitions = all_partitions(job);
-        self.prepare(job, &partitions).await?;
         let results = self.results(&partitions);
         let (sender, output) = oneshot::channel();
         let (source, mut unused) = (Arc::clone(&results), Some((finish, sender)));

@@ -7,8 +7,8 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tindra_lineage::{CodeId, Dependency, Miss, Node, ShuffleId};
+use tindra_store::Digest;
 use tindra_store::vault::{Deposit, Parcel, ParcelReader, ParcelWriter, Vault, VaultResult};
-use tindra_store::{Digest, codec};
 
 use super::call::Terms;
 use super::identity::Identity;
@@ -271,7 +271,7 @@ pub(crate) fn read_message<M: serde::de::DeserializeOwned>(
 pub(crate) fn write_message(vault: &dyn Vault, name: Digest, message: &impl Serialize) {
     let parcel = || -> VaultResult<Parcel> {
         let mut parcel = ParcelWriter::new(vault.depot(), name);
-        parcel.bytes(&codec::encode_message(message))?;
+        parcel.message(message)?;
         parcel.finish()
     };
     if let Ok(parcel) = parcel() {
