@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use std::{fs, io, thread};
 
@@ -205,6 +205,30 @@ fn a_full_disk_fails_the_job_and_loses_nothing_stored() {
     assert_eq!(engine.ticket::<Vec<String>>("before").result().wait().unwrap(), ["yyy"]);
     is_full.store(false, SeqCst);
     assert_eq!((run(2).unwrap(), enqueue_echo(&engine, "during", 4).unwrap()), (400_002, 4));
+}
+
+#[test]
+fn an_upload_whose_job_cannot_be_entered_is_not_left_behind() {
+    for failing in 1.. {
+        let (_folder, place) = scene();
+        let (asked, writes) = (place.gate("asked"), Arc::new(AtomicUsize::new(0)));
+        let write = move |_: &[PathBuf]| match asked.count() == 1 {
+            true if writes.fetch_add(1, SeqCst) + 1 == failing => {
+                Err(io::ErrorKind::StorageFull.into())
+            }
+            _ => Ok(()),
+        };
+        let engine = engine_on(place.state().before_each_write(write), plans());
+        // Answered after the writes that the queue makes as it starts.
+        engine.ticket::<u64>("key").state().wait().unwrap();
+        place.gate("asked").pass();
+        let upload = Files::from_bytes("text", noise());
+        let Err(error) = engine.enqueue("key", echo, upload).wait() else {
+            // The file, its name and its entry have each failed once.
+            return assert!(failing > 3);
+        };
+        assert_eq!((error.kind(), files_below(&place.path("state/jobs"))), (ErrorKind::Io, vec![]));
+    }
 }
 
 #[test]

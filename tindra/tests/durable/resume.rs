@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tindra::durable::TicketState;
 use tindra::{Accumulator, Action, Dataset, Engine, ErrorKind, Pipe, Plans, TaskContext};
 
 use crate::scene::{Ledger, Place, engine_on, files_below, joined, scene};
@@ -106,6 +107,25 @@ fn a_sink_keeps_what_was_staged_and_a_later_call_writes_anew() {
         engine.durable(to_sink, place.clone()).wait().unwrap();
         assert_eq!(ledger.sums(), [780, 780]);
     }
+}
+
+#[test]
+fn a_queued_job_waits_out_a_cluster_with_no_workers_and_keeps_what_was_staged() {
+    let (_folder, place) = scene();
+    let plans = || Plans::new().queued("sink", to_sink);
+    let builder = Engine::builder().state_dir(place.state(), plans()).worker_wait(Duration::ZERO);
+    let engine = builder.in_process_cluster(1, plans()).build().unwrap();
+    let ticket = engine.enqueue("key", to_sink, place.clone()).wait().unwrap();
+    let state = || ticket.state().wait().unwrap();
+    place.gate("reads").wait_for(4);
+    let is_stalled = || matches!(state(), TicketState::Running(it) if it.tasks_done() == 3);
+    eventually("three tasks are done", is_stalled);
+    engine.faults().lose_worker();
+    let is_waiting = || matches!(state(), TicketState::Waiting(why) if why.contains("no worker"));
+    eventually("it waits", is_waiting);
+    place.gate("open").pass();
+    assert_eq!(ticket.result().wait().unwrap(), 40);
+    assert_eq!((Ledger(place.clone()).sums(), place.gate("reads").count()), (vec![780], 5));
 }
 
 #[test]
