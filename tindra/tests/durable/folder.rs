@@ -11,7 +11,7 @@ use tindra::durable::StateDir;
 use tindra::status::MissReason;
 use tindra::{Action, Engine, ErrorKind, Files, Plans};
 
-use crate::scene::{Place, engine_on, files_below, reasons, scene};
+use crate::scene::{Place, engine_on, files_below, reasons, scene, state};
 use crate::support::kind;
 
 const MIB: u64 = 1 << 20;
@@ -211,16 +211,14 @@ fn a_full_disk_fails_the_job_and_loses_nothing_stored() {
 fn an_upload_whose_job_cannot_be_entered_is_not_left_behind() {
     for failing in 1.. {
         let (_folder, place) = scene();
-        let (asked, writes) = (place.gate("asked"), Arc::new(AtomicUsize::new(0)));
-        let write = move |_: &[PathBuf]| match asked.count() == 1 {
-            true if writes.fetch_add(1, SeqCst) + 1 == failing => {
-                Err(io::ErrorKind::StorageFull.into())
-            }
-            _ => Ok(()),
+        let (asked, writes) = (place.gate("asked"), AtomicUsize::new(0));
+        let write = move |_: &[PathBuf]| {
+            let fails = asked.count() == 1 && writes.fetch_add(1, SeqCst) + 1 == failing;
+            if fails { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
         };
         let engine = engine_on(place.state().before_each_write(write), plans());
         // Answered after the writes that the queue makes as it starts.
-        engine.ticket::<u64>("key").state().wait().unwrap();
+        state(&engine, "key");
         place.gate("asked").pass();
         let upload = Files::from_bytes("text", noise());
         let Err(error) = engine.enqueue("key", echo, upload).wait() else {

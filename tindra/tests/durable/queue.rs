@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tindra::durable::{Ticket, TicketState};
 use tindra::{Action, BoxError, Dataset, Engine, Error, ErrorKind, Files, Plans};
 
-use crate::scene::{Place, engine_on, scene};
+use crate::scene::{Place, engine_on, scene, state};
 use crate::support::{eventually, kind};
 
 fn total(engine: &Engine, files: Files) -> Action<u64> {
@@ -31,10 +31,6 @@ fn upload(text: &'static str) -> Files {
 
 fn hold(engine: &Engine, place: &Place, key: &str) -> Ticket<u64> {
     engine.enqueue(key, held, (place.clone(), upload("1\n2"))).wait().unwrap()
-}
-
-fn state(engine: &Engine, key: &str) -> TicketState<u64> {
-    engine.ticket(key).state().wait().unwrap()
 }
 
 fn result(engine: &Engine, key: &str) -> Result<u64, Error> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tindra::durable::TicketState;
 use tindra::{Accumulator, Action, Dataset, Engine, ErrorKind, Pipe, Plans, TaskContext};
 
-use crate::scene::{Ledger, Place, engine_on, files_below, joined, scene};
+use crate::scene::{Ledger, Place, engine_on, files_below, joined, scene, state};
 use crate::support::{eventually, kind};
 
 /// Numbers from a source that we cannot see into. Its last partition stalls until `open` is passed.
@@ -116,12 +116,13 @@ fn a_queued_job_waits_out_a_cluster_with_no_workers_and_keeps_what_was_staged() 
     let builder = Engine::builder().state_dir(place.state(), plans()).worker_wait(Duration::ZERO);
     let engine = builder.in_process_cluster(1, plans()).build().unwrap();
     let ticket = engine.enqueue("key", to_sink, place.clone()).wait().unwrap();
-    let state = || ticket.state().wait().unwrap();
     place.gate("reads").wait_for(4);
-    let is_stalled = || matches!(state(), TicketState::Running(it) if it.tasks_done() == 3);
+    let is_stalled =
+        || matches!(state(&engine, "key"), TicketState::Running(it) if it.tasks_done() == 3);
     eventually("three tasks are done", is_stalled);
     engine.faults().lose_worker();
-    let is_waiting = || matches!(state(), TicketState::Waiting(why) if why.contains("no worker"));
+    let is_waiting =
+        || matches!(state(&engine, "key"), TicketState::Waiting(why) if why.contains("no worker"));
     eventually("it waits", is_waiting);
     place.gate("open").pass();
     assert_eq!(ticket.result().wait().unwrap(), 40);

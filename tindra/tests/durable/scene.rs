@@ -9,7 +9,7 @@ use std::{env, fs, thread};
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
-use tindra::durable::StateDir;
+use tindra::durable::{StateDir, TicketState};
 use tindra::services::{Attempt, Sink, Token};
 use tindra::status::MissReason;
 use tindra::{BoxError, Engine, Files, Plans};
@@ -99,6 +99,11 @@ pub fn files_below(folder: &Path) -> Vec<PathBuf> {
 /// Those, joined.
 pub fn joined(folder: &Path) -> String {
     files_below(folder).iter().map(|path| fs::read_to_string(path).unwrap()).collect()
+}
+
+/// Where the queued job with this key stands.
+pub fn state(engine: &Engine, key: &str) -> TicketState<u64> {
+    engine.ticket(key).state().wait().unwrap()
 }
 
 /// How many tasks of the engine's jobs loaded their output.
