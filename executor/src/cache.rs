@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use tindra_lineage::{DatasetId, Stored};
 use tindra_scheduler_actor::backend::CachedBlock;
-use tindra_store::{Account, Block, BlockKey, Destination, Record};
+use tindra_store::{Account, Block, BlockKey, Destination};
 
 use crate::Task;
 use crate::signal::RunSignal;
@@ -93,12 +93,12 @@ impl Task {
     /// Returns a cached partition, and has `compute` write it if nobody has or is. Its memory counts
     /// against `owner`, and for the share of that pool or else this task's. `None` if the task is
     /// stopped first, in which case nothing is kept.
-    pub fn cached<T: Record>(
+    pub fn cached(
         &self,
         key: CacheKey,
         owner: &Arc<Account>,
-        compute: impl FnOnce(Destination) -> Arc<Block<T>>,
-    ) -> Option<Arc<Block<T>>> {
+        compute: &dyn Fn(Destination) -> Arc<Block>,
+    ) -> Option<Arc<Block>> {
         let shelf = self.store().shelf(Stored::Cache(key.dataset));
         let mut claim = None;
         // It looks once more with the claim in hand, since the block may have come just before.

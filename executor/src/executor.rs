@@ -19,6 +19,7 @@ use tracing::Span;
 
 use crate::cache::Computing;
 use crate::cores::Cores;
+use crate::freeing::free;
 use crate::lanes::Lanes;
 use crate::limits::Gates;
 use crate::relay::Relay;
@@ -102,10 +103,26 @@ pub struct Executor {
     mover: Lane,
     chores: Arc<Lanes>,
     steps: Arc<Lanes>,
+    freeing: Arc<Lanes>,
     assembly: Arc<Relay>,
     runtime: Mutex<LazyRuntime>,
     pub(crate) gates: Gates,
     pub(crate) uplink: OnceLock<Arc<Uplink>>,
+}
+
+fn store_that_keeps_spares(
+    config: StoreConfig,
+    owner: &Weak<Executor>,
+    helpers: &ThreadPool,
+) -> Store {
+    let (store, owner, helpers) = (Store::new(config), Weak::clone(owner), helpers.clone());
+    store.keep_spares(move |time| {
+        let owner = Weak::clone(&owner);
+        helpers.set_alarm(time, move || {
+            owner.upgrade().inspect(|owner| owner.store.sweep_spares(Instant::now()));
+        });
+    });
+    store
 }
 
 impl Executor {
@@ -114,11 +131,12 @@ impl Executor {
         let slots = config.slots;
         // A pool whose lane is all stuck is then refused, and does not wait for ever.
         let steps = Leftovers::pool_fill(slots);
-        let helpers = ThreadPool::new("tindra-helper", 1, FULL_LANES * (CHORES + steps));
+        let helpers =
+            ThreadPool::new("tindra-helper", 1, FULL_LANES * (2 * CHORES + slots + steps));
         let own_lane = |width| Lanes::new(&helpers, width).of(&Arc::default());
-        Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
             slots,
-            store: Store::new(config),
+            store: store_that_keeps_spares(config, this, &helpers),
             computing: Computing::default(),
             cores: Cores::new(slots),
             codes: DashMap::default(),
@@ -128,10 +146,11 @@ impl Executor {
             mover: own_lane(1),
             chores: Lanes::new(&helpers, CHORES),
             steps: Lanes::new(&helpers, steps),
+            freeing: Lanes::new(&helpers, slots.max(CHORES)),
             assembly: Relay::new(&helpers),
             runtime: Mutex::new(LazyRuntime::Unstarted(None)),
             gates: Gates::default(),
-            helpers,
+            helpers: helpers.clone(),
             uplink: OnceLock::new(),
         })
     }
@@ -272,7 +291,9 @@ impl Executor {
     /// Deletes stored data in the background. Tasks that start from now on do not find it.
     pub(crate) fn release(&self, stored: Stored) {
         if let Some(shelf) = self.store.release(stored) {
-            self.chores(&shelf.pool()).spawn(|| drop(shelf));
+            let lane = self.freeing.of(&shelf.pool());
+            let slots = self.slots;
+            lane.clone().spawn(move || free(shelf, &lane, slots));
         }
     }
 

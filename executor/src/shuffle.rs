@@ -2,13 +2,15 @@
 //! A reducer reads exactly the outputs that the scheduler named.
 
 use std::cmp::Reverse;
-use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
 
 use tindra_lineage::{ShuffleId, Stored, TaskId};
 use tindra_scheduler_actor::backend::{FetchFailure, MapOutputs, PartitionRecords};
-use tindra_store::{Block, BlockError, BlockKey, Destination, Edition, Index, Record, Unreadable};
+use tindra_store::{
+    Block, BlockError, BlockKey, Destination, Edition, Index, IndexReader, List, Reading,
+    RecordType, Unreadable,
+};
 
 use crate::Task;
 
@@ -40,12 +42,12 @@ pub(crate) fn lost(
 impl Task {
     /// Makes the block that `write` gives this task's output for `shuffle`, unless the task is stopped. Each of
     /// the reduce `partitions` has an equal number of the `buckets`.
-    pub fn write_shuffle<T: Record>(
+    pub fn write_shuffle(
         &self,
         shuffle: ShuffleId,
         partitions: u32,
         buckets: u32,
-        write: impl FnOnce(Destination) -> Arc<Block<T>>,
+        write: &dyn Fn(Destination) -> Arc<Block>,
     ) {
         let uplink = self.executor().uplink();
         let shelf = uplink.is_none().then(|| self.store().shelf(Stored::Shuffle(shuffle)));
@@ -71,8 +73,8 @@ impl Task {
 }
 
 /// The few partitions that have a large part of the `total` records of `block`.
-fn largest_partitions<T: Record>(
-    block: &Block<T>,
+fn largest_partitions(
+    block: &Block,
     total: u64,
     partitions: u32,
     buckets: u32,
@@ -99,19 +101,25 @@ fn largest_partitions<T: Record>(
 }
 
 /// One task's view of a shuffle. If it cannot be read, the task fails and this looks empty.
-pub struct ShuffleReader<T> {
+pub struct ShuffleReader {
     task: Task,
     shuffle: ShuffleId,
     /// `None` if its buckets are empty.
-    index: Option<Arc<Index<T>>>,
+    index: Option<Arc<Index>>,
 }
 
-impl<T: Record> ShuffleReader<T> {
+impl ShuffleReader {
     /// Prepares to read `buckets`, out of the `total` that the shuffle has.
-    pub fn new(task: &Task, shuffle: ShuffleId, buckets: Range<u32>, total: u32) -> Self {
+    pub fn new(
+        task: &Task,
+        shuffle: ShuffleId,
+        buckets: Range<u32>,
+        total: u32,
+        of: RecordType,
+    ) -> Self {
         let index = match (task.input(shuffle), task.executor().uplink()) {
             (None, _) => Err(lost(shuffle, [], "")),
-            (Some(outputs), Some(uplink)) => uplink.fetch(task, outputs, &buckets, total),
+            (Some(outputs), Some(uplink)) => uplink.fetch(task, outputs, &buckets, total, of),
             (Some(outputs), None) => local_index(task, outputs, &buckets, total),
         };
         let index = index.map_err(|failure| task.fail_fetch(failure)).ok().flatten();
@@ -135,36 +143,42 @@ impl<T: Record> ShuffleReader<T> {
 
     /// The records at these positions among those of these buckets, a batch at a time. The positions
     /// are the same for all the tasks of one stage attempt.
-    pub fn batches(
-        &self,
-        buckets: Range<u32>,
-        positions: Range<usize>,
-    ) -> impl Iterator<Item = Vec<T>> + use<T> {
-        let (task, shuffle) = (self.task.clone(), self.shuffle);
-        let mut reading =
+    pub fn batches(&self, buckets: Range<u32>, positions: Range<usize>) -> ShuffleBatches {
+        let reading =
             self.index.as_ref().map(|index| (Arc::clone(index), index.read(buckets, positions)));
-        iter::from_fn(move || {
-            let (index, reader) = reading.as_mut().filter(|_| !task.should_stop())?;
-            let (batch, bytes) = reader
-                .next_batch()
-                .map_err(|error| on_unreadable(&task, shuffle, index, error))
-                .ok()?;
-            task.count(|metrics| {
-                metrics.records_read += batch.len() as u64;
-                metrics.shuffle_bytes_read += bytes as u64;
-            });
-            (!batch.is_empty()).then_some(batch)
-        })
+        ShuffleBatches { task: self.task.clone(), shuffle: self.shuffle, reading }
+    }
+}
+
+/// Some records of a shuffle.
+pub struct ShuffleBatches {
+    task: Task,
+    shuffle: ShuffleId,
+    reading: Option<(Arc<Index>, IndexReader)>,
+}
+
+impl ShuffleBatches {
+    /// See [`IndexReader::next_batch`]. `None` at the end, or if the task must end.
+    pub fn next_batch(&mut self, batch: &mut dyn List, may_lend: bool) -> Option<Reading> {
+        let Self { task, shuffle, reading } = self;
+        let (index, reader) = reading.as_mut().filter(|_| !task.should_stop())?;
+        let read = reader.next_batch(batch, may_lend);
+        let read = read.map_err(|error| on_unreadable(task, *shuffle, index, error)).ok()?;
+        task.count(|metrics| {
+            metrics.records_read += read.records as u64;
+            metrics.shuffle_bytes_read += read.bytes as u64;
+        });
+        (read.records > 0).then_some(read)
     }
 }
 
 /// `None` if `buckets` are empty.
-fn local_index<T: Record>(
+fn local_index(
     task: &Task,
     inputs: &MapOutputs,
     buckets: &Range<u32>,
     total: u32,
-) -> Result<Option<Arc<Index<T>>>, FetchFailure> {
+) -> Result<Option<Arc<Index>>, FetchFailure> {
     let keys = || {
         let keys = inputs.stored().map(|(partition, output)| output_key(partition, output.task));
         (!inputs.has_gaps()).then(|| keys.collect())
@@ -172,18 +186,13 @@ fn local_index<T: Record>(
     let index = task.kept_for_run(inputs.shuffle, || {
         let shelf = task.store().shelf(Stored::Shuffle(inputs.shuffle));
         shelf
-            .index::<T>(Edition::Whole(inputs.version), keys, total, task.account())
+            .index(Edition::Whole(inputs.version), keys, total, task.account())
             .map_err(|missing| lost(inputs.shuffle, missing, "a map task's output is gone"))
     })?;
     Ok((!index.is_empty(buckets)).then(|| Arc::clone(&*index)))
 }
 
-fn on_unreadable<T: Record>(
-    task: &Task,
-    shuffle: ShuffleId,
-    index: &Index<T>,
-    culprit: Unreadable,
-) {
+fn on_unreadable(task: &Task, shuffle: ShuffleId, index: &Index, culprit: Unreadable) {
     let BlockError::Damaged(error) = culprit.error else {
         return task.fail_on_block(culprit.error);
     };

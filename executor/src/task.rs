@@ -8,8 +8,8 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::thread;
 use std::time::Instant;
+use std::{iter, thread};
 
 use bytes::Bytes;
 use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId, UserError};
@@ -134,6 +134,12 @@ impl Task {
         self.0.signal.is_raised() && self.park_or_stop()
     }
 
+    /// For a loop, which then follows no pointer to ask whether it [should stop](Self::should_stop).
+    #[inline]
+    pub fn stop_flag(&self) -> StopFlag<'_> {
+        StopFlag { task: self, signal: &self.0.signal }
+    }
+
     #[cold]
     fn park_or_stop(&self) -> bool {
         let signal = &self.0.signal;
@@ -153,8 +159,7 @@ impl Task {
 
     /// Ends `records` when the task must end.
     pub fn checked<I: Iterator>(&self, records: I) -> impl Iterator<Item = I::Item> + use<I> {
-        let task = self.clone();
-        records.take_while(move |_| !task.should_stop())
+        Checked { task: self.clone(), records: Some(records) }
     }
 
     /// Starts a block for its own use, or for its job's.
@@ -178,18 +183,19 @@ impl Task {
         }
     }
 
-    /// The records of a block that this task wrote itself.
-    pub fn read_back<T: Record>(&self, cursor: Cursor<T>) -> impl Iterator<Item = T> + use<T> {
-        self.checked(self.read_back_batches(cursor).flatten())
-    }
-
-    /// The same a batch at a time, without checking whether the task must end.
+    /// The records of a block that this task wrote itself, without checking whether the task must end.
     pub fn read_back_batches<T: Record>(
         &self,
         cursor: Cursor<T>,
     ) -> impl Iterator<Item = Vec<T>> + use<T> {
-        let task = self.clone();
-        cursor.map_while(move |batch| batch.map_err(|error| task.fail_on_block(error)).ok())
+        let (task, mut cursor) = (self.clone(), cursor);
+        iter::from_fn(move || match cursor.next()? {
+            Ok(batch) => Some(batch),
+            Err(error) => {
+                task.fail_on_block(error);
+                None
+            }
+        })
     }
 
     /// Fails the task, unless it has ended already.
@@ -401,6 +407,41 @@ impl Task {
 
     pub(crate) fn tell(&self, news: RunNews) {
         self.0.sink.report(&self.0.launch, news, Vec::new());
+    }
+}
+
+/// See [`Task::stop_flag`].
+#[derive(Clone, Copy)]
+pub struct StopFlag<'a> {
+    task: &'a Task,
+    signal: &'a RunSignal,
+}
+
+impl StopFlag<'_> {
+    /// As [`Task::should_stop`].
+    #[inline]
+    pub fn should_stop(self) -> bool {
+        self.signal.is_raised() && self.task.park_or_stop()
+    }
+}
+
+/// As `take_while`, which would compile the whole chain before it a second time, for `try_fold`.
+struct Checked<I> {
+    task: Task,
+    records: Option<I>,
+}
+
+impl<I: Iterator> Iterator for Checked<I> {
+    type Item = I::Item;
+
+    #[inline]
+    fn next(&mut self) -> Option<I::Item> {
+        let record = self.records.as_mut()?.next()?;
+        if self.task.should_stop() {
+            self.records = None;
+            return None;
+        }
+        Some(record)
     }
 }
 

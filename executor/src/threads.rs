@@ -67,6 +67,7 @@ struct State {
     /// How many of them have yet to look at the queue.
     starting: usize,
     handles: Vec<JoinHandle<()>>,
+    alarm: Option<(Instant, Work)>,
     closed: bool,
 }
 
@@ -120,6 +121,21 @@ impl ThreadPool {
         {
             drop(state);
             guarded(work);
+        }
+    }
+
+    /// Has `work` run once `time` has come and a thread is free, in place of any that was set before.
+    /// No thread is taken up by waiting for it.
+    pub(crate) fn set_alarm(&self, time: Instant, work: impl FnOnce() + Send + 'static) {
+        let mut state = self.0.state.lock();
+        let work = Box::new(|| {
+            work();
+            None
+        });
+        state.alarm = Some((time, work));
+        state.idle.iter().for_each(|idle| idle.thread.unpark());
+        if state.live == 0 && !state.closed {
+            self.0.grow(&mut state);
         }
     }
 
@@ -226,6 +242,9 @@ impl Shared {
         }
         let mut last_step = None;
         loop {
+            if let Some((_, work)) = state.alarm.take_if(|(time, _)| *time <= Instant::now()) {
+                state.queue.push_back(work);
+            }
             let leaves_it_to_others = me.os.is_demoted() && state.starting >= state.queue.len();
             if let Some(work) = state.queue.pop_front_if(|_| !leaves_it_to_others) {
                 last_step = MutexGuard::unlocked(&mut state, || {
@@ -249,14 +268,15 @@ impl Shared {
             let (closed, extra) = (state.closed, state.live > self.kept);
             state.idle.push(Arc::clone(&me));
             let since = Instant::now();
+            let until_alarm = state.alarm.as_ref().map(|(time, _)| *time - since);
             MutexGuard::unlocked(&mut state, || {
                 if last_step.take().and_then(guarded) == Some(Rest::StayAwake) {
                     self.vigil.keep_until(|| me.given.lock().is_some());
                 }
-                match (closed, extra) {
-                    (true, _) => {}
-                    (false, true) => thread::park_timeout(LINGER),
-                    (false, false) => thread::park(),
+                match extra.then_some(LINGER).into_iter().chain(until_alarm).min() {
+                    _ if closed => {}
+                    Some(timeout) => thread::park_timeout(timeout),
+                    None => thread::park(),
                 }
             });
             let given = me.given.lock().take();

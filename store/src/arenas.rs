@@ -68,6 +68,11 @@ impl Arenas {
         Busy(self)
     }
 
+    /// How many tasks to allow for. One that starts alone is likely to get company.
+    pub(crate) fn running(&self) -> usize {
+        self.busy.load(Relaxed).max(2).min(self.slots)
+    }
+
     /// What a thread may hold of `limit`, whatever the others do.
     pub(crate) fn least_share(&self, limit: usize) -> usize {
         let parked = self.busy.load(Relaxed).saturating_sub(self.slots);

@@ -14,6 +14,7 @@ use tindra_lineage::{Failure, FailureKind};
 use crate::arenas::{Arena, Arenas, Busy, LEAST_SHARE};
 use crate::share::Share;
 use crate::size::backstop::Surcharge;
+use crate::spares::Spares;
 use crate::usage::Tick;
 
 /// What other jobs hold never denies a job less than this for its results.
@@ -62,6 +63,8 @@ pub struct MemoryUse {
     pub stored: usize,
     /// Tasks' buffers, and results not yet handed over.
     pub working: usize,
+    /// Empty pages, kept a moment for the next job.
+    pub spare: usize,
     /// Scratch files.
     pub on_disk: u64,
 }
@@ -80,6 +83,7 @@ pub struct Account {
     /// How many buffers are large.
     large_buffers: AtomicUsize,
     arenas: Arc<Arenas>,
+    spares: Arc<Spares>,
     pub(crate) surcharge: Surcharge,
 }
 
@@ -112,6 +116,7 @@ impl Account {
             held,
             large_buffers,
             arenas,
+            spares: Arc::default(),
             surcharge,
         })
     }
@@ -135,6 +140,7 @@ impl Account {
             held,
             large_buffers,
             arenas,
+            spares: Arc::clone(&self.spares),
             surcharge,
         })
     }
@@ -142,7 +148,7 @@ impl Account {
     pub(crate) fn usage(&self) -> MemoryUse {
         let stored = self.held(Purpose::Stored) + self.held(Purpose::Pinned);
         let working = self.held(Purpose::Working) + self.results();
-        MemoryUse { limit: self.limit, stored, working, on_disk: 0 }
+        MemoryUse { limit: self.limit, stored, working, spare: self.spares.bytes(), on_disk: 0 }
     }
 
     /// Starts a reservation of nothing.
@@ -192,6 +198,16 @@ impl Account {
     pub(crate) fn total(&self) -> usize {
         let MemoryUse { stored, working, .. } = self.usage();
         stored + working
+    }
+
+    pub(crate) fn spares(&self) -> &Arc<Spares> {
+        &self.spares
+    }
+
+    /// Spare pages may fill what all else leaves of half of the budget.
+    pub(crate) fn room_for_spares(&self) -> usize {
+        let engine = self.engine();
+        (engine.limit / 2).saturating_sub(engine.total())
     }
 
     /// The innermost account, from this one up, that holds more blocks than it has room for.
@@ -331,6 +347,9 @@ impl Reservation {
         if let Some(arena) = self.arena.as_ref().filter(|_| bytes > 0) {
             arena.raise_mark();
         }
+        if bytes > 0 && self.account.spares.bytes() > 0 {
+            self.account.spares.shrink_to(self.account.room_for_spares());
+        }
     }
 
     fn count(&mut self, bytes: usize) {
@@ -361,7 +380,7 @@ impl Reservation {
             Purpose::Stored => own.overdrawn(Reach::for_block(self.bytes)).is_none(),
             Purpose::Working => {
                 self.bytes <= own.least_buffer()
-                    || (self.bytes <= own.limit / (3 * own.slots)
+                    || (self.bytes <= own.limit / (3 * own.arenas.running())
                         && fits_arena()
                         && own.chain().all(|account| account.has_buffer_room(self.bytes)))
             }

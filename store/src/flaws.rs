@@ -1,12 +1,14 @@
 //! The types that encoding would harm, found by trying a few records while they are in memory.
 
-use std::any::{TypeId, type_name};
+use std::any::TypeId;
 use std::sync::Arc;
 
 use dashmap::DashMap;
+use tindra_lineage::Failure;
 
 use crate::codec::{self, Survey};
-use crate::{Client, Record, heap_bytes};
+use crate::walk::Name;
+use crate::{Client, Record, RecordType, heap_bytes};
 
 /// How many records of a batch are tried, and how large those after the first may be.
 const TRIED: usize = 8;
@@ -20,52 +22,76 @@ pub(crate) struct Flaws {
     warned: DashMap<&'static str, ()>,
 }
 
+/// What is wrong with some records.
+pub enum Finding {
+    Unencodable(Box<Failure>),
+    /// In this struct.
+    HiddenField(Name),
+}
+
+/// Tries a few of `records`.
+pub(crate) fn find<T: Record>(records: &[T]) -> Option<Finding> {
+    let heap = |at: usize| heap_bytes(&records[at]);
+    let encode = |at: usize| codec::encode(&records[at]).err();
+    find_by(records.len(), &heap, &encode, &|| Survey::of(&records[0], TRIED))
+}
+
+fn find_by(
+    records: usize,
+    heap: &dyn Fn(usize) -> usize,
+    encode: &dyn Fn(usize) -> Option<Box<Failure>>,
+    survey: &dyn Fn() -> Survey,
+) -> Option<Finding> {
+    if records == 0 || heap(0) >= LARGEST_TRIED {
+        return None;
+    }
+    let spread = (0..records).step_by(records.div_ceil(TRIED)).skip(1);
+    let mut tried = spread.filter(|at| heap(*at) < SMALL_RECORD).chain([0]);
+    match codec::unless_it_panics(|| tried.find_map(encode)) {
+        Some(failure) => Some(Finding::Unencodable(failure)),
+        None => survey().with_hidden_fields.map(Finding::HiddenField),
+    }
+}
+
 impl Flaws {
-    /// Whether `T` is known to have a flaw, after trying some of `records` if `has_time`.
-    pub(crate) fn check<T: Record>(
+    /// Whether a type is known to have a flaw, after a `trial` of some of its records.
+    pub(crate) fn check(
         &self,
-        records: &[T],
-        has_time: impl FnOnce() -> bool,
+        of: RecordType,
+        trial: &dyn Fn() -> Option<Finding>,
         client: &dyn Client,
     ) -> bool {
-        if records.is_empty() || codec::is_plain::<T>() {
+        if codec::last_checked_type(of.name).is_none() {
             return false;
         }
-        let known = self.by_type.get(&TypeId::of::<T>()).map(|finding| Arc::clone(&finding));
-        let finding = known.or_else(|| has_time().then(|| self.try_some(records))?);
+        let known = self.by_type.get(&of.id).map(|finding| Arc::clone(&finding));
+        let finding = known.or_else(|| Some(self.note_finding(of, trial()?)));
         finding.inspect(|finding| client.on_flaw(finding)).is_some()
     }
 
-    /// Notes that a value of `T` failed to encode, for the reason given.
-    pub(crate) fn note_failure<T: Record>(&self, reason: &str) -> Arc<str> {
-        self.note::<T>(
-            type_name::<T>(),
-            format!("{reason}. It works only while it fits in memory."),
-        )
+    /// Notes that a value failed to encode, for the reason given.
+    pub(crate) fn note_failure(&self, of: RecordType, reason: &str) -> Arc<str> {
+        self.note(of, of.name, format!("{reason}. It works only while it fits in memory."))
     }
 
-    fn try_some<T: Record>(&self, records: &[T]) -> Option<Arc<str>> {
-        let first = records.first().filter(|first| heap_bytes(*first) < LARGEST_TRIED)?;
-        let spread = records.iter().step_by(records.len().div_ceil(TRIED)).skip(1);
-        let mut tried = spread.filter(|record| heap_bytes(*record) < SMALL_RECORD).chain([first]);
-        let failure =
-            codec::unless_it_panics(|| tried.find_map(|record| codec::encode(record).err()));
-        if let Some(failure) = failure {
-            return Some(self.note_failure::<T>(&failure.message));
+    fn note_finding(&self, of: RecordType, finding: Finding) -> Arc<str> {
+        match finding {
+            Finding::Unencodable(failure) => self.note_failure(of, &failure.message),
+            Finding::HiddenField(name) => {
+                let finding = format!(
+                    "`{name}` seems to have a field that serde does not see, such as one marked \
+                     `#[serde(skip)]`. It is reset whenever a record spills or goes to another process."
+                );
+                self.note(of, name, finding)
+            }
         }
-        let name = Survey::of(first, TRIED).with_hidden_fields?;
-        let finding = format!(
-            "`{name}` seems to have a field that serde does not see, such as one marked \
-             `#[serde(skip)]`. It is reset whenever a record spills or goes to another process."
-        );
-        Some(self.note::<T>(name, finding))
     }
 
-    fn note<T: Record>(&self, culprit: &'static str, finding: String) -> Arc<str> {
+    fn note(&self, of: RecordType, culprit: &'static str, finding: String) -> Arc<str> {
         let culprit = codec::last_checked_type(culprit).unwrap_or(culprit);
         if self.warned.insert(culprit, ()).is_none() {
             tracing::warn!("{finding}");
         }
-        Arc::clone(&self.by_type.entry(TypeId::of::<T>()).or_insert_with(|| finding.into()))
+        Arc::clone(&self.by_type.entry(of.id).or_insert_with(|| finding.into()))
     }
 }

@@ -7,7 +7,7 @@ use std::any::type_name;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::value::{Error, U32Deserializer};
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, Visitor};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Error as _, Visitor};
 
 use crate::walk::Name;
 use crate::{Digest, codec};
@@ -38,7 +38,7 @@ pub struct Shape<T> {
     pub samples: Vec<T>,
 }
 
-impl<T: DeserializeOwned> Shape<T> {
+impl<T: Deserialize<'static>> Shape<T> {
     /// `None` if part of the type stays hidden, as behind `untagged` or `flatten`.
     pub fn find() -> Option<Self> {
         let (mut tracer, mut samples) = (Tracer::default(), Vec::new());
@@ -103,7 +103,7 @@ impl Tracer {
     fn text<'de, V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value, Error> {
         self.note::<V::Value>("text");
         let turn = self.texts.entry(type_name::<V>()).or_default();
-        visitor.visit_str(TEXTS[*turn]).inspect_err(|_| {
+        visitor.visit_borrowed_str(TEXTS[*turn]).inspect_err(|_| {
             self.has_new_text = *turn + 1 < TEXTS.len();
             *turn += usize::from(self.has_new_text);
         })

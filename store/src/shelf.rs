@@ -1,13 +1,13 @@
 //! The blocks that are kept under one name: those of a shuffle, or of a cache.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use crate::index::IndexBuilder;
 use crate::space::Group;
-use crate::{Account, Block, BlockError, Destination, Index, Record, Sizes};
+use crate::{Account, Block, BlockError, Destination, Index, Sizes};
 
 /// Tells a block from the others on its shelf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,27 +29,12 @@ pub enum Edition {
     Of(Vec<BlockKey>),
 }
 
-trait AnyBlock: Any + Send + Sync {
-    fn sizes(&self) -> Sizes;
-    fn bucket_records(&self) -> Result<Vec<(u32, u64)>, BlockError>;
-}
-
-impl<T: Record> AnyBlock for Block<T> {
-    fn sizes(&self) -> Sizes {
-        Block::sizes(self)
-    }
-
-    fn bucket_records(&self) -> Result<Vec<(u32, u64)>, BlockError> {
-        Block::bucket_records(self)
-    }
-}
-
 /// Blocks that are used, evicted and released together.
 pub struct Shelf {
     group: Arc<Group>,
-    blocks: Mutex<HashMap<BlockKey, Arc<dyn AnyBlock>>>,
-    /// The latest. Locked while it is built, so that it is built once.
-    index: Mutex<Option<(Edition, Arc<dyn Any + Send + Sync>)>>,
+    blocks: Mutex<HashMap<BlockKey, Arc<Block>>>,
+    /// The latest.
+    index: Mutex<Option<(Edition, Arc<IndexBuilder>)>>,
 }
 
 impl Shelf {
@@ -78,15 +63,14 @@ impl Shelf {
     }
 
     /// Keeps `block`, in the place of any with the same key.
-    pub fn put<T: Record>(&self, key: BlockKey, block: Arc<Block<T>>) {
+    pub fn put(&self, key: BlockKey, block: Arc<Block>) {
         let replaced = self.blocks.lock().insert(key, block);
         drop(replaced);
     }
 
     /// The block with this key.
-    pub fn get<T: Record>(&self, key: BlockKey) -> Option<Arc<Block<T>>> {
-        let block: Arc<dyn Any + Send + Sync> = self.find(key)?;
-        block.downcast().ok()
+    pub fn get(&self, key: BlockKey) -> Option<Arc<Block>> {
+        self.blocks.lock().get(&key).cloned()
     }
 
     /// The sizes of all its blocks.
@@ -97,39 +81,49 @@ impl Shelf {
 
     /// See [`Block::bucket_records`]. A block that is missing has none.
     pub fn bucket_records(&self, key: BlockKey) -> Result<Vec<(u32, u64)>, BlockError> {
-        self.find(key).map_or(Ok(Vec::new()), |block| block.bucket_records())
+        self.get(key).map_or(Ok(Vec::new()), |block| block.bucket_records())
     }
 
     /// An index over the blocks that `keys` lists, which have so many `buckets`, for a job with
     /// this account. `keys` is not called if the last index was of the same edition.
     ///
     /// Fails with the keys of the blocks that are missing.
-    pub fn index<T: Record>(
+    pub fn index(
         &self,
         edition: Edition,
         keys: impl FnOnce() -> Option<Vec<BlockKey>>,
         buckets: u32,
         account: &Account,
-    ) -> Result<Arc<Index<T>>, Vec<BlockKey>> {
+    ) -> Result<Arc<Index>, Vec<BlockKey>> {
         let mut latest = self.index.lock();
-        if let Some((_, index)) = latest.as_ref().filter(|(known, _)| *known == edition)
-            && let Ok(index) = Arc::clone(index).downcast()
-        {
-            return Ok(index);
-        }
-        let (mut blocks, mut missing) = (Vec::new(), Vec::new());
-        for key in keys().ok_or_else(Vec::new)? {
-            match self.get(key) {
-                Some(block) => blocks.push((key, block)),
+        let known = latest.as_ref().filter(|(known, _)| *known == edition);
+        let builder = match known {
+            Some((_, builder)) => Arc::clone(builder),
+            None => {
+                let builder = self.start_index(keys().ok_or_else(Vec::new)?, buckets)?;
+                Arc::clone(&latest.insert((edition, Arc::new(builder))).1)
+            }
+        };
+        drop(latest);
+        Ok(builder.finish(&self.group, account))
+    }
+
+    fn start_index(
+        &self,
+        keys: Vec<BlockKey>,
+        buckets: u32,
+    ) -> Result<IndexBuilder, Vec<BlockKey>> {
+        let (all, mut blocks, mut missing) = (self.blocks.lock(), Vec::new(), Vec::new());
+        for key in keys {
+            match all.get(&key) {
+                Some(block) => blocks.push((key, &**block)),
                 None => missing.push(key),
             }
         }
-        if !missing.is_empty() {
-            return Err(missing);
+        match missing.is_empty() {
+            true => Ok(IndexBuilder::new(blocks, buckets, self.group.space.slots)),
+            false => Err(missing),
         }
-        let index = Arc::new(Index::new(blocks, buckets, &self.group, account));
-        *latest = Some((edition, index.clone()));
-        Ok(index)
     }
 
     /// Drops some of its blocks. Those who are reading them can finish.
@@ -140,7 +134,8 @@ impl Shelf {
         drop((blocks, index));
     }
 
-    fn find(&self, key: BlockKey) -> Option<Arc<dyn AnyBlock>> {
-        self.blocks.lock().get(&key).cloned()
+    /// Its blocks, with nothing else of it holding them.
+    pub fn into_blocks(self) -> Vec<Arc<Block>> {
+        self.blocks.into_inner().into_values().collect()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
@@ -9,10 +10,14 @@ use tindra_lineage::{Failure, Stored};
 
 use crate::arenas::Busy;
 use crate::budget::Reach;
+use crate::flaws::{self, Finding};
 use crate::scratch::Scratch;
 use crate::space::{Claim, Group, Space};
 use crate::usage::Tick;
-use crate::{Account, Client, Destination, Limits, MemoryUse, Purpose, Record, Reservation, Shelf};
+use crate::{
+    Account, Client, Destination, Limits, MemoryUse, Purpose, Record, RecordType, Reservation,
+    Shelf,
+};
 
 /// How a store is set up.
 #[derive(Clone, Debug)]
@@ -150,7 +155,11 @@ impl Store {
 
     /// Tries a few of `records` through the codec, and tells the client if their type has a flaw.
     pub fn try_codec<T: Record>(&self, records: &[T], client: &dyn Client) {
-        self.space.flaws.check(records, || true, client);
+        self.check_type(RecordType::of::<T>(), &|| flaws::find(records), client);
+    }
+
+    fn check_type(&self, of: RecordType, trial: &dyn Fn() -> Option<Finding>, client: &dyn Client) {
+        self.space.flaws.check(of, trial, client);
     }
 
     /// Whether records are to be encoded even while they fit in memory.
@@ -163,6 +172,17 @@ impl Store {
         MemoryUse { on_disk: self.space.scratch.bytes(), ..self.space.engine.usage() }
     }
 
+    /// Lets it keep the pages of freed blocks for new ones. `alarm` is to have
+    /// [`sweep_spares`](Self::sweep_spares) called at the time that it is given.
+    pub fn keep_spares(&self, alarm: impl Fn(Instant) + Send + Sync + 'static) {
+        self.space.engine.spares().alarm.get_or_init(|| Box::new(alarm));
+    }
+
+    /// Frees the spare pages that have been unused for too long by `now`.
+    pub fn sweep_spares(&self, now: Instant) {
+        self.space.engine.spares().sweep(now);
+    }
+
     /// Removes the scratch folders that killed processes have left.
     pub fn sweep_scratch(&self) {
         self.space.scratch.sweep();
@@ -171,6 +191,7 @@ impl Store {
     /// Removes its blocks and files. Nothing can spill after this.
     pub fn close(&self) {
         self.space.scratch.remove();
+        self.space.engine.spares().close();
         self.clear();
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tindra_lineage::{ShuffleId, Stored};
-use tindra_store::{Background, Block, BlockKey, BlockWriter, Edition, Shelf, Store, StoreConfig};
+use tindra_store::{
+    Background, Block, BlockKey, BlockWriter, Edition, Reading, Shelf, Store, StoreConfig,
+};
 
 /// Its bucket, and a text that no other record of its block has.
 type Numbered = (u32, String);
@@ -23,7 +25,7 @@ fn any_shuffle() -> impl Strategy<Value = (u32, Vec<Vec<Numbered>>)> {
         .prop_flat_map(|buckets| (Just(buckets), prop::collection::vec(any_block(buckets), 1..4)))
 }
 
-fn write(store: &Store, shelf: &Shelf, buckets: u32, records: &[Numbered]) -> Arc<Block<Numbered>> {
+fn write(store: &Store, shelf: &Shelf, buckets: u32, records: &[Numbered]) -> Arc<Block> {
     let account = store.engine_account();
     let mut writer =
         BlockWriter::new(Background, account, shelf.destination(account), buckets as usize);
@@ -47,6 +49,7 @@ proptest! {
     fn each_bucket_comes_back_in_order_from_its_block_and_through_an_index(
         (buckets, inputs) in any_shuffle(),
         memory_limit in prop::sample::select(vec![0, 256 << 10, 64 << 20]),
+        may_lend: bool,
     ) {
         let folder = tempfile::tempdir()?;
         let scratch_root = folder.path().into();
@@ -60,7 +63,7 @@ proptest! {
                 let expected = in_bucket(bucket, records);
                 let counted = counts.iter().filter(|count| count.0 == bucket).map(|count| count.1);
                 prop_assert_eq!(counted.sum::<u64>(), expected.len() as u64);
-                let read: Vec<_> = block.cursor(bucket..bucket + 1).flat_map(Result::unwrap).collect();
+                let read: Vec<Numbered> = block.cursor(bucket..bucket + 1).flat_map(Result::unwrap).collect();
                 prop_assert_eq!(read, expected);
             }
             let key = BlockKey { partition, version: 0, part: 0 };
@@ -69,10 +72,14 @@ proptest! {
         }
 
         let account = store.engine_account();
-        let index = shelf.index::<Numbered>(Edition::Whole(0), || Some(keys), buckets, account).unwrap();
+        let index = shelf.index(Edition::Whole(0), || Some(keys), buckets, account).unwrap();
         let mut reader = index.read(0..buckets, 0..usize::MAX);
-        let batches = std::iter::repeat_with(|| reader.next_batch().unwrap().0);
-        let read: Vec<_> = batches.take_while(|batch| !batch.is_empty()).flatten().collect();
+        let mut read = Vec::<Numbered>::new();
+        while let Reading { records: 1.., loan, .. } = reader.next_batch(&mut read, may_lend).unwrap() {
+            if let Some(mut loan) = loan {
+                read.extend(std::iter::from_fn(|| loan.next_record::<Numbered>().unwrap()));
+            }
+        }
         let mut expected = inputs.concat();
         expected.sort_by_key(|record| record.0);
         prop_assert_eq!(read, expected);

@@ -9,8 +9,18 @@ const SEGMENT_BYTES: usize = 8 << 20;
 
 /// Calls `run` with enough stack for the user's closures.
 #[inline]
-pub(crate) fn with_stack<R>(run: impl FnOnce() -> R) -> R {
-    stacker::maybe_grow(1 << 20, SEGMENT_BYTES, run)
+pub(crate) fn with_stack<R>(mut run: impl FnMut() -> R) -> R {
+    let mut result = None;
+    with_stack_to_run(&mut || result = Some(run()));
+    result.expect("it has just run")
+}
+
+fn with_stack_to_run(run: &mut dyn FnMut()) {
+    stacker::maybe_grow(1 << 20, SEGMENT_BYTES, run);
+}
+
+fn with_stack_to_drop(run: &mut dyn FnMut()) {
+    stacker::maybe_grow(128 << 10, SEGMENT_BYTES, run);
 }
 
 /// A link in a chain, which is dropped with stack to spare.
@@ -38,6 +48,6 @@ impl<T> DerefMut for Deep<T> {
 
 impl<T> Drop for Deep<T> {
     fn drop(&mut self) {
-        stacker::maybe_grow(128 << 10, SEGMENT_BYTES, || self.0 = None);
+        with_stack_to_drop(&mut || self.0 = None);
     }
 }

@@ -1,10 +1,10 @@
 //! A worker's link to its driver and to the cluster's block store.
 
 use std::collections::HashMap;
-use std::io;
 use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
+use std::{io, iter};
 
 use bytes::Bytes;
 use dashmap::DashMap;
@@ -13,7 +13,7 @@ use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId};
 use tindra_scheduler_actor::backend::{
     Command, FetchFailure, Launch, MapOutput, MapOutputs, RunNews, Stored,
 };
-use tindra_store::{Block, BlockError, BlockKey, Edition, Index, Record, Shelf, codec};
+use tindra_store::{Block, BlockError, BlockKey, Edition, Index, RecordType, Shelf, codec};
 
 use super::wire::{self, Attachment, BucketRecords, Parts, ToDriver};
 use super::{EndpointId, LeaseRequest};
@@ -100,7 +100,7 @@ impl Uplink {
     }
 
     /// Puts a map task's output in the cluster's store.
-    pub(crate) fn publish<T: Record>(&self, task: &Task, block: &Block<T>) {
+    pub(crate) fn publish(&self, task: &Task, block: &Block) {
         let mut parts = Vec::new();
         let put = task.checked(block.pages(PART_BYTES)).try_for_each(|page| {
             let (page, id) = (page?, BlockId(task.id().0, parts.len() as u32));
@@ -116,13 +116,14 @@ impl Uplink {
 
     /// Fetches the parts that hold `buckets`, out of `total`. They are kept, since the next task
     /// needs most of them too. `None` if no part does.
-    pub(crate) fn fetch<T: Record>(
+    pub(crate) fn fetch(
         &self,
         task: &Task,
         inputs: &MapOutputs,
         buckets: &Range<u32>,
         total: u32,
-    ) -> Result<Option<Arc<Index<T>>>, FetchFailure> {
+        of: RecordType,
+    ) -> Result<Option<Arc<Index>>, FetchFailure> {
         let parts = task.kept_for_run(inputs.shuffle, || self.parts_of(inputs))?;
         let holding = parts
             .iter()
@@ -133,8 +134,8 @@ impl Uplink {
         }
         let shelf = task.store().shelf(Stored::Shuffle(inputs.shuffle));
         let absent: Vec<_> =
-            wanted.iter().copied().filter(|key| shelf.get::<T>(*key).is_none()).collect();
-        if let Err(error) = self.import::<T>(task, &shelf, &absent) {
+            wanted.iter().copied().filter(|key| shelf.get(*key).is_none()).collect();
+        if let Err(error) = self.import(task, &shelf, &absent, of) {
             task.fail_on_block(error);
         }
         shelf
@@ -165,11 +166,12 @@ impl Uplink {
         if unknown.is_empty() { Ok(all) } else { Err(lost(inputs.shuffle, unknown, NODE_GONE)) }
     }
 
-    fn import<T: Record>(
+    fn import(
         &self,
         task: &Task,
         shelf: &Shelf,
         mut keys: &[BlockKey],
+        of: RecordType,
     ) -> Result<(), BlockError> {
         let mut at_once = FETCH_PARTS.start;
         while !keys.is_empty() && !task.should_stop() {
@@ -182,7 +184,8 @@ impl Uplink {
             for (key, part) in group.iter().zip(parts).filter_map(|(key, part)| Some((*key, part?)))
             {
                 let destination = shelf.destination(task.account());
-                let block = Block::<T>::import([codec::decode_message(&part)?], destination, task)?;
+                let mut pages = iter::once(codec::decode_message(&part)?);
+                let block = Block::import(&mut pages, of, destination, task)?;
                 // A stopped task may have left it unfinished.
                 if !task.is_stopped() {
                     shelf.put(key, block);

@@ -1,80 +1,74 @@
-//! Collects records by bucket, and cuts them into chunks.
+//! Collects records by bucket. This is the part of writing that is compiled for each type.
 
 use std::mem::{self, needs_drop};
-use std::sync::Arc;
 
-use super::OftenOne;
-use super::chunk::{Chunk, MIXED_BYTES, Mark, Outline};
-use super::run::Piece;
+use prefetch_index::prefetch_index;
 
-/// A page is full at this size, or when its records hold this much heap.
-const PAGE_BYTES: usize = 16 << 10;
-const PAGE_HEAP: usize = 64 << 10;
-/// With more records to a bucket than this, each bucket is worth an allocation.
-const SPARSE_RECORDS: usize = 16;
+use super::chunk::PAGE_BYTES;
+use super::draft::{Chunks, Draft, Loose, PAGE_HEAP};
+use crate::codec::packed::Packed;
+use crate::{List, Record};
+
 /// The first allocation, which is all that a task with few records needs.
 const FIRST_BYTES: usize = 512;
 
 pub(super) struct Buffer<T> {
-    bucket_count: usize,
+    pub(super) draft: Draft,
     /// The first records, so that a task with few does not pay for each empty bucket.
-    sparse: Vec<Loose<T>>,
-    /// Each bucket's open page. Empty until `sparse` has outgrown its use.
-    open: Vec<Page<T>>,
-    /// Starting a page afresh costs less than growing and copying.
-    full: Vec<(u32, Page<T>)>,
-    /// All that it has allocated, and the records' heap.
-    pub(super) bytes: usize,
+    loose: Vec<Option<T>>,
+    /// Each bucket's open page, once `loose` has outgrown its use. Only one of the two is in use.
+    typed: Vec<Open<T>>,
+    packed: Vec<Packed>,
 }
 
-struct Loose<T> {
-    bucket: u32,
-    heap: u32,
-    record: T,
-}
-
-struct Page<T> {
-    records: Vec<T>,
+struct Open<T> {
+    page: Vec<T>,
+    /// What its records hold.
     heap: usize,
 }
 
-impl<T> Page<T> {
-    fn with_capacity(records: usize) -> Self {
-        Self { records: Vec::with_capacity(records), heap: 0 }
+impl<T: Record> Buffer<T> {
+    const OWNS_HEAP: bool = needs_drop::<T>();
+    const PAGE_RECORDS: usize =
+        PAGE_BYTES.div_ceil(if size_of::<T>() == 0 { 1 } else { size_of::<T>() });
+    const AHEAD: usize = Self::PAGE_RECORDS.div_ceil(PAGE_BYTES / 128);
+    const FIRST_RECORDS: usize = Self::PAGE_RECORDS.div_ceil(PAGE_BYTES / FIRST_BYTES);
+
+    pub(super) fn new(draft: Draft) -> Self {
+        Self { draft, loose: Vec::new(), typed: Vec::new(), packed: Vec::new() }
     }
 
-    fn bytes(&self) -> usize {
-        size_of_val(self.records.as_slice()) + self.heap
-    }
-
-    fn allocated(&self) -> usize {
-        self.records.capacity() * size_of::<T>()
-    }
-}
-
-impl<T> Buffer<T> {
-    pub(super) fn new(bucket_count: usize) -> Self {
-        Self { bucket_count, sparse: Vec::new(), open: Vec::new(), full: Vec::new(), bytes: 0 }
-    }
-
-    pub(super) fn is_one_bucket(&self) -> bool {
-        self.bucket_count == 1
+    /// Packs a record, if records are being packed and this one can be.
+    #[inline(always)]
+    pub(super) fn pack(&mut self, bucket: u32, record: &T) -> bool {
+        let Some(page) = self.packed.get_mut(bucket as usize) else { return false };
+        let allocated = page.allocated();
+        let is_packed = page.push(record);
+        self.draft.bytes += page.allocated() - allocated;
+        if !is_packed {
+            self.stop_packing();
+        } else if page.bytes() >= PAGE_BYTES || page.records() >= 8 * Self::PAGE_RECORDS {
+            self.draft.turn_packed_page(bucket, page);
+        }
+        is_packed
     }
 
     /// Adds a record that holds `heap` bytes, and says whether the buffer may have grown.
     #[inline(always)]
     pub(super) fn push(&mut self, bucket: u32, record: T, heap: usize) -> bool {
-        match self.open.get_mut(bucket as usize) {
-            Some(page)
-                if page.records.len() < page.records.capacity()
-                    && !(needs_drop::<T>() && page.heap >= PAGE_HEAP) =>
+        match self.typed.get_mut(bucket as usize) {
+            Some(open)
+                if open.page.len() < open.page.capacity()
+                    && !(Self::OWNS_HEAP && open.heap >= PAGE_HEAP) =>
             {
-                page.records.push(record);
-                if needs_drop::<T>() {
-                    page.heap += heap;
-                    self.bytes += heap;
+                // The CPU does not foresee the next line of so many pages, and would wait for each.
+                prefetch_index(&open.page, open.page.len() + Self::AHEAD);
+                open.page.push(record);
+                if Self::OWNS_HEAP {
+                    open.heap += heap;
+                    self.draft.bytes += heap;
                 }
-                needs_drop::<T>()
+                Self::OWNS_HEAP
             }
             _ => {
                 self.push_growing(bucket, record, heap);
@@ -85,174 +79,86 @@ impl<T> Buffer<T> {
 
     #[inline(never)]
     fn push_growing(&mut self, bucket: u32, record: T, heap: usize) {
-        if self.open.is_empty() {
-            if self.sparse.len() < self.bucket_count * SPARSE_RECORDS
-                && let Ok(small_heap) = heap.try_into()
-            {
-                if self.sparse.is_empty() {
-                    self.sparse.reserve_exact((FIRST_BYTES / size_of::<Loose<T>>()).max(1));
-                }
-                self.bytes += size_of::<Loose<T>>() + heap;
-                return self.sparse.push(Loose { bucket, heap: small_heap, record });
+        if self.typed.is_empty() && self.packed.is_empty() {
+            if self.loose.is_empty() {
+                self.loose.reserve_exact(Self::FIRST_RECORDS);
             }
-            self.spread();
+            self.loose.push(Some(record));
+            if !self.draft.add_loose(Loose { bucket, heap }, size_of::<Option<T>>()) {
+                self.spread();
+            }
+            return;
         }
-        let page = &mut self.open[bucket as usize];
-        let mut allocated = page.allocated();
-        if size_of_val(page.records.as_slice()) >= PAGE_BYTES || page.heap >= PAGE_HEAP {
-            let next = Page::with_capacity(page.records.len());
-            self.full.push((bucket, mem::replace(page, next)));
-            allocated = 0;
+        if Self::OWNS_HEAP && self.pack(bucket, &record) {
+            return;
         }
-        // Doubling from four would leave a page of large records mostly empty.
-        if size_of::<T>() >= PAGE_BYTES / 4 {
-            page.records.reserve_exact(1);
+        let open = &mut self.typed[bucket as usize];
+        let length = open.page.len();
+        let is_full = length >= Self::PAGE_RECORDS || open.heap >= PAGE_HEAP;
+        if is_full {
+            self.draft.turn_page(bucket, &mut open.page, open.heap);
+            open.heap = 0;
+        } else if length >= Self::PAGE_RECORDS / 8 && length == open.page.capacity() {
+            // A bucket that has come this far will probably fill a page.
+            self.draft.move_to_spare_page(&mut open.page);
         }
-        page.records.push(record);
-        page.heap += heap;
-        self.bytes += page.allocated() - allocated + heap;
+        if open.page.len() == open.page.capacity() {
+            let allocated = open.page.allocated();
+            let wanted = if is_full {
+                length
+            } else {
+                (2 * length).max(Self::FIRST_RECORDS).min(Self::PAGE_RECORDS)
+            };
+            open.page.reserve_exact(wanted - open.page.len());
+            self.draft.bytes += open.page.allocated() - allocated;
+        }
+        open.page.push(record);
+        open.heap += heap;
+        self.draft.bytes += heap;
     }
 
+    /// Gives each bucket a page, and moves the loose records there.
     fn spread(&mut self) {
-        self.open.resize_with(self.bucket_count, || Page::with_capacity(0));
-        self.bytes = size_of_val(self.open.as_slice());
-        for Loose { bucket, heap, record } in mem::take(&mut self.sparse) {
-            self.push(bucket, record, heap as usize);
+        let mut records = mem::take(&mut self.loose);
+        if Self::OWNS_HEAP {
+            self.packed = self.draft.packed_pages();
+        }
+        while self.packed.is_empty() && self.typed.len() < self.draft.buckets {
+            self.typed.push(Open { page: Vec::new(), heap: 0 });
+        }
+        let places = self.draft.take_loose();
+        self.draft.bytes += size_of_val(&*self.packed) + size_of_val(&*self.typed);
+        for (at, Loose { bucket, heap }) in places.into_iter().enumerate() {
+            self.push_growing(bucket, records[at].take().expect("each is taken once"), heap);
+        }
+    }
+
+    #[cold]
+    fn stop_packing(&mut self) {
+        for packed in mem::take(&mut self.packed) {
+            let mut page = Vec::new();
+            let heap = self.draft.unpack(packed, &mut page);
+            self.typed.push(Open { page, heap });
         }
     }
 
     /// Empties it into chunks, in order of bucket.
-    pub(super) fn take(&mut self) -> Chunks<T> {
-        let mut chunks = Chunks::new();
-        let Self { mut sparse, open, mut full, bytes, .. } =
-            mem::replace(self, Self::new(self.bucket_count));
-        sort_by_bucket(&mut sparse, self.bucket_count);
-        if (1..MIXED_BYTES).contains(&bytes) && open.is_empty() {
-            chunks.add_as_one(sparse);
-            return chunks;
-        }
-        let (mut sparse, mut page) = (sparse.into_iter().peekable(), Page::with_capacity(0));
-        while let Some(Loose { bucket, heap, record }) = sparse.next() {
-            page.records.push(record);
-            page.heap += heap as usize;
-            if page.bytes() >= PAGE_HEAP || sparse.peek().is_none_or(|next| next.bucket != bucket) {
-                chunks.add(bucket, &mut page);
+    pub(super) fn take(&mut self) -> Chunks {
+        let Self { draft, loose, typed, packed } = self;
+        while let Some(Open { mut page, heap }) = typed.pop() {
+            if !page.is_empty() {
+                draft.add_open_page(typed.len() as u32, &mut page, heap);
             }
         }
-        full.sort_by_key(|(bucket, _)| *bucket);
-        let mut full = full.into_iter().peekable();
-        for (bucket, mut page) in (0..).zip(open) {
-            while let Some((_, mut earlier)) = full.next_if(|(own, _)| *own == bucket) {
-                chunks.add(bucket, &mut earlier);
+        draft.add_packed_pages(mem::take(packed));
+        let chunks = draft.take(&mut |positions| {
+            let mut records = Vec::with_capacity(positions.len());
+            for at in positions {
+                records.push(loose[*at as usize].take().expect("each is taken once"));
             }
-            chunks.add(bucket, &mut page);
-        }
-        chunks.end_mixed();
-        chunks.outlines.shrink_to_fit();
-        chunks.pieces.shrink_to_fit();
+            Box::new(records)
+        });
+        (*loose, *typed) = (Vec::new(), Vec::new());
         chunks
-    }
-}
-
-/// A stable sort: by counting, unless nearly all the buckets are empty.
-fn sort_by_bucket<T>(records: &mut [Loose<T>], bucket_count: usize) {
-    if records.len() < bucket_count / 4 {
-        return records.sort_by_key(|loose| loose.bucket);
-    }
-    let mut next_place = vec![0_u32; bucket_count + 1];
-    records.iter().for_each(|loose| next_place[loose.bucket as usize + 1] += 1);
-    (1..bucket_count).for_each(|bucket| next_place[bucket] += next_place[bucket - 1]);
-    let take_place = |loose: &Loose<T>| {
-        next_place[loose.bucket as usize] += 1;
-        next_place[loose.bucket as usize] - 1
-    };
-    let mut places: Vec<_> = records.iter().map(take_place).collect();
-    for at in 0..places.len() {
-        while places[at] as usize != at {
-            let place = places[at] as usize;
-            records.swap(at, place);
-            places.swap(at, place);
-        }
-    }
-}
-
-pub(super) struct Chunks<T> {
-    pub(super) outlines: OftenOne<Outline>,
-    pub(super) pieces: OftenOne<Piece<T>>,
-    mixed: Vec<T>,
-    marks: Vec<Mark>,
-    mixed_bytes: usize,
-}
-
-impl<T> Chunks<T> {
-    fn new() -> Self {
-        let (outlines, pieces, mixed, marks) = Default::default();
-        Self { outlines, pieces, mixed, marks, mixed_bytes: 0 }
-    }
-
-    /// Takes the records of `page`, which is left empty.
-    fn add(&mut self, bucket: u32, page: &mut Page<T>) {
-        let (records, bytes) = (page.records.len(), page.bytes());
-        page.heap = 0;
-        if records == 0 {
-            return;
-        }
-        let follows_own_page = self.outlines.last().is_some_and(|last| last.last_bucket == bucket);
-        if bytes.max(records) >= MIXED_BYTES || follows_own_page {
-            self.end_mixed();
-            let outline = Outline { first_bucket: bucket, last_bucket: bucket, records, bytes };
-            return self.push(outline, mem::take(&mut page.records), Box::default());
-        }
-        self.marks.push(Mark { bucket, records: records as u16, bytes: bytes as u16 });
-        self.mixed.append(&mut page.records);
-        self.mixed_bytes += bytes;
-        if self.mixed_bytes.max(self.mixed.len()) >= MIXED_BYTES {
-            self.end_mixed();
-        }
-    }
-
-    /// Makes one chunk of a few sorted records, with no allocation but those that it keeps.
-    fn add_as_one(&mut self, sorted: Vec<Loose<T>>) {
-        let bytes = |all: &[Loose<T>]| all.iter().map(|it| size_of::<T>() + it.heap as usize).sum();
-        let outline = Outline {
-            first_bucket: sorted[0].bucket,
-            last_bucket: sorted[sorted.len() - 1].bucket,
-            records: sorted.len(),
-            bytes: bytes(&sorted),
-        };
-        let mut marks = Vec::new();
-        if outline.is_mixed() {
-            let buckets = || sorted.chunk_by(|a, b| a.bucket == b.bucket);
-            marks.reserve_exact(buckets().count());
-            marks.extend(buckets().map(|own| Mark {
-                bucket: own[0].bucket,
-                records: own.len() as u16,
-                bytes: bytes(own) as u16,
-            }));
-        }
-        let mut records = Vec::with_capacity(sorted.len());
-        records.extend(sorted.into_iter().map(|loose| loose.record));
-        self.push(outline, records, marks.into());
-    }
-
-    fn end_mixed(&mut self) {
-        let (Some(first), Some(last)) = (self.marks.first(), self.marks.last()) else {
-            return;
-        };
-        let (records, bytes) = (self.mixed.len(), mem::take(&mut self.mixed_bytes));
-        let outline =
-            Outline { first_bucket: first.bucket, last_bucket: last.bucket, records, bytes };
-        let marks = if outline.is_mixed() { self.marks.as_slice().into() } else { Box::default() };
-        self.marks.clear();
-        // Exactly sized from the start, or it would not fit the holes that evicted chunks leave.
-        let mut records = Vec::with_capacity(records);
-        records.append(&mut self.mixed);
-        self.push(outline, records, marks);
-    }
-
-    fn push(&mut self, outline: Outline, mut records: Vec<T>, marks: Box<[Mark]>) {
-        records.shrink_to_fit();
-        self.outlines.push(outline);
-        self.pieces.push(Piece::Typed(Arc::new(Chunk { records, marks })));
     }
 }

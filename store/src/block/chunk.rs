@@ -8,12 +8,15 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{BlockError, Record, codec};
+use crate::codec::packed::{Packed, Unfit};
+use crate::{BlockError, List, RecordType, codec};
 
+/// A page is full at this size.
+pub(crate) const PAGE_BYTES: usize = 16 << 10;
 /// Buckets smaller than this are mixed, until their chunk is this large.
 pub(crate) const MIXED_BYTES: usize = 2 << 10;
 /// What a chunk in memory takes besides its records and marks.
-const OVERHEAD: usize = 128;
+const OVERHEAD: usize = 192;
 
 /// What is known of a chunk wherever it is.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -21,15 +24,21 @@ pub(crate) struct Outline {
     pub(crate) first_bucket: u32,
     pub(crate) last_bucket: u32,
     pub(crate) records: usize,
-    /// What the records take in memory.
+    /// What the records take as values.
     pub(crate) bytes: usize,
 }
 
-pub(crate) struct Chunk<T> {
+pub(crate) struct Chunk {
     /// In order of bucket.
-    pub(crate) records: Vec<T>,
+    pub(crate) body: Body,
     /// Empty unless it is mixed.
     pub(crate) marks: Box<[Mark]>,
+}
+
+/// Records in memory.
+pub(crate) enum Body {
+    Typed(Box<dyn List>),
+    Packed(Packed),
 }
 
 /// One bucket's share of a mixed chunk.
@@ -45,14 +54,91 @@ impl Outline {
         self.first_bucket != self.last_bucket
     }
 
-    /// The most that the chunk takes in memory.
+    /// The most that the chunk takes as values, with no room to spare.
     pub(crate) fn footprint(&self) -> usize {
         let buckets = (self.last_bucket - self.first_bucket) as usize;
         self.bytes + buckets.min(self.records) * size_of::<Mark>() + OVERHEAD
     }
 }
 
-impl<T: Record> Chunk<T> {
+impl Body {
+    #[inline]
+    pub(crate) fn records(&self) -> usize {
+        match self {
+            Self::Typed(list) => list.len(),
+            Self::Packed(packed) => packed.records(),
+        }
+    }
+
+    /// Leaves out what typed records hold themselves.
+    pub(crate) fn allocated(&self) -> usize {
+        match self {
+            Self::Typed(list) => list.allocated(),
+            Self::Packed(packed) => packed.allocated(),
+        }
+    }
+
+    fn unused(&self, of: RecordType) -> usize {
+        self.allocated()
+            - match self {
+                Self::Typed(list) => list.len() * of.size,
+                Self::Packed(packed) => packed.bytes(),
+            }
+    }
+
+    /// Whether it is of the usual size, and so can be filled again.
+    pub(crate) fn is_whole_page(&self) -> bool {
+        (PAGE_BYTES..PAGE_BYTES * 2).contains(&self.allocated())
+    }
+
+    /// Sheds its spare room, unless it is a whole page and well filled.
+    pub(crate) fn trim(&mut self, of: RecordType) {
+        if !self.is_whole_page() || self.unused(of) > self.allocated() / 3 * 2 {
+            match self {
+                Self::Typed(list) => list.shrink_to_fit(),
+                Self::Packed(packed) => packed.shrink_to_fit(),
+            }
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        match self {
+            Self::Typed(list) => list.truncate(0),
+            Self::Packed(packed) => packed.clear(),
+        }
+    }
+
+    pub(crate) fn move_into(&mut self, out: &mut dyn List) -> Result<(), BlockError> {
+        match self {
+            Self::Typed(list) => out.append(&mut **list),
+            Self::Packed(_) => self.copy_into(0..self.records(), out)?,
+        }
+        Ok(())
+    }
+
+    /// Only a mixed chunk is read in part, and that is never packed.
+    pub(crate) fn copy_into(
+        &self,
+        span: Range<usize>,
+        out: &mut dyn List,
+    ) -> Result<(), BlockError> {
+        match self {
+            Self::Typed(list) => out.extend_from(&**list, span),
+            Self::Packed(packed) => out.unpack(packed)?,
+        }
+        Ok(())
+    }
+}
+
+impl Chunk {
+    /// What it takes in memory.
+    pub(crate) fn footprint(&self, outline: &Outline, of: RecordType) -> usize {
+        match &self.body {
+            Body::Typed(_) => outline.footprint() + self.body.unused(of),
+            Body::Packed(packed) => packed.allocated() + OVERHEAD,
+        }
+    }
+
     /// Of a mixed chunk: the marks of these buckets, and where their records are.
     pub(crate) fn select(&self, buckets: &Range<u32>) -> (&[Mark], Range<usize>) {
         let before = |bucket| self.marks.partition_point(|mark| mark.bucket < bucket);
@@ -62,17 +148,44 @@ impl<T: Record> Chunk<T> {
         (marks, start..start + records(marks))
     }
 
+    /// Leaves a mixed chunk only the records of `span`, and no marks.
+    pub(crate) fn cut_to(&mut self, span: Range<usize>) {
+        if let Body::Typed(list) = &mut self.body {
+            list.truncate(span.end);
+            list.remove_range(0..span.start);
+            list.shrink_to_fit();
+        }
+        self.marks = Box::default();
+    }
+
     pub(crate) fn to_frame(&self, outline: &Outline) -> Result<Bytes, BlockError> {
         let mut raw = codec::encode_message(&self.marks);
-        raw.reserve(outline.bytes);
-        let raw = codec::encode_all(&self.records, raw)?;
+        raw.reserve(outline.bytes.min(4 * PAGE_BYTES));
+        let raw = match &self.body {
+            Body::Typed(list) => list.encode(raw)?,
+            Body::Packed(packed) => codec::encode_packed(packed, raw),
+        };
         Ok(codec::seal_frame(&raw).map_err(BlockError::Damaged)?.into())
     }
 
-    pub(crate) fn from_frame(frame: &[u8]) -> Result<Self, BlockError> {
+    pub(crate) fn from_frame(frame: &[u8], of: RecordType) -> Result<Self, BlockError> {
         let raw = codec::open_frame(frame).map_err(BlockError::Damaged)?;
-        let (marks, records) = postcard::take_from_bytes(&raw)
-            .map_err(|error| BlockError::Damaged(std::io::Error::other(error)))?;
-        Ok(Self { records: codec::decode_all(records)?, marks })
+        let (marks, records) = postcard::take_from_bytes(&raw).map_err(damaged)?;
+        if let Some(packed) = codec::decode_packed(records) {
+            return Ok(Self { body: Body::Packed(packed), marks });
+        }
+        let mut list = (of.new_list)(0);
+        list.decode(records)?;
+        Ok(Self { body: Body::Typed(list), marks })
     }
+}
+
+impl From<Unfit> for BlockError {
+    fn from(error: Unfit) -> Self {
+        damaged(error)
+    }
+}
+
+fn damaged(error: impl std::error::Error + Send + Sync + 'static) -> BlockError {
+    BlockError::Damaged(std::io::Error::other(error))
 }

@@ -5,12 +5,12 @@ use std::sync::{Arc, Weak};
 use tindra_lineage::FailureKind;
 
 use super::OftenOne;
-use super::chunk::Outline;
+use super::chunk::{Body, Outline};
 use super::run::{Piece, Place, Run};
 use crate::budget::Reach;
 use crate::space::{Claim, Group, Resident};
 use crate::usage::Tick;
-use crate::{Account, BlockError, Client, Purpose, Record, Reservation};
+use crate::{Account, BlockError, Client, Purpose, RecordType, Reservation};
 
 /// What a new block is for, and who pays for its memory. See [`Store`](crate::Store).
 #[derive(Clone)]
@@ -23,17 +23,18 @@ pub struct Destination {
 
 impl Destination {
     /// Makes a run of `pieces`. `None` if the client is stopped first.
-    pub(crate) fn place<T: Record>(
+    pub(crate) fn place(
         &self,
         outlines: OftenOne<Outline>,
-        mut pieces: OftenOne<Piece<T>>,
+        mut pieces: OftenOne<Piece>,
+        of: RecordType,
         client: &dyn Client,
-    ) -> Result<Option<Arc<Run<T>>>, BlockError> {
+    ) -> Result<Option<Arc<Run>>, BlockError> {
         let space = &self.group.space;
         self.group.touch();
         let is_flawed = match pieces.first() {
-            Some(Piece::Typed(chunk)) => {
-                space.flaws.check(&chunk.records, || client.allows_trial(), client)
+            Some(Piece::Chunk(chunk)) if let Body::Typed(list) = &chunk.body => {
+                space.flaws.check(of, &|| client.allows_trial().then(|| list.find_flaw())?, client)
             }
             _ => false,
         };
@@ -42,9 +43,9 @@ impl Destination {
                 *piece = Piece::Frame(piece.to_frame(outline)?.to_vec().into());
             }
         }
-        let footprint = |(piece, outline): (&Piece<T>, &Outline)| match piece {
-            Piece::Typed(_) => outline.footprint(),
-            Piece::Frame(frame) => frame.len() + size_of::<Outline>() + size_of::<Piece<T>>(),
+        let footprint = |(piece, outline): (&Piece, &Outline)| match piece {
+            Piece::Chunk(chunk) => chunk.footprint(outline, of),
+            Piece::Frame(frame) => frame.len() + size_of::<Outline>() + size_of::<Piece>(),
         };
         let bytes = pieces.iter().zip(&outlines).map(footprint).sum();
         let last_resort = || self.last_resort(bytes, client);
@@ -53,17 +54,17 @@ impl Destination {
             Some(room) => (room, !is_flawed && !self.is_result),
             None => match Place::on_disk(&pieces, &outlines, space, client) {
                 Ok(place) => {
-                    return Ok(place.map(|place| Run::new(outlines, &self.account, place)));
+                    return Ok(place.map(|place| Run::new(outlines, of, &self.account, place)));
                 }
                 Err(BlockError::Failed(failure)) if failure.kind == FailureKind::Codec => {
                     let room = last_resort().ok_or_else(|| failure.clone())?;
-                    client.on_flaw(&space.flaws.note_failure::<T>(&failure.message));
+                    client.on_flaw(&space.flaws.note_failure(of, &failure.message));
                     (room, false)
                 }
                 Err(error) => return Err(error),
             },
         };
-        let run = Run::new(outlines, &self.account, Place::Memory(pieces, room));
+        let run = Run::new(outlines, of, &self.account, Place::Memory(pieces, room));
         if may_move {
             self.group.add_resident(Arc::downgrade(&run) as Weak<dyn Resident>);
         }

@@ -7,6 +7,8 @@ mod buffer;
 pub(crate) mod chunk;
 mod cursor;
 mod destination;
+mod draft;
+mod loan;
 mod page;
 pub(crate) mod run;
 mod writer;
@@ -18,20 +20,21 @@ use smallvec::SmallVec;
 
 pub use self::cursor::Cursor;
 pub use self::destination::Destination;
+pub use self::loan::Loan;
 pub use self::page::Page;
 use self::run::Run;
 pub use self::writer::BlockWriter;
 use crate::space::Group;
-use crate::{BlockError, Client, Record};
+use crate::{BlockError, Client, List, Record};
 
 const ALL_BUCKETS: Range<u32> = 0..u32::MAX;
 
 /// A small block is one run of one chunk, and lists of one need no allocation.
 pub(crate) type OftenOne<T> = SmallVec<[T; 1]>;
 
-/// Records in buckets. Those of one bucket are in the order written.
-pub struct Block<T> {
-    pub(crate) runs: OftenOne<Arc<Run<T>>>,
+/// Records in buckets. Those of one bucket are in the order written. It must be read as their type.
+pub struct Block {
+    pub(crate) runs: OftenOne<Arc<Run>>,
     group: Arc<Group>,
 }
 
@@ -65,10 +68,10 @@ impl Add for Sizes {
     }
 }
 
-impl<T: Record> Block<T> {
+impl Block {
     /// Its size, and where it is just now.
     pub fn sizes(&self) -> Sizes {
-        let of_run = |run: &Arc<Run<T>>| {
+        let of_run = |run: &Arc<Run>| {
             let bytes = run.outlines.iter().map(|chunk| chunk.bytes).sum();
             let (in_memory, on_disk) = if run.is_on_disk() { (0, bytes) } else { (bytes, 0) };
             Sizes {
@@ -81,17 +84,17 @@ impl<T: Record> Block<T> {
     }
 
     /// Starts reading these buckets. If there are several, their records may be interleaved.
-    pub fn cursor(self: &Arc<Self>, buckets: Range<u32>) -> Cursor<T> {
+    pub fn cursor<T: Record>(self: &Arc<Self>, buckets: Range<u32>) -> Cursor<T> {
         Cursor::new(Arc::clone(self), buckets)
     }
 
     /// Starts reading all of it.
-    pub fn read_all(self: &Arc<Self>) -> Cursor<T> {
+    pub fn read_all<T: Record>(self: &Arc<Self>) -> Cursor<T> {
         self.cursor(ALL_BUCKETS)
     }
 
     /// Reads all of a block that is likely to be read again, and brings it back to memory if it is hot.
-    pub fn reread<C: Client>(
+    pub fn reread<T: Record, C: Client>(
         self: &Arc<Self>,
         client: C,
     ) -> impl Iterator<Item = Result<Vec<T>, BlockError>> + use<T, C> {
@@ -100,15 +103,9 @@ impl<T: Record> Block<T> {
     }
 
     /// Appends all its records to `out`. They are moved if this is the last hold on it.
-    pub fn drain_into(self: Arc<Self>, out: &mut Vec<T>) -> Result<(), BlockError> {
+    pub fn drain_into(self: Arc<Self>, out: &mut dyn List) -> Result<(), BlockError> {
         let runs = Arc::try_unwrap(self).map_or_else(|shared| shared.runs.clone(), |own| own.runs);
-        let mut take = |piece: run::Piece<T>| {
-            piece.into_records(&ALL_BUCKETS).map(|mut records| out.append(&mut records))
-        };
-        runs.into_iter().try_for_each(|run| match run.try_into_pieces() {
-            Ok(pieces) => pieces.into_iter().try_for_each(&mut take),
-            Err(run) => run.for_each(0..run.outlines.len(), |_, piece| take(piece)),
-        })
+        runs.into_iter().try_for_each(|run| run.drain_into(out))
     }
 
     /// Tells `count` how many records its buckets have, as well as that can be seen without decoding.
@@ -131,7 +128,7 @@ impl<T: Record> Block<T> {
                     continue;
                 }
                 run.for_each(at..at + 1, |_, piece| {
-                    let chunk = piece.into_chunk()?;
+                    let chunk = piece.into_chunk(run.record_type)?;
                     chunk.marks.iter().for_each(|mark| count(mark.bucket, mark.records.into()));
                     Ok(())
                 })?;

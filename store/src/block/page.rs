@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::chunk::Outline;
 use super::run::Piece;
 use super::{ALL_BUCKETS, Block, Destination, OftenOne};
-use crate::{BlockError, Client, Record};
+use crate::{BlockError, Client, Record, RecordType};
 
 /// Some chunks of one block, in order of bucket, as frames.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -31,11 +31,14 @@ impl Page {
 
     /// Decodes its records, a chunk at a time.
     pub fn into_records<T: Record>(self) -> impl Iterator<Item = Result<Vec<T>, BlockError>> {
-        self.frames.into_iter().map(|frame| Piece::Frame(frame).into_records(&ALL_BUCKETS))
+        self.frames.into_iter().map(|frame| {
+            let mut records = Vec::new();
+            Piece::Frame(frame).read_into(&ALL_BUCKETS, &mut records).map(|()| records)
+        })
     }
 }
 
-impl<T: Record> Block<T> {
+impl Block {
     /// The page that follows the first `skipped` chunks. It ends soon after it passes `bytes`.
     pub fn page(&self, mut skipped: usize, bytes: usize) -> Result<Page, BlockError> {
         let mut page = Page::default();
@@ -71,14 +74,15 @@ impl<T: Record> Block<T> {
 
     /// Makes a block of pages that came from another process.
     pub fn import(
-        pages: impl IntoIterator<Item = Page>,
+        pages: &mut dyn Iterator<Item = Page>,
+        of: RecordType,
         destination: Destination,
         client: &dyn Client,
     ) -> Result<Arc<Self>, BlockError> {
         let mut runs = OftenOne::new();
-        for Page { outlines, frames } in pages.into_iter().filter(|page| page.chunks() > 0) {
+        for Page { outlines, frames } in pages.filter(|page| page.chunks() > 0) {
             let pieces = frames.into_iter().map(Piece::Frame).collect();
-            runs.extend(destination.place(outlines.into(), pieces, client)?);
+            runs.extend(destination.place(outlines.into(), pieces, of, client)?);
         }
         Ok(Arc::new(Self { runs, group: destination.group }))
     }

@@ -12,34 +12,36 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tindra_lineage::{Failure, FailureKind};
 
-use super::OftenOne;
 use super::chunk::{Chunk, Outline};
+use super::{ALL_BUCKETS, OftenOne};
 use crate::budget::Reach;
 use crate::scratch::ScratchFile;
 use crate::space::{Eviction, Group, Resident, Space};
 use crate::usage::Stamp;
-use crate::{Account, BlockError, Client, Purpose, Record, Reservation, codec};
+use crate::{Account, BlockError, Client, List, Purpose, RecordType, Reservation, codec, spares};
 
 /// About how much a reader takes hold of at a time.
 const LOAD_BYTES: usize = 128 << 10;
 
-pub(crate) struct Run<T> {
+pub(crate) struct Run {
     pub(crate) outlines: OftenOne<Outline>,
+    pub(crate) record_type: RecordType,
     /// What it counts against while it is in memory.
     account: Arc<Account>,
-    place: Mutex<Place<T>>,
+    place: Mutex<Place>,
     last_read_from_disk: Stamp,
     is_returning: AtomicBool,
 }
 
-pub(crate) enum Place<T> {
-    Memory(OftenOne<Piece<T>>, #[expect(dead_code, reason = "held to be counted")] Reservation),
+pub(crate) enum Place {
+    Memory(OftenOne<Piece>, Reservation),
     Disk(Arc<Spilled>),
 }
 
-/// A chunk as values, or as a frame.
-pub(crate) enum Piece<T> {
-    Typed(Arc<Chunk<T>>),
+/// A chunk as it is, or encoded.
+#[derive(Clone)]
+pub(crate) enum Piece {
+    Chunk(Arc<Chunk>),
     Frame(Bytes),
 }
 
@@ -50,47 +52,42 @@ pub(crate) struct Spilled {
     _outlines: Reservation,
 }
 
-impl<T> Clone for Piece<T> {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Typed(chunk) => Self::Typed(Arc::clone(chunk)),
-            Self::Frame(frame) => Self::Frame(frame.clone()),
-        }
-    }
-}
-
-impl<T: Record> Piece<T> {
+impl Piece {
     pub(crate) fn to_frame(&self, outline: &Outline) -> Result<Bytes, BlockError> {
         match self {
-            Self::Typed(chunk) => chunk.to_frame(outline),
+            Self::Chunk(chunk) => chunk.to_frame(outline),
             Self::Frame(frame) => Ok(frame.clone()),
         }
     }
 
-    pub(crate) fn into_chunk(self) -> Result<Arc<Chunk<T>>, BlockError> {
+    pub(crate) fn into_chunk(self, of: RecordType) -> Result<Arc<Chunk>, BlockError> {
         match self {
-            Self::Typed(chunk) => Ok(chunk),
-            Self::Frame(frame) => Chunk::from_frame(&frame).map(Arc::new),
+            Self::Chunk(chunk) => Ok(chunk),
+            Self::Frame(frame) => Chunk::from_frame(&frame, of).map(Arc::new),
         }
     }
 
-    /// Its records of these buckets: moved if nothing else holds them, and otherwise copied.
-    pub(crate) fn into_records(self, buckets: &Range<u32>) -> Result<Vec<T>, BlockError> {
-        let chunk = self.into_chunk()?;
+    /// Appends its records of these buckets: moved if nothing else holds them, and otherwise copied.
+    pub(crate) fn read_into(
+        self,
+        buckets: &Range<u32>,
+        out: &mut dyn List,
+    ) -> Result<(), BlockError> {
+        let mut chunk = self.into_chunk(out.record_type())?;
         let is_whole = chunk.marks.is_empty();
-        let span = if is_whole { 0..chunk.records.len() } else { chunk.select(buckets).1 };
-        Ok(match Arc::try_unwrap(chunk) {
-            Ok(own) if is_whole => own.records,
-            Ok(mut own) => own.records.drain(span).collect(),
-            Err(shared) => shared.records[span].to_vec(),
-        })
+        let span = if is_whole { 0..chunk.body.records() } else { chunk.select(buckets).1 };
+        let Some(own) = Arc::get_mut(&mut chunk) else { return chunk.body.copy_into(span, out) };
+        if !is_whole {
+            own.cut_to(span);
+        }
+        own.body.move_into(out)
     }
 }
 
-impl<T: Record> Place<T> {
+impl Place {
     /// Writes `pieces` to a new scratch file. `None` if the client is stopped first.
     pub(crate) fn on_disk(
-        pieces: &[Piece<T>],
+        pieces: &[Piece],
         outlines: &[Outline],
         space: &Space,
         client: &dyn Client,
@@ -142,15 +139,16 @@ fn write_error(space: &Space, error: io::Error) -> BlockError {
     Box::new(Failure::new(FailureKind::Io, message)).into()
 }
 
-impl<T: Record> Run<T> {
+impl Run {
     pub(crate) fn new(
         outlines: OftenOne<Outline>,
+        record_type: RecordType,
         account: &Arc<Account>,
-        place: Place<T>,
+        place: Place,
     ) -> Arc<Self> {
         let (account, place) = (Arc::clone(account), Mutex::new(place));
         let (last_read_from_disk, is_returning) = Default::default();
-        Arc::new(Self { outlines, account, place, last_read_from_disk, is_returning })
+        Arc::new(Self { outlines, record_type, account, place, last_read_from_disk, is_returning })
     }
 
     pub(crate) fn is_on_disk(&self) -> bool {
@@ -163,7 +161,7 @@ impl<T: Record> Run<T> {
         let pieces = if let Place::Memory(pieces, _) = &*place { &pieces[..] } else { &[] };
         for (at, outline) in self.outlines.iter().enumerate() {
             match pieces.get(at) {
-                Some(Piece::Typed(chunk)) if outline.is_mixed() => {
+                Some(Piece::Chunk(chunk)) if outline.is_mixed() => {
                     chunk.marks.iter().for_each(|mark| count(mark.bucket, mark.records.into()));
                 }
                 _ => count(outline.first_bucket.midpoint(outline.last_bucket), outline.records),
@@ -179,7 +177,7 @@ impl<T: Record> Run<T> {
     }
 
     /// Takes the first few of `chunks` off it, and returns them, last first.
-    pub(crate) fn load(&self, chunks: &mut Range<usize>) -> Result<OftenOne<Piece<T>>, BlockError> {
+    pub(crate) fn load(&self, chunks: &mut Range<usize>) -> Result<OftenOne<Piece>, BlockError> {
         let taken = self.first_few(chunks);
         let file = match &*self.place.lock() {
             Place::Memory(pieces, _) => return Ok(pieces[taken].iter().rev().cloned().collect()),
@@ -192,7 +190,7 @@ impl<T: Record> Run<T> {
     }
 
     /// The same, unless that would mean reading the disk.
-    pub(crate) fn load_from_memory(&self, chunks: &mut Range<usize>) -> Option<OftenOne<Piece<T>>> {
+    pub(crate) fn load_from_memory(&self, chunks: &mut Range<usize>) -> Option<OftenOne<Piece>> {
         let Place::Memory(pieces, _) = &*self.place.lock() else { return None };
         Some(pieces[self.first_few(chunks)].iter().rev().cloned().collect())
     }
@@ -210,7 +208,7 @@ impl<T: Record> Run<T> {
     pub(crate) fn for_each(
         &self,
         mut chunks: Range<usize>,
-        mut take: impl FnMut(&Outline, Piece<T>) -> Result<(), BlockError>,
+        mut take: impl FnMut(&Outline, Piece) -> Result<(), BlockError>,
     ) -> Result<(), BlockError> {
         while !chunks.is_empty() {
             let outlines = self.outlines[chunks.start..].iter();
@@ -220,15 +218,16 @@ impl<T: Record> Run<T> {
         Ok(())
     }
 
-    /// Its pieces, if they are in memory and can be had without copying.
-    pub(crate) fn try_into_pieces(self: Arc<Self>) -> Result<OftenOne<Piece<T>>, Arc<Self>> {
-        if self.is_on_disk() {
-            return Err(self);
-        }
-        let run = Arc::try_unwrap(self)?;
-        match run.place.into_inner() {
-            Place::Memory(pieces, _) => Ok(pieces),
-            place => Err(Self::new(run.outlines, &run.account, place)),
+    /// Appends all its records to `out`. They are moved if this is the last hold on it.
+    pub(crate) fn drain_into(self: Arc<Self>, out: &mut dyn List) -> Result<(), BlockError> {
+        let mut take = |piece: Piece| piece.read_into(&ALL_BUCKETS, out);
+        let mut own = match Arc::try_unwrap(self) {
+            Ok(own) => own,
+            Err(shared) => return shared.for_each(0..shared.outlines.len(), |_, it| take(it)),
+        };
+        match own.place.get_mut() {
+            Place::Memory(pieces, _) => mem::take(pieces).into_iter().try_for_each(take),
+            Place::Disk(_) => own.for_each(0..own.outlines.len(), |_, piece| take(piece)),
         }
     }
 
@@ -236,7 +235,7 @@ impl<T: Record> Run<T> {
     pub(crate) fn is_intact(&self) -> bool {
         let check = |_: &Outline, piece| match piece {
             Piece::Frame(frame) => codec::open_frame(&frame).map(drop).map_err(BlockError::Damaged),
-            Piece::Typed(_) => Ok(()),
+            Piece::Chunk(_) => Ok(()),
         };
         !self.is_on_disk() || self.for_each(0..self.outlines.len(), check).is_ok()
     }
@@ -265,26 +264,44 @@ impl<T: Record> Run<T> {
         self.is_returning.store(false, Ordering::Release);
     }
 
-    fn decoded(&self, client: &dyn Client) -> Option<OftenOne<Piece<T>>> {
+    fn decoded(&self, client: &dyn Client) -> Option<OftenOne<Piece>> {
         let (mut chunks, mut pieces) =
             (0..self.outlines.len(), OftenOne::with_capacity(self.outlines.len()));
         while !chunks.is_empty() {
             for piece in
                 self.load(&mut chunks).ok().filter(|_| !client.should_stop())?.into_iter().rev()
             {
-                pieces.push(Piece::Typed(piece.into_chunk().ok()?));
+                pieces.push(Piece::Chunk(piece.into_chunk(self.record_type).ok()?));
             }
         }
         Some(pieces)
     }
 
-    fn move_to(&self, place: Place<T>) {
+    fn move_to(&self, place: Place) {
         let left = mem::replace(&mut *self.place.lock(), place);
         drop(left);
     }
 }
 
-impl<T: Record> Resident for Run<T> {
+impl Drop for Run {
+    fn drop(&mut self) {
+        let Place::Memory(pieces, room) = self.place.get_mut() else { return };
+        let mut pages = Vec::new();
+        for piece in mem::take(pieces) {
+            if let Piece::Chunk(chunk) = piece
+                && let Some(Chunk { mut body, .. }) = Arc::into_inner(chunk)
+                && body.is_whole_page()
+            {
+                body.clear();
+                pages.push(body);
+            }
+        }
+        room.resize(0);
+        spares::recycle(&self.account, self.record_type, pages);
+    }
+}
+
+impl Resident for Run {
     fn account(&self) -> &Account {
         &self.account
     }
@@ -302,7 +319,7 @@ impl<T: Record> Resident for Run<T> {
                     Eviction::Done
                 }
                 Err(BlockError::Failed(failure)) if failure.kind == FailureKind::Codec => {
-                    space.flaws.note_failure::<T>(&failure.message);
+                    space.flaws.note_failure(self.record_type, &failure.message);
                     Eviction::Impossible
                 }
                 Ok(None) | Err(_) => Eviction::Abandoned,

@@ -22,11 +22,18 @@ impl Comparer {
         if self.thorough.is_none() && InOrder::of(first)? == InOrder::of(second)? {
             return Ok(true);
         }
+        self.alike_in_any_order(&|hasher| hasher.of(first), &|hasher| hasher.of(second))
+    }
+
+    fn alike_in_any_order(
+        &mut self,
+        first: Hashing<'_>,
+        second: Hashing<'_>,
+    ) -> Result<bool, Refusal> {
         let hasher = self.thorough.get_or_insert_default();
         // Telling sets from lists takes time, so it too begins only when a difference calls for it.
-        Ok(hasher.of(first)? == hasher.of(second)?
-            || (!mem::replace(&mut hasher.knows_sets, true)
-                && hasher.of(first)? == hasher.of(second)?))
+        Ok(first(hasher)? == second(hasher)?
+            || (!mem::replace(&mut hasher.knows_sets, true) && first(hasher)? == second(hasher)?))
     }
 }
 
@@ -38,10 +45,17 @@ pub(super) fn omits_fields<T: Serialize>(value: &T) -> bool {
 
 /// The path of the innermost field that differs, such as `order.seconds`, if it is in a field.
 pub(super) fn changed_field<T: Serialize>(original: &T, copy: &T) -> Option<String> {
-    let fields = |value| {
+    first_change(&|hasher| hasher.of(original), &|hasher| hasher.of(copy))
+}
+
+/// Has a hasher walk one value.
+type Hashing<'a> = &'a dyn Fn(&mut Hasher) -> Result<u64, Refusal>;
+
+fn first_change(original: Hashing<'_>, copy: Hashing<'_>) -> Option<String> {
+    let fields = |hash: Hashing<'_>| {
         let mut hasher =
             Hasher { knows_sets: true, trail: Some(Box::default()), ..Hasher::default() };
-        hasher.of(value).ok();
+        hash(&mut hasher).ok();
         hasher.trail.map(|trail| trail.fields).unwrap_or_default()
     };
     let first_not_in = |some: &[(String, u64)], others: &[(String, u64)]| {
@@ -89,14 +103,39 @@ fn is_set(collection: Name) -> bool {
 impl Hasher {
     #[inline]
     fn of<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<u64, Refusal> {
+        self.of_walk(type_name::<T>(), &|hasher| walk(hasher, value))
+    }
+
+    /// `walk` shows it a value of the type with this `name`.
+    fn of_walk(&mut self, name: Name, walk: &dyn Fn(&mut Self) -> Walked) -> Result<u64, Refusal> {
         let outer = (mem::take(&mut self.ordered), mem::take(&mut self.unordered), self.key);
         let in_set = self.in_set;
-        self.in_set = self.knows_sets && is_set(type_name::<T>());
-        let walked = walk(self, value);
+        self.in_set = self.knows_sets && is_set(name);
+        let walked = walk(self);
         let fingerprint = self.ordered.wrapping_add(self.unordered);
         (self.ordered, self.unordered, self.key) = outer;
         self.in_set = in_set;
         walked.map(|()| fingerprint)
+    }
+
+    fn add_part(&mut self, role: Role, name: Name, walk: &dyn Fn(&mut Self) -> Walked) -> Walked {
+        let is_listed = self.trail.as_mut().is_some_and(|trail| Self::enter(trail, role));
+        let part = self.of_walk(name, walk)?;
+        if is_listed && let Some(trail) = &mut self.trail {
+            Self::leave(trail, part);
+        }
+        match role {
+            Role::Field(name) => self.ordered = mix(self.ordered.wrapping_add(digest(name)), part),
+            Role::Key => self.key = part,
+            Role::Value => {
+                self.unordered = self.unordered.wrapping_add(mix(mix(1, self.key), part))
+            }
+            Role::Element if self.in_set => {
+                self.unordered = self.unordered.wrapping_add(mix(1, part))
+            }
+            Role::Element | Role::Inner => self.ordered = mix(self.ordered, part),
+        }
+        Ok(())
     }
 
     /// Adds the name of a field to the path, if fields are being listed and this is one.
@@ -119,7 +158,6 @@ impl Hasher {
 }
 
 impl Observer for Hasher {
-    #[inline(always)]
     fn token(&mut self, token: Token<'_>) {
         match (token, &mut self.trail) {
             (Token::Text(text), Some(trail)) => trail.last_text = Some(text.to_owned()),
@@ -133,23 +171,7 @@ impl Observer for Hasher {
 
     #[inline]
     fn part<T: Serialize + ?Sized>(&mut self, role: Role, value: &T) -> Walked {
-        let is_listed = self.trail.as_mut().is_some_and(|trail| Self::enter(trail, role));
-        let part = self.of(value)?;
-        if is_listed && let Some(trail) = &mut self.trail {
-            Self::leave(trail, part);
-        }
-        match role {
-            Role::Field(name) => self.ordered = mix(self.ordered.wrapping_add(digest(name)), part),
-            Role::Key => self.key = part,
-            Role::Value => {
-                self.unordered = self.unordered.wrapping_add(mix(mix(1, self.key), part))
-            }
-            Role::Element if self.in_set => {
-                self.unordered = self.unordered.wrapping_add(mix(1, part))
-            }
-            Role::Element | Role::Inner => self.ordered = mix(self.ordered, part),
-        }
-        Ok(())
+        self.add_part(role, type_name::<T>(), &|hasher| walk(hasher, value))
     }
 
     #[inline]

@@ -8,6 +8,7 @@ mod described;
 mod fingerprint;
 mod frame;
 mod hashing;
+pub mod packed;
 
 use std::any::type_name;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -22,6 +23,7 @@ pub(crate) use self::described::{Layout, Survey};
 use self::described::{Reader, Unreadable};
 use self::fingerprint::Comparer;
 pub use self::frame::{open_frame, seal_frame};
+use self::packed::Packed;
 use crate::walk;
 
 /// Says how the values after it are written.
@@ -29,6 +31,7 @@ use crate::walk;
 enum Header {
     Compact { values: usize },
     Described { values: usize },
+    Packed,
 }
 
 /// Encodes a value, or fails if it would not come back as it is.
@@ -59,7 +62,10 @@ pub fn decode_described<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> 
 
 /// Decodes what [`encode`] gave.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Box<Failure>> {
-    decode_all(bytes)?.pop().ok_or_else(|| Flaw::unreadable("it is missing").of::<T>())
+    match decode_all(bytes)?.pop() {
+        Some(value) => Ok(value),
+        None => Err(Flaw::missing().of::<T>()),
+    }
 }
 
 /// A copy of `value` as another process would get it.
@@ -74,7 +80,7 @@ pub fn encode_all<T: Serialize + DeserializeOwned>(
 ) -> Result<Vec<u8>, Box<Failure>> {
     let start = out.len();
     // Bytes that are read as the wrong field can make a `Deserialize` panic.
-    if unless_it_panics(|| write_compact(values, &mut out)).is_none() {
+    if !succeeds(&mut || write_compact(values, &mut out).is_some()) {
         out.truncate(start);
         write_described(values, &mut out).map_err(Flaw::of::<T>)?;
     }
@@ -83,18 +89,61 @@ pub fn encode_all<T: Serialize + DeserializeOwned>(
 
 /// Decodes what [`encode_all`] appended.
 pub fn decode_all<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, Box<Failure>> {
-    let failure = |error: postcard::Error| Flaw::unreadable(error).of::<T>();
-    match postcard::take_from_bytes(bytes).map_err(failure)? {
+    let mut all = Vec::new();
+    decode_into(bytes, &mut all)?;
+    Ok(all)
+}
+
+/// The same, at the end of `out`.
+pub(crate) fn decode_into<T: DeserializeOwned>(
+    bytes: &[u8],
+    out: &mut Vec<T>,
+) -> Result<(), Box<Failure>> {
+    match read_into(bytes, out) {
+        Ok(()) => Ok(()),
+        Err(flaw) => Err(flaw.of::<T>()),
+    }
+}
+
+fn read_into<T: DeserializeOwned>(bytes: &[u8], out: &mut Vec<T>) -> Result<(), Flaw> {
+    match read_header(bytes)? {
         (Header::Compact { values }, rest) => {
             let mut reader = postcard::Deserializer::from_bytes(rest);
-            repeat(values, || T::deserialize(&mut reader)).map_err(failure)
+            out.reserve_exact(values);
+            for _ in 0..values {
+                out.push(T::deserialize(&mut reader)?);
+            }
         }
         (Header::Described { values }, rest) => {
             let mut reader = Reader::new(rest, None);
-            repeat(values, || T::deserialize(&mut reader))
-                .map_err(|error| Flaw::from(error).of::<T>())
+            out.reserve_exact(values);
+            for _ in 0..values {
+                out.push(T::deserialize(&mut reader)?);
+            }
         }
+        (Header::Packed, _) => return Err(Flaw::missing()),
     }
+    Ok(())
+}
+
+fn read_header(bytes: &[u8]) -> Result<(Header, &[u8]), Flaw> {
+    Ok(postcard::take_from_bytes(bytes)?)
+}
+
+fn write_header(header: Header, out: &mut Vec<u8>) {
+    compact::write(&header, out).expect("a header is plain data");
+}
+
+/// Appends records that have been packed, and so need no check.
+pub(crate) fn encode_packed(packed: &Packed, mut out: Vec<u8>) -> Vec<u8> {
+    compact::write(&(Header::Packed, packed), &mut out).expect("packed records are plain data");
+    out
+}
+
+/// `None` unless `bytes` are from [`encode_packed`].
+pub(crate) fn decode_packed(bytes: &[u8]) -> Option<Packed> {
+    let (Header::Packed, rest) = read_header(bytes).ok()? else { return None };
+    postcard::from_bytes(rest).ok()
 }
 
 /// Encodes a message of the engine's own, which holds nothing of the user's but bytes.
@@ -106,7 +155,12 @@ pub fn encode_message(message: &impl Serialize) -> Vec<u8> {
 
 /// Decodes what [`encode_message`] gave.
 pub fn decode_message<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Box<Failure>> {
-    postcard::from_bytes(bytes).map_err(|error| {
+    Ok(split_message(bytes)?.0)
+}
+
+/// The same, and returns the bytes that follow it.
+pub fn split_message<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8]), Box<Failure>> {
+    postcard::take_from_bytes(bytes).map_err(|error| {
         Box::new(Failure::new(FailureKind::Cluster, format!("a message cannot be read: {error}")))
     })
 }
@@ -116,41 +170,41 @@ pub fn unless_it_panics<R>(call: impl FnOnce() -> Option<R>) -> Option<R> {
     catch_unwind(AssertUnwindSafe(call)).ok().flatten()
 }
 
-fn repeat<T, E>(times: usize, mut next: impl FnMut() -> Result<T, E>) -> Result<Vec<T>, E> {
-    let mut all = Vec::with_capacity(times);
-    for _ in 0..times {
-        all.push(next()?);
-    }
-    Ok(all)
+/// The same, compiled once.
+fn succeeds(call: &mut dyn FnMut() -> bool) -> bool {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or(false)
 }
 
 fn write_compact<T: Serialize + DeserializeOwned>(values: &[T], out: &mut Vec<u8>) -> Option<()> {
-    compact::write(&Header::Compact { values: values.len() }, out).ok()?;
+    write_header(Header::Compact { values: values.len() }, out);
     let is_plain = is_plain::<T>();
-    if !is_plain && values.first().is_some_and(fingerprint::omits_fields) {
+    if !is_plain && !values.is_empty() && fingerprint::omits_fields(&values[0]) {
         return None;
     }
     let start = out.len();
-    values.iter().try_for_each(|value| compact::write(value, out)).ok()?;
+    for value in values {
+        compact::write(value, out).ok()?;
+    }
     if is_plain {
         return Some(());
     }
     // Read as one stream, as they will be: a value that leaves out a field may take in the next.
     let (mut reader, mut comparer) =
         (postcard::Deserializer::from_bytes(&out[start..]), Comparer::default());
-    let comes_back = |value| {
-        T::deserialize(&mut reader).is_ok_and(|copy| comparer.alike(value, &copy).unwrap_or(false))
-    };
-    values.iter().all(comes_back).then_some(())
+    for value in values {
+        let Ok(copy) = T::deserialize(&mut reader) else { return None };
+        let Ok(true) = comparer.alike(value, &copy) else { return None };
+    }
+    Some(())
 }
 
 fn write_described<T: Serialize + DeserializeOwned>(
     values: &[T],
     out: &mut Vec<u8>,
 ) -> Result<(), Flaw> {
-    out.extend(encode_message(&Header::Described { values: values.len() }));
+    write_header(Header::Described { values: values.len() }, out);
     let mut comparer = Comparer::default();
-    values.iter().try_for_each(|value| {
+    for value in values {
         let start = out.len();
         described::write(value, usize::MAX, out)?;
         let mut reader = Reader::new(&out[start..], None);
@@ -158,11 +212,11 @@ fn write_described<T: Serialize + DeserializeOwned>(
         if !reader.rest().is_empty() {
             return Err(Flaw::unreadable("it reads less than it writes"));
         }
-        match comparer.alike(value, &copy)? {
-            true => Ok(()),
-            false => Err(Flaw::Changed { field: fingerprint::changed_field(value, &copy) }),
+        if !comparer.alike(value, &copy)? {
+            return Err(Flaw::Changed { field: fingerprint::changed_field(value, &copy) });
         }
-    })
+    }
+    Ok(())
 }
 
 /// Why a value does not come back.
@@ -175,6 +229,10 @@ enum Flaw {
 impl Flaw {
     fn unreadable(reason: impl ToString) -> Self {
         Self::Unreadable { field: None, reason: reason.to_string() }
+    }
+
+    fn missing() -> Self {
+        Self::unreadable("it is missing")
     }
 
     fn of<T>(self) -> Box<Failure> {
@@ -215,5 +273,11 @@ impl From<walk::Refusal> for Flaw {
 impl From<Unreadable> for Flaw {
     fn from(error: Unreadable) -> Self {
         Self::Unreadable { field: error.field(), reason: error.reason }
+    }
+}
+
+impl From<postcard::Error> for Flaw {
+    fn from(error: postcard::Error) -> Self {
+        Self::unreadable(error)
     }
 }

@@ -4,25 +4,26 @@
 //! would cost a disk read for each. So the buckets are cut into *windows*. The first reader to need
 //! a window loads every block's share of it, and the readers of its other buckets find it there.
 
+mod builder;
 mod reader;
-mod spread;
+mod tally;
 mod window;
 
-use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use smallvec::SmallVec;
 
-pub use self::reader::IndexReader;
-use self::spread::{occupied_before, totals_before};
+pub(crate) use self::builder::IndexBuilder;
+pub use self::reader::{IndexReader, Reading};
+use self::tally::Tally;
 use self::window::{Shard, Slot};
 use crate::block::OftenOne;
-use crate::block::chunk::{MIXED_BYTES, Outline};
+use crate::block::chunk::MIXED_BYTES;
 use crate::block::run::Run;
 use crate::space::Group;
-use crate::{Account, Block, BlockError, BlockKey, Record};
+use crate::{Account, BlockError, BlockKey};
 
 /// A window's mixed chunks take about so many least shares at most: a 16th of the limit, or less in a crowd.
 const LEAST_SHARES_PER_WINDOW: usize = 8;
@@ -33,7 +34,7 @@ const SHARD_RUNS: usize = 64;
 const MOST_SHARDS: usize = 16;
 
 /// Those of one window. There are no more than threads.
-type Shards<T> = SmallVec<[Arc<Shard<T>>; 4]>;
+type Shards = SmallVec<[Arc<Shard>; 4]>;
 
 /// A block that could not be read.
 #[derive(Debug)]
@@ -45,47 +46,33 @@ pub struct Unreadable {
 }
 
 /// Some blocks, ready to be read by bucket.
-pub struct Index<T> {
-    runs: Vec<Source<T>>,
+pub struct Index {
+    runs: Arc<[Source]>,
     /// For each bucket and one more, about how many records come before it.
     records_before: Vec<u64>,
     /// For each bucket and one more, how many of those before it lie within some chunk.
     occupied_before: Vec<u32>,
     /// The mean size of a record.
     record_bytes: usize,
-    windows: OftenOne<Window<T>>,
+    windows: OftenOne<Window>,
     group: Arc<Group>,
 }
 
-struct Source<T> {
+struct Source {
     block: BlockKey,
-    run: Arc<Run<T>>,
+    run: Arc<Run>,
 }
 
-struct Window<T> {
+struct Window {
     buckets: Range<u32>,
-    shards: OftenOne<Arc<Slot<T>>>,
+    shards: OftenOne<Arc<Slot>>,
     /// How many times a bucket of it has been read.
     reads: AtomicUsize,
 }
 
-impl<T: Record> Index<T> {
-    /// A bucket's records are read in the order of `blocks`, which have so many `buckets`.
-    pub(crate) fn new(
-        blocks: Vec<(BlockKey, Arc<Block<T>>)>,
-        buckets: u32,
-        group: &Arc<Group>,
-        reader: &Account,
-    ) -> Self {
-        let mut runs = Vec::with_capacity(blocks.len());
-        for (key, block) in blocks {
-            runs.extend(block.runs.iter().map(|run| Source { block: key, run: Arc::clone(run) }));
-        }
-        let chunks = || runs.iter().flat_map(|source| &source.run.outlines);
-        let records_before = totals_before(chunks(), buckets, |chunk| chunk.records);
-        let occupied_before = occupied_before(chunks(), buckets);
-        let total = |amount: fn(&Outline) -> usize| chunks().map(amount).sum::<usize>();
-        let record_bytes = total(|chunk| chunk.bytes) / total(|chunk| chunk.records).max(1);
+impl Index {
+    /// A bucket's records are read in the order of `runs`, which `tally` is of.
+    fn new(runs: Arc<[Source]>, tally: Tally, group: &Arc<Group>, reader: &Account) -> Self {
         // A window should take several chunks of each run, since those at its edges are read twice.
         let enough = runs.len() * 4 * MIXED_BYTES;
         let most = reader.least_share() * LEAST_SHARES_PER_WINDOW;
@@ -96,13 +83,12 @@ impl<T: Record> Index<T> {
             shards: (0..shards).map(|_| Arc::default()).collect(),
             reads: 0.into(),
         };
-        let mixed = chunks().filter(|chunk| chunk.is_mixed());
-        let windows = cut_windows(mixed, buckets, window_bytes).into_iter().map(window).collect();
+        let windows = tally.windows(window_bytes).into_iter().map(window).collect();
         Self {
             runs,
-            records_before,
-            occupied_before,
-            record_bytes,
+            record_bytes: tally.record_bytes(),
+            records_before: tally.records_before(),
+            occupied_before: tally.occupied_before(),
             windows,
             group: Arc::clone(group),
         }
@@ -126,7 +112,7 @@ impl<T: Record> Index<T> {
 
     /// Starts reading these buckets, one after another, for the records at these positions among
     /// theirs. Every index over the same blocks has them in the same order.
-    pub fn read(self: &Arc<Self>, buckets: Range<u32>, positions: Range<usize>) -> IndexReader<T> {
+    pub fn read(self: &Arc<Self>, buckets: Range<u32>, positions: Range<usize>) -> IndexReader {
         IndexReader::new(Arc::clone(self), buckets, positions)
     }
 
@@ -135,7 +121,7 @@ impl<T: Record> Index<T> {
         self.runs.iter().map(|source| (!source.run.is_intact()).then_some(source.block))
     }
 
-    fn window_of(&self, bucket: u32) -> &Window<T> {
+    fn window_of(&self, bucket: u32) -> &Window {
         &self.windows[self.windows.partition_point(|window| window.buckets.end <= bucket)]
     }
 
@@ -149,7 +135,7 @@ impl<T: Record> Index<T> {
     }
 
     /// The shards of the window that holds `bucket`.
-    fn load_window(&self, bucket: u32) -> Result<Shards<T>, Unreadable> {
+    fn load_window(&self, bucket: u32) -> Result<Shards, Unreadable> {
         let window = self.window_of(bucket);
         let load = |number: usize| {
             let edge = |number| self.runs.len() * number / window.shards.len();
@@ -173,24 +159,4 @@ impl<T: Record> Index<T> {
             })
             .collect()
     }
-}
-
-/// Cuts so many buckets into ranges, whose shares of the `mixed` chunks take about `bytes` each.
-fn cut_windows<'a>(
-    mixed: impl Iterator<Item = &'a Outline> + Clone,
-    buckets: u32,
-    bytes: usize,
-) -> OftenOne<Range<u32>> {
-    if mixed.clone().map(Outline::footprint).sum::<usize>() <= bytes {
-        return iter::once(0..buckets).collect();
-    }
-    let before = totals_before(mixed, buckets, Outline::footprint);
-    let (mut windows, mut start) = (OftenOne::new(), 0);
-    while start < buckets {
-        let full = before[start as usize] + bytes as u64;
-        let end = buckets.min(before.partition_point(|before| *before < full) as u32);
-        windows.push(start..end);
-        start = end;
-    }
-    windows
 }

@@ -5,47 +5,72 @@ use std::sync::Arc;
 
 use super::window::Entry;
 use super::{Index, Shards, Source, Unreadable};
-use crate::Record;
 use crate::block::OftenOne;
+use crate::block::chunk::Outline;
 use crate::block::run::Piece;
+use crate::{List, Loan};
 
 /// Small chunks make a batch together until it is this large.
-const BATCH_BYTES: usize = 16 << 10;
+const BATCH_BYTES: usize = 8 << 10;
 
 /// Gives the records of some buckets, a batch at a time.
-pub struct IndexReader<T> {
-    index: Arc<Index<T>>,
+pub struct IndexReader {
+    index: Arc<Index>,
     /// From the current one on.
     buckets: Range<u32>,
     /// Those of the wanted records, counted from the next one that it comes to.
     positions: Range<usize>,
-    window: Shards<T>,
+    window: Shards,
     /// The next entry of the current bucket.
     shard: usize,
     entry: usize,
     /// The run whose pages are being read, those not loaded yet, and those loaded, last first.
     run: usize,
     chunks: Range<usize>,
-    held: OftenOne<Piece<T>>,
+    held: OftenOne<Piece>,
 }
 
-impl<T: Record> IndexReader<T> {
-    pub(super) fn new(index: Arc<Index<T>>, buckets: Range<u32>, positions: Range<usize>) -> Self {
+/// What one step of a reader has given.
+#[derive(Default)]
+pub struct Reading {
+    /// How many records. There are none at the end.
+    pub records: usize,
+    /// What they take as values.
+    pub bytes: usize,
+    /// Where they are, if not in the caller's list.
+    pub loan: Option<Loan>,
+}
+
+impl IndexReader {
+    pub(super) fn new(index: Arc<Index>, buckets: Range<u32>, positions: Range<usize>) -> Self {
         let (window, shard, entry, run, chunks, held) = Default::default();
         Self { index, buckets, positions, window, shard, entry, run, chunks, held }
     }
 
-    /// The next records and their size. There are none at the end.
-    pub fn next_batch(&mut self) -> Result<(Vec<T>, usize), Unreadable> {
+    /// Appends the next records to `batch`; or, if they are a whole page and it `may_lend`, lends that.
+    pub fn next_batch(
+        &mut self,
+        batch: &mut dyn List,
+        may_lend: bool,
+    ) -> Result<Reading, Unreadable> {
         self.index.group.touch();
-        let (mut batch, mut total) = (Vec::new(), 0);
+        let (first, mut total) = (batch.len(), 0);
         while total < BATCH_BYTES && !self.positions.is_empty() {
             if !self.held.is_empty() || !self.chunks.is_empty() {
-                let before = batch.len();
-                total += self.read_page(&mut batch)?;
-                let wanted = self.pass(batch.len() - before);
-                batch.truncate(before + wanted.end);
-                batch.drain(before..before + wanted.start);
+                let (piece, Outline { records, bytes, .. }) = self.next_page()?;
+                let (before, wanted) = (batch.len(), self.pass(records));
+                let run = &self.index.runs[self.run];
+                let unreadable = |error| Unreadable { block: run.block, error };
+                if may_lend && before == first && wanted.len() == records {
+                    let chunk = piece.into_chunk(run.run.record_type).map_err(unreadable)?;
+                    return Ok(Reading { records, bytes, loan: chunk.lend_or_move(batch) });
+                }
+                piece.read_into(&self.buckets, batch).map_err(unreadable)?;
+                if wanted.len() < records {
+                    batch.truncate(before + wanted.end);
+                    batch.remove_range(before..before + wanted.start);
+                }
+                total += bytes;
                 continue;
             }
             match self.next_entry()? {
@@ -58,12 +83,13 @@ impl<T: Record> IndexReader<T> {
                     let wanted = self.pass(records.into());
                     total += if wanted.is_empty() { 0 } else { usize::from(bytes) };
                     let chunk = &self.window[self.shard].held[held as usize];
-                    batch.extend_from_slice(&chunk.records[start.into()..][wanted]);
+                    let span = usize::from(start) + wanted.start..usize::from(start) + wanted.end;
+                    chunk.body.copy_into(span, batch).expect("a mixed chunk is not packed");
                 }
                 None => break,
             }
         }
-        Ok((batch, total))
+        Ok(Reading { records: batch.len() - first, bytes: total, loan: None })
     }
 
     /// Moves past so many records, and says which of them are wanted.
@@ -85,21 +111,14 @@ impl<T: Record> IndexReader<T> {
         }
     }
 
-    fn read_page(&mut self, batch: &mut Vec<T>) -> Result<usize, Unreadable> {
+    fn next_page(&mut self) -> Result<(Piece, Outline), Unreadable> {
         let Source { block, run } = &self.index.runs[self.run];
-        let unreadable = |error| Unreadable { block: *block, error };
         if self.held.is_empty() {
-            self.held = run.load(&mut self.chunks).map_err(unreadable)?;
+            let loaded = run.load(&mut self.chunks);
+            self.held = loaded.map_err(|error| Unreadable { block: *block, error })?;
         }
-        let bytes = run.outlines[self.chunks.start - self.held.len()].bytes;
-        match self.held.pop().expect("a load gives at least one chunk") {
-            Piece::Typed(chunk) => batch.extend_from_slice(&chunk.records),
-            frame if batch.is_empty() => {
-                *batch = frame.into_records(&self.buckets).map_err(unreadable)?
-            }
-            frame => batch.append(&mut frame.into_records(&self.buckets).map_err(unreadable)?),
-        }
-        Ok(bytes)
+        let outline = run.outlines[self.chunks.start - self.held.len()];
+        Ok((self.held.pop().expect("a load gives at least one chunk"), outline))
     }
 
     fn next_entry(&mut self) -> Result<Option<Entry>, Unreadable> {

@@ -9,15 +9,15 @@ use super::{Source, Unreadable};
 use crate::block::chunk::{Chunk, Mark};
 use crate::block::run::Piece;
 use crate::space::{Derived, Space};
-use crate::{BlockError, Purpose, Record, Reservation};
+use crate::{BlockError, Purpose, RecordType, Reservation};
 
-pub(super) struct Shard<T> {
+pub(super) struct Shard {
     pub(super) buckets: Range<u32>,
     /// For each bucket and one more, where its entries start.
     starts: Vec<u32>,
     entries: Vec<Entry>,
     /// The mixed chunks, or as much of each as lies in the window.
-    pub(super) held: Vec<Arc<Chunk<T>>>,
+    pub(super) held: Vec<Arc<Chunk>>,
     held_bytes: usize,
     /// What was decoded for it, and so is not counted elsewhere.
     memory: Reservation,
@@ -40,9 +40,9 @@ pub(super) enum Entry {
     },
 }
 
-impl<T: Record> Shard<T> {
+impl Shard {
     pub(super) fn load(
-        sources: &[Source<T>],
+        sources: &[Source],
         runs: Range<usize>,
         buckets: &Range<u32>,
         space: &Space,
@@ -72,8 +72,9 @@ impl<T: Record> Shard<T> {
                     found.push((bucket, Entry::Pages { run: number as u32, first, count }));
                     continue;
                 }
-                let hold =
-                    |_: &_, piece| shard.hold(piece, &mut found).map(|bytes| decoded += bytes);
+                let hold = |_: &_, piece| {
+                    shard.hold(piece, run.record_type, &mut found).map(|bytes| decoded += bytes)
+                };
                 run.for_each(first..chunks.start, hold)
                     .map_err(|error| Unreadable { block: *block, error })?;
             }
@@ -88,10 +89,11 @@ impl<T: Record> Shard<T> {
     /// Keeps a mixed chunk and lists its records. Returns how many bytes of it had to be decoded.
     fn hold(
         &mut self,
-        piece: Piece<T>,
+        piece: Piece,
+        of: RecordType,
         found: &mut Vec<(u32, Entry)>,
     ) -> Result<usize, BlockError> {
-        let (was_frame, mut chunk) = (matches!(piece, Piece::Frame(_)), piece.into_chunk()?);
+        let (was_frame, mut chunk) = (matches!(piece, Piece::Frame(_)), piece.into_chunk(of)?);
         let (marks, span) = chunk.select(&self.buckets);
         let (held, mut start) =
             (self.held.len() as u32, if was_frame { 0 } else { span.start as u16 });
@@ -102,8 +104,7 @@ impl<T: Record> Shard<T> {
             total += usize::from(bytes);
         }
         if was_frame {
-            let own = Arc::get_mut(&mut chunk).expect("it has just been decoded");
-            *own = Chunk { records: own.records.drain(span).collect(), marks: Box::default() };
+            Arc::get_mut(&mut chunk).expect("it has just been decoded").cut_to(span);
         }
         self.held.push(chunk);
         self.held_bytes += total;
@@ -137,17 +138,18 @@ impl<T: Record> Shard<T> {
 }
 
 /// Holds a shard from when it is first wanted until newer ones need the room.
-pub(super) struct Slot<T>(Mutex<Option<Arc<Shard<T>>>>);
+#[derive(Default)]
+pub(super) struct Slot(Mutex<Option<Arc<Shard>>>);
 
-type Loaded<T> = Result<Arc<Shard<T>>, Unreadable>;
+type Loaded = Result<Arc<Shard>, Unreadable>;
 
-impl<T: Record> Slot<T> {
+impl Slot {
     /// The shard. If another thread is loading it, this waits.
     pub(super) fn get(
         self: &Arc<Self>,
         space: &Space,
-        load: impl FnOnce() -> Result<Shard<T>, Unreadable>,
-    ) -> Loaded<T> {
+        load: impl FnOnce() -> Result<Shard, Unreadable>,
+    ) -> Loaded {
         self.fill(self.0.lock(), space, load)
     }
 
@@ -155,8 +157,8 @@ impl<T: Record> Slot<T> {
     pub(super) fn try_get(
         self: &Arc<Self>,
         space: &Space,
-        load: impl FnOnce() -> Result<Shard<T>, Unreadable>,
-    ) -> Option<Loaded<T>> {
+        load: impl FnOnce() -> Result<Shard, Unreadable>,
+    ) -> Option<Loaded> {
         self.0.try_lock().map(|slot| self.fill(slot, space, load))
     }
 
@@ -168,10 +170,10 @@ impl<T: Record> Slot<T> {
 
     fn fill(
         self: &Arc<Self>,
-        mut slot: MutexGuard<'_, Option<Arc<Shard<T>>>>,
+        mut slot: MutexGuard<'_, Option<Arc<Shard>>>,
         space: &Space,
-        load: impl FnOnce() -> Result<Shard<T>, Unreadable>,
-    ) -> Loaded<T> {
+        load: impl FnOnce() -> Result<Shard, Unreadable>,
+    ) -> Loaded {
         if let Some(shard) = &*slot {
             return Ok(Arc::clone(shard));
         }
@@ -184,13 +186,7 @@ impl<T: Record> Slot<T> {
     }
 }
 
-impl<T> Default for Slot<T> {
-    fn default() -> Self {
-        Self(Mutex::new(None))
-    }
-}
-
-impl<T: Record> Derived for Slot<T> {
+impl Derived for Slot {
     fn forget(&self) {
         let shard = self.0.lock().take();
         // The records may be another job's, whose destructors must not harm this one.

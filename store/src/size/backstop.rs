@@ -57,7 +57,7 @@ impl Backstop {
     fn look(&mut self, engine: &Account) {
         self.since_look = 0;
         let Some(resident) = resident_bytes() else { return };
-        let unexplained = resident as isize - engine.total() as isize;
+        let unexplained = resident as isize - (engine.total() + engine.spares().bytes()) as isize;
         let surprise = self.least.and_then(|least| usize::try_from(unexplained - least).ok());
         match surprise {
             Some(surprise) if surprise < LEAST_SURPRISE.max(engine.limit() / 16) => return,

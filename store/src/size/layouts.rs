@@ -29,7 +29,10 @@ pub(super) fn find(name: Name) -> Result<Option<Layout>, NotLearnt> {
 /// Looks for the `wanted` types in `value`, which has about `steps` parts.
 pub(super) fn learn<T: Record>(value: &T, steps: usize, wanted: &[Name]) {
     let most_elements = if steps < SMALL_VALUE_STEPS { usize::MAX } else { SAMPLED_ELEMENTS };
-    let found = Survey::of(value, most_elements).layouts;
+    note(Survey::of(value, most_elements), wanted);
+}
+
+fn note(Survey { layouts: found, .. }: Survey, wanted: &[Name]) {
     LAYOUTS.with_borrow_mut(|layouts| {
         layouts.extend(wanted.iter().map(|name| (*name, None)));
         layouts.extend(found.into_iter().map(|(name, layout)| (name, Some(layout))));

@@ -35,9 +35,11 @@ pub struct Size {
 /// Measures a value as it is.
 #[inline(always)]
 pub fn measure<T: Record>(value: &T) -> Size {
-    if !needs_drop::<T>() {
-        return Size::default();
-    }
+    if const { needs_drop::<T>() } { walk_and_count(value) } else { Size::default() }
+}
+
+#[inline(always)]
+fn walk_and_count<T: Record>(value: &T) -> Size {
     let mut count = Count::default();
     count.visit(value);
     if !count.unknown.is_empty() {
@@ -63,7 +65,7 @@ pub fn heap_bytes<T: Record>(value: &T) -> usize {
 #[inline(always)]
 pub fn tighten<T: Record>(value: &mut T) -> Size {
     let size = measure(value);
-    if size.is_loose { shed(value, size) } else { size }
+    if const { needs_drop::<T>() } && size.is_loose { shed(value, size) } else { size }
 }
 
 fn shed<T: Record>(value: &mut T, size: Size) -> Size {

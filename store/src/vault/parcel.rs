@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use super::{Depot, Parcel, VaultResult, write_failure};
-use crate::{Block, BlockError, Digest, Page, Record, codec};
+use crate::{Block, BlockError, Digest, Page, codec};
 
 /// A larger parcel gets a file.
 const INLINE_BYTES: usize = 64 << 10;
@@ -53,10 +53,10 @@ impl ParcelWriter {
     }
 
     /// Adds a block, a page at a time, unless `should_stop` says so first.
-    pub fn block<T: Record>(
+    pub fn block(
         &mut self,
-        block: &Block<T>,
-        should_stop: impl Fn() -> bool,
+        block: &Block,
+        should_stop: &dyn Fn() -> bool,
     ) -> Result<(), BlockError> {
         for page in block.pages(PAGE_BYTES).take_while(|_| !should_stop()) {
             self.message(&page?)?;

@@ -10,8 +10,9 @@ mod watcher;
 
 use std::fmt;
 use std::panic::Location;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -186,6 +187,14 @@ impl<R: Send + 'static> Action<R> {
         Action { meta, options, work, body: Box::new(|runner| Box::pin(mapped(runner))) }
     }
 
+    /// The same for a function of the engine's own, which needs no guard.
+    pub(crate) fn convert<U: 'static>(self, f: fn(R) -> U) -> Action<U> {
+        let Self { meta, options, work, body } = self;
+        let body: Body<U> =
+            Box::new(move |runner| Box::pin(async move { Ok(f(body(runner).await?)) }));
+        Action { meta, options, work, body }
+    }
+
     /// Describes its stages, without running anything.
     pub fn explain(&self) -> Explanation {
         Explanation::of(&self.meta)
@@ -243,8 +252,7 @@ fn check_runnable(
 fn run<R>(meta: Meta, runner: Runner, body: Body<R>) -> impl Future<Output = Result<R, Error>> {
     async move {
         let (name, tracker) = (runner.name(), runner.tracker().cloned());
-        // Boxed, since every queued action would otherwise have room for it.
-        let prepared = Box::pin(meta.preludes.resolve(&runner)).await;
+        let prepared = meta.preludes.resolve(&runner).await;
         let outcome = match prepared {
             Ok(()) => body(runner.clone()).await,
             Err(error) => Err(error),
@@ -260,7 +268,16 @@ fn run<R>(meta: Meta, runner: Runner, body: Body<R>) -> impl Future<Output = Res
 
 /// Blocks this thread, also one of tokio's, whose budget for a task would otherwise never be renewed.
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
-    pollster::block_on(tokio::task::coop::unconstrained(future))
+    let (mut future, mut output) = (pin!(future), None);
+    block_until(&mut |context| {
+        output = Some(ready!(future.as_mut().poll(context)));
+        Poll::Ready(())
+    });
+    output.expect("the future has ended")
+}
+
+fn block_until(poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) {
+    pollster::block_on(tokio::task::coop::unconstrained(std::future::poll_fn(poll)));
 }
 
 impl<R: Send + 'static> IntoFuture for Action<R> {

@@ -8,7 +8,7 @@ use tindra_executor::Task;
 use tindra_lineage::{Determinism, Rereading};
 
 use super::Values;
-use crate::dataset::{UserFn, by_key, each_piece};
+use crate::dataset::{UserFn, by_key};
 use crate::graph::{Batches, Meta, Pipe, pipe};
 use crate::shuffle::{Group, Input, Layout, Target, groups};
 use crate::{Data, Dataset, Key};
@@ -142,7 +142,7 @@ pub(super) fn each_group<K: Key, V: Data, O: Order<V> + Clone>(
     partition: usize,
     order: O,
 ) -> impl Iterator<Item = (K, Values<V>)> + use<K, V, O> {
-    let pieces = each_piece(task, input, layout, partition);
+    let pieces = input.pieces(task, layout, partition);
     let pieces = pieces.map(|piece| (piece, Batches::<(K, ())>::new(iter::empty())));
     groups(task, pieces, (order, any_order)).map(|Group { key, left, .. }| (key, left))
 }

@@ -17,7 +17,7 @@ use super::summary::{Summarize, Summary};
 use super::{Number, Order, Stats};
 use crate::dataset::{Reduce, SAMPLE_LOTS, by_lot, keep_top};
 use crate::graph::{Pipe, pipe};
-use crate::shuffle::{Combine, Input, Target, combine_before_shuffle, hash};
+use crate::shuffle::{Combine, Combiner, Input, Outlet, Target, hash};
 use crate::{Data, Dataset, Key};
 
 const NOT_EMPTY: &str = "a key has at least one value";
@@ -382,7 +382,7 @@ impl<K: Key, V: Number, P: Pipe<Item = (K, V)>> PerKey<K, V, P> {
         let meta =
             target.operator(name, &[&counted.meta]).determinism(Determinism::Unordered).build();
         let (layout, mistake) = (target.layout, ranks.mistake());
-        let placing = target.placing();
+        let placing = target.placing::<Counted>();
         let input =
             Input::new(&meta, 0, counted.pipe, placing, move |parent, task, partition, out| {
                 shuffle_counts(task, parent.open(task, partition), &target, out);
@@ -418,9 +418,12 @@ fn shuffle_counts<K: Key>(
     out: &mut BlockWriter<(K, Counted)>,
 ) {
     let records = records.map(|(key, (value, times))| ((key, value), times));
-    combine_before_shuffle(task, records, &Reduce(|a, b| a + b), |_, ((key, value), times)| {
+    let mut write = |((key, value), times)| {
         out.push(target.bucket(task, hash(&key), &key), (key, (value, times)));
-    });
+    };
+    let mut combiner = Combiner::before_shuffle(task, Outlet::Each(&mut write));
+    combiner.add_all(records, &Reduce(|a, b| a + b));
+    combiner.finish();
 }
 
 /// Keeps up to twice `n` candidates, so that sorting them costs little for each.

@@ -47,7 +47,7 @@ impl<T: Data> Dataset<T> {
             let (held, job) = (Arc::clone(&filled), job.clone());
             async move { runner.run(&job).await.map(|blocks| held.fill(blocks)) }.boxed()
         };
-        Preparation::new("keep answers", id, &self.meta, fill).needed_by(reader);
+        Preparation::new("keep answers", id, &self.meta, Box::new(fill)).needed_by(reader);
         reader.provenance = reader.provenance.take().map(|it| it.waiting_for(held.content()));
         held
     }

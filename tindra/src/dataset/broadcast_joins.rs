@@ -1,18 +1,15 @@
 //! Joins with no shuffle, in which every task has all of the smaller dataset.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::iter;
+use std::sync::{Arc, OnceLock};
 
-use foldhash::fast::FixedState;
 use tindra_executor::Task;
-use tindra_lineage::Failure;
 
 use super::Dataset;
 use crate::graph::{Meta, Pipe, Prelude, pipe};
 use crate::job::Gathered;
+use crate::shuffle::{BroadcastTable, Keys, Link, hash};
 use crate::{Data, Key};
-
-type Table<K, W> = HashMap<K, Arc<[W]>, FixedState>;
 
 #[expect(clippy::type_complexity, reason = "the types are those of the other joins")]
 impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
@@ -65,13 +62,14 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         self,
         small: Dataset<(K, W), impl Pipe<Item = (K, W)>>,
     ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
-        let index = |keys: Vec<K>| keys.into_iter().collect::<HashSet<K, FixedState>>();
-        let (meta, keys) = self.with_broadcast("broadcast_subtract_by_key", small.keys(), index);
+        let (meta, keys) =
+            self.with_broadcast("broadcast_subtract_by_key", small.keys(), |key| key);
         let left = self.pipe;
         let open = move |task: &Task, partition| {
-            let (keys, reader) = (keys.clone(), task.clone());
-            left.open(task, partition)
-                .filter(move |(key, _)| keys.get(&reader).is_some_and(|keys| !keys.contains(key)))
+            let keys = keys.open(task);
+            let is_kept =
+                move |key: &K| keys.as_ref().is_some_and(|keys| keys.first(key).is_none());
+            left.open(task, partition).filter(move |(key, _)| is_kept(key))
         };
         Dataset::new(meta, pipe(open))
     }
@@ -84,48 +82,86 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         small: Dataset<(K, W), impl Pipe<Item = (K, W)>>,
         shape: impl Fn(Option<W>) -> Option<O> + Copy + Send + Sync + 'static,
     ) -> Dataset<(K, (V, O)), impl Pipe<Item = (K, (V, O))>> {
-        let (meta, table) = self.with_broadcast(name, small, by_key);
+        let (meta, small) = self.with_broadcast(name, small, |(key, _)| key);
         let left = self.pipe;
         let open = move |task: &Task, partition| {
-            let (table, reader) = (table.clone(), task.clone());
-            task.checked(left.open(task, partition).flat_map(move |(key, value)| {
-                let found = table.get(&reader).and_then(|table| table.get(&key));
-                let last = shape(found.and_then(|values| values.last().cloned()));
-                // One match is the common case, and is taken without touching a shared count.
-                let others = found.filter(|values| values.len() > 1);
-                let others = others.map(|values| (Arc::clone(values), key.clone(), value.clone()));
-                let others = others.into_iter().flat_map(move |(values, key, value)| {
-                    let matches = (0..values.len() - 1).map(move |at| values[at].clone());
-                    let matches = matches.filter_map(move |other| shape(Some(other)));
-                    matches.map(move |other| (key.clone(), (value.clone(), other)))
-                });
-                others.chain(last.map(|last| (key, (value, last))))
+            let (small, mut left, mut current) =
+                (small.open(task), left.open(task, partition), None);
+            task.checked(iter::from_fn(move || {
+                let small = small.as_ref()?;
+                loop {
+                    let (link, (key, value)) = match current.take() {
+                        Some((link, pair)) => (Some(link), pair),
+                        None => left.next().map(|pair| (small.first(&pair.0), pair))?,
+                    };
+                    if let Some(next) = link.and_then(|link| small.table().after(link)) {
+                        current = Some((next, (key.clone(), value.clone())));
+                    }
+                    let found = link.map(|link| small.records()[link.position].1.clone());
+                    if let Some(found) = shape(found) {
+                        return Some((key, (value, found)));
+                    }
+                }
             }))
         };
         Dataset::new(meta, pipe(open))
     }
 
-    /// Starts an operator on this dataset, whose tasks can read the `index` of all of `small`.
+    /// Starts an operator on this dataset, whose tasks can look up all of `small` by its `key`.
     #[track_caller]
-    fn with_broadcast<T: Data, I: Data>(
+    fn with_broadcast<T: Data, F: Fn(&T) -> &K>(
         &self,
         name: &'static str,
         small: Dataset<T, impl Pipe<Item = T>>,
-        index: impl Fn(Vec<T>) -> I + Send + Sync + 'static,
-    ) -> (Meta, Prelude<I>) {
-        let finish = move |parts| Ok::<_, Box<Failure>>(index(Gathered::join(parts)?));
-        let index = Prelude::new("broadcast", &small.meta, small.collect_job(), finish);
+        key: F,
+    ) -> (Meta, Arc<Small<T, F>>) {
+        let records = Prelude::new("broadcast", &small.meta, small.collect_job(), Gathered::join);
         let operator = self.meta.then_keeping_keys(name).by_record();
         let mut meta = operator.same_engine(&small.meta).build();
-        index.needed_by(&mut meta);
-        (meta, index)
+        records.needed_by(&mut meta);
+        (meta, Arc::new(Small { records, key, table: OnceLock::new() }))
     }
 }
 
-fn by_key<K: Key, W>(pairs: Vec<(K, W)>) -> Table<K, W> {
-    let mut table: HashMap<K, Vec<W>, FixedState> = HashMap::default();
-    for (key, value) in pairs {
-        table.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(value);
+/// The dataset that is broadcast, and this process's table of it.
+struct Small<T, F> {
+    records: Prelude<Vec<T>>,
+    key: F,
+    table: OnceLock<BroadcastTable>,
+}
+
+/// One whose table has been built.
+struct Opened<T, F>(Arc<Small<T, F>>);
+
+impl<K: Key, T: Data, F: Fn(&T) -> &K> Small<T, F> {
+    /// `None` if the task must end.
+    fn open(self: &Arc<Self>, task: &Task) -> Option<Opened<T, F>> {
+        let records = self.records.get(task)?;
+        let key = |position: usize| (self.key)(&records[position]);
+        let keys = Keys {
+            count: records.len(),
+            hash: &|position| hash(key(position)),
+            are_equal: &|a, b| key(a) == key(b),
+        };
+        let table = self.table.get_or_init(|| BroadcastTable::new(task, records.len()));
+        table.build(task, &keys).then(|| Opened(Arc::clone(self)))
     }
-    table.into_iter().map(|(key, values)| (key, Arc::from(values))).collect()
+}
+
+impl<K: Key, T: Data, F: Fn(&T) -> &K> Opened<T, F> {
+    #[inline]
+    fn records(&self) -> &[T] {
+        self.0.records.peek().expect("it has been opened")
+    }
+
+    #[inline]
+    fn table(&self) -> &BroadcastTable {
+        self.0.table.get().expect("it has been opened")
+    }
+
+    #[inline]
+    fn first(&self, key: &K) -> Option<Link> {
+        let records = self.records();
+        self.table().first(hash(key), |position| (self.0.key)(&records[position]) == key)
+    }
 }

@@ -18,7 +18,7 @@ pub(super) fn store<T: Data>(
     pipe: &impl Pipe<Item = T>,
     task: &Task,
     partition: usize,
-) -> Arc<Block<T>> {
+) -> Arc<Block> {
     fill(task.store().unnamed(task.account()), pipe, task, partition)
 }
 
@@ -27,7 +27,7 @@ fn fill<T: Data>(
     pipe: &impl Pipe<Item = T>,
     task: &Task,
     partition: usize,
-) -> Arc<Block<T>> {
+) -> Arc<Block> {
     let mut writer = task.writer_to(destination, 1);
     pipe.open(task, partition).for_each(|record| writer.push(0, record));
     writer.finish()
@@ -101,9 +101,11 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
             }
             let key = switch.key(task, partition);
             let compute = |destination| fill(destination, &parent, task, partition);
-            let block = task.cached(key, &owner, |destination| match &switch.memo {
-                Some(memo) => memo.fill_cache(task, partition, destination, &compute),
-                None => compute(destination),
+            let block = task.cached(key, &owner, &|destination| match &switch.memo {
+                Some(memo) if cfg!(feature = "durable") => {
+                    memo.fill_cache::<T>(task, partition, destination, &compute)
+                }
+                _ => compute(destination),
             });
             switch.memo.as_ref().inspect(|memo| memo.on_cache_read(task, partition));
             let (batches, task) = (block.map(|block| block.reread(task.clone())), task.clone());

@@ -70,11 +70,8 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     pub(crate) fn store_job(&self) -> Job<Kept<T>> {
         let pipe = self.pipe.clone();
         self.plan_jobs().map(|jobs| jobs.store.clone()).unwrap_or_else(|| {
-            let keep = move |task: &Task, partition| Kept {
-                partition,
-                block: store(&pipe, task, partition),
-                stamp: None,
-            };
+            let keep =
+                move |task: &Task, partition| Kept::new(partition, store(&pipe, task, partition));
             self.meta.job("store", keep).in_shares()
         })
     }

@@ -1,8 +1,5 @@
 //! The ways in which operators say how values combine.
 
-use std::marker::PhantomData;
-use std::sync::Arc;
-
 use super::UserFn;
 use crate::Data;
 use crate::shuffle::Combine;
@@ -65,24 +62,5 @@ impl<V: Data, F: Combine<V>> Combine<V> for UserFn<F> {
     #[inline]
     fn merge(&self, first: F::Combiner, second: F::Combiner) -> F::Combiner {
         self.call(|f| f.merge(first, second))
-    }
-}
-
-/// Takes the combiners of `F` as its values.
-pub(super) struct Merging<F, V>(pub(super) Arc<F>, pub(super) PhantomData<fn(V)>);
-
-impl<V: Data, F: Combine<V>> Combine<F::Combiner> for Merging<F, V> {
-    type Combiner = F::Combiner;
-
-    fn create(&self, value: F::Combiner) -> F::Combiner {
-        value
-    }
-
-    fn add(&self, combiner: F::Combiner, value: F::Combiner) -> F::Combiner {
-        self.0.merge(combiner, value)
-    }
-
-    fn merge(&self, first: F::Combiner, second: F::Combiner) -> F::Combiner {
-        self.0.merge(first, second)
     }
 }

@@ -8,7 +8,7 @@ use itertools::{Either, Itertools};
 use tindra_executor::Task;
 use tindra_executor::remote::{Endpoint, EndpointId};
 use tindra_lineage::Failure;
-use tindra_store::{Block, Digest, Page, codec};
+use tindra_store::{Block, Digest, Page, RecordType, codec};
 
 use crate::Data;
 use crate::context::{Core, Registration, unique_digest};
@@ -79,9 +79,10 @@ impl<T: Data> Held<T> {
                 Either::Left(blocks.flat_map(move |block| block.reread(reader.clone())))
             }
             None => {
-                let pages =
-                    positions.flat_map(move |at| fetch_pages(reader.clone(), id, at as u32));
-                Either::Right(pages.flat_map(|page: Arc<Block<T>>| page.read_all()))
+                let pages = positions.flat_map(move |at| {
+                    fetch_pages(reader.clone(), id, at as u32, RecordType::of::<T>())
+                });
+                Either::Right(pages.flat_map(|page: Arc<Block>| page.read_all()))
             }
         };
         Batches::new(batches.map_while(move |batch| counted(&task, batch.map_err(lost_result))))
@@ -118,11 +119,12 @@ fn request(task: &Task, id: EndpointId, key: (u32, u32)) -> Result<Bytes, Box<Fa
 }
 
 /// The pages of the block at `position`. They end early if the task fails over one.
-fn fetch_pages<T: Data>(
+fn fetch_pages(
     task: Task,
     id: EndpointId,
     position: u32,
-) -> impl Iterator<Item = Arc<Block<T>>> {
+    of: RecordType,
+) -> impl Iterator<Item = Arc<Block>> {
     let mut next_chunk = 0;
     let mut fetch = move |task: &Task| {
         let page: Page = codec::decode_message(&request(task, id, (position, next_chunk))?)?;
@@ -130,7 +132,7 @@ fn fetch_pages<T: Data>(
         if page.chunks() == 0 {
             return Ok(None);
         }
-        Block::import([page], task.store().unnamed(task.account()), task)
+        Block::import(&mut iter::once(page), of, task.store().unnamed(task.account()), task)
             .map(Some)
             .map_err(lost_result)
     };

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use itertools::Either;
 use tindra_executor::{BlockWriter, Task};
 use tindra_lineage::{Dependency, Determinism, ShuffleId};
 
-use super::combiners::{Functions, Merging, Reduce};
+use super::combiners::{Functions, Reduce};
 use super::{Dataset, UserFn};
-use crate::graph::{Batches, Meta, NO_PARTITIONS, Operator, Pipe, pipe};
+use crate::deep::{Deep, with_stack};
+use crate::graph::{Meta, NO_PARTITIONS, Operator, Pipe, pipe};
 use crate::reuse::Content;
 use crate::shuffle::{
-    ALL, Combine, Input, Layout, Placing, Target, aggregate, buckets_in_share,
-    combine_before_shuffle, hash, pieces, positions_in_share,
+    Aggregate, Combine, Combiner, Input, Layout, Merge, NextPiece, Outlet, Placing, Target,
+    aggregate, hash, positions_in_share,
 };
 use crate::{Data, Key, Partitioner};
 
@@ -34,7 +34,7 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         partitioner: Partitioner<K>,
     ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
         let meta = partitioner.0.operator("partition_by", &[&self.meta]).build();
-        let placing = partitioner.0.placing_by(Layout::coarse);
+        let placing = partitioner.0.placing_by::<V>(Layout::coarse);
         let target = UserFn::new(&meta, partitioner.0);
         let write = move |parent: &P, task: &Task, partition, out: &mut BlockWriter<_>| {
             let bucket = |key: &K| {
@@ -126,7 +126,7 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         let input = by_key(&meta, 0, self.pipe, &target);
         let gather = Arc::new(Functions(|value| vec![value], pushed, appended));
         let open = move |task: &Task, partition| {
-            aggregate(task, each_piece(task, &input, target.layout, partition), Arc::clone(&gather))
+            aggregate(task, input.pieces(task, target.layout, partition), Arc::clone(&gather))
         };
         Dataset::new(meta, pipe(open))
     }
@@ -180,14 +180,15 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         let operator = Operator::new(&dealer.core, "repartition", partitions).input(&dealer, edge);
         let meta = operator.dividing().require(partitions > 0, || NO_PARTITIONS.into()).build();
         let (layout, partitions) = (Layout::of(partitions), meta.node.partitions());
-        let write = move |parent: &P, task: &Task, partition: usize, out: &mut BlockWriter<T>| {
+        let parent = self.pipe;
+        let write = move |task: &Task, partition: usize, out: &mut BlockWriter<T>| {
             let turns = (0..partitions).cycle().skip(hash(&partition) as usize % partitions);
             parent
                 .open(task, partition)
                 .zip(turns)
                 .for_each(|(record, turn)| out.push(layout.buckets_of(turn).start, record));
         };
-        let input = Input::new(&meta, 0, self.pipe, Placing::NONE, write);
+        let input = Input::shuffled(&meta, 0, Placing::NONE, write);
         read_through(meta, input)
     }
 
@@ -245,37 +246,56 @@ pub(super) fn combined<K: Key, V: Data, P: Pipe<Item = (K, V)>, F: Combine<V>>(
     target: Target<K>,
     combine: F,
 ) -> Dataset<(K, F::Combiner), impl Pipe<Item = (K, F::Combiner)>> {
-    let (combine, layout) = (UserFn::new(&meta, combine), target.layout);
-    let (merge, map_side) =
-        (Arc::new(Merging(Arc::clone(&combine), std::marker::PhantomData)), Arc::clone(&combine));
-    let source = match meta.node.dependencies()[0] {
-        Dependency::Narrow(..) => Either::Left(parent.boxed()),
-        Dependency::Shuffle(..) => {
-            let placing = target.placing();
-            let write = move |task: &Task, partition, out: &mut BlockWriter<_>| {
-                combine_before_shuffle(
-                    task,
-                    parent.open(task, partition),
-                    &*map_side,
-                    |hash, pair| {
-                        out.push(target.bucket(task, hash, &pair.0), pair);
-                    },
-                );
-            };
-            Either::Right(Input::shuffled(&meta, 0, placing, Box::new(write)))
-        }
+    let combine = UserFn::new(&meta, combine);
+    let merge = Aggregate::merging(Arc::clone(&combine));
+    let feed = move |task: &Task, partition, combiner: &mut Combiner<'_, _, _>| {
+        combiner.add_all(parent.open(task, partition), &*combine);
     };
-    let open = move |task: &Task, partition| match &source {
-        Either::Left(parent) => Either::Left(aggregate(
-            task,
-            [parent.batches(task, partition)].into_iter(),
-            Arc::clone(&combine),
-        )),
-        Either::Right(input) => Either::Right(aggregate(
-            task,
-            each_piece(task, input, layout, partition),
-            Arc::clone(&merge),
-        )),
+    combined_by(meta, target, Arc::new(feed), merge)
+}
+
+/// Gives a combiner the records of a partition.
+pub(super) type Feed<K, C> = Arc<dyn Fn(&Task, usize, &mut Combiner<'_, K, C>) + Send + Sync>;
+
+/// The same for records that come in any way.
+pub(super) fn combined_by<K: Key, C: Data>(
+    meta: Meta,
+    target: Target<K>,
+    feed: Feed<K, C>,
+    merge: Merge<K, C>,
+) -> Dataset<(K, C), impl Pipe<Item = (K, C)>> {
+    let (layout, mut shuffle) = (target.layout, None);
+    if !meta.is_narrow(0) {
+        let (placing, feed) = (target.placing::<C>(), Arc::clone(&feed));
+        shuffle = Some(Input::shuffled(&meta, 0, placing, move |task, partition, out| {
+            let mut combiner = Combiner::before_shuffle(task, Outlet::Shuffle(out, &target));
+            feed(task, partition, &mut combiner);
+            combiner.finish();
+        }));
+    }
+    // It owns the operators before it, so it must be dropped with stack to spare.
+    let feed = Deep::new(feed);
+    let open = move |task: &Task, partition| {
+        let next_piece: NextPiece<K, C> = match &shuffle {
+            Some(input) => {
+                let (mut pieces, merge) =
+                    (input.pieces(task, layout, partition), Arc::clone(&merge));
+                Box::new(move |combiner| {
+                    let Some(piece) = pieces.next() else { return false };
+                    merge(combiner, piece);
+                    true
+                })
+            }
+            None => {
+                let (task, mut unused) = (task.clone(), Some(Arc::clone(&feed)));
+                Box::new(move |combiner| {
+                    let Some(feed) = unused.take() else { return false };
+                    with_stack(|| feed(&task, partition, combiner));
+                    true
+                })
+            }
+        };
+        Aggregate::new(task, next_piece, Arc::clone(&merge))
     };
     Dataset::new(meta, pipe(open))
 }
@@ -287,25 +307,12 @@ pub(crate) fn by_key<K: Key, V: Data, P: Pipe<Item = (K, V)>>(
     parent: P,
     target: &Target<K>,
 ) -> Input<(K, V)> {
-    let (placing, target) = (target.placing(), target.clone());
+    let (placing, target) = (target.placing::<V>(), target.clone());
     Input::new(meta, position, parent, placing, move |parent, task, partition, out| {
         parent
             .open(task, partition)
             .for_each(|pair| out.push(target.bucket(task, hash(&pair.0), &pair.0), pair));
     })
-}
-
-pub(crate) fn each_piece<T: Data>(
-    task: &Task,
-    input: &Input<T>,
-    layout: Layout,
-    partition: usize,
-) -> impl Iterator<Item = Batches<T>> + use<T> {
-    let (task, opened) = (task.clone(), input.open(task, layout, partition));
-    let records = |buckets| opened.records(buckets);
-    let buckets = if opened.is_empty() { 0..0 } else { layout.buckets_of(partition) };
-    let buckets = buckets_in_share(opened.share(), buckets, records);
-    pieces(buckets, records).map(move |buckets| opened.batches(&task, buckets, ALL))
 }
 
 /// The dataset that is just its one input.
@@ -316,8 +323,9 @@ pub(super) fn read_through<T: Data>(
     let layout = Layout::of(meta.node.partitions());
     let open = move |task: &Task, partition| {
         let (opened, buckets) = (input.open(task, layout, partition), layout.buckets_of(partition));
-        let positions = positions_in_share(opened.share(), opened.records(buckets.clone()));
-        opened.batches(task, buckets, positions).records(task)
+        let positions =
+            positions_in_share(opened.extent.share, opened.extent.records(buckets.clone()));
+        opened.batches(buckets, positions).records(task)
     };
     Dataset::new(meta, pipe(open))
 }

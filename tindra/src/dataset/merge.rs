@@ -118,7 +118,9 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
             );
             rows.flat_map(move |row| {
                 let block = stored.get_or_init(|| store(&right, &task, partition % columns));
-                task.read_back(block.read_all()).map(move |column| (row.clone(), column))
+                Batches::new(task.read_back_batches(block.read_all()))
+                    .records(&task)
+                    .map(move |column| (row.clone(), column))
             })
         };
         Dataset::new(meta, pipe(open))

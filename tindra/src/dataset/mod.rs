@@ -3,6 +3,7 @@
 mod actions;
 mod answers;
 mod broadcast_joins;
+mod by_ref;
 mod cache;
 mod checkpoint;
 mod combiners;
@@ -28,8 +29,10 @@ use std::sync::Arc;
 use tindra_lineage::Failure;
 
 pub(crate) use self::actions::ActionSite;
+pub use self::by_ref::Totals;
+pub(crate) use self::by_ref::reduced_by_ref;
 pub(crate) use self::combiners::Reduce;
-pub(crate) use self::keyed::{by_key, each_piece};
+pub(crate) use self::keyed::by_key;
 pub(crate) use self::outside::{Fetched, OnDriver};
 pub(crate) use self::pair::Pair;
 pub(crate) use self::random::{SAMPLE_LOTS, by_lot};

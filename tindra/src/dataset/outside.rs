@@ -4,8 +4,11 @@
 //! suit any type of record. Other actions need more of the type, such as `Ord` or `Display`, and no
 //! worker can know that it has it. For those the records come to the driver.
 
+use std::any::Any;
 use std::collections::HashMap;
+use std::marker::PhantomData;
 use std::sync::Arc;
+use std::vec;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -30,8 +33,10 @@ pub(super) struct PlanJobs<T> {
 /// One partition, on the driver.
 pub(crate) struct Fetched<T>(Box<dyn Iterator<Item = Result<Vec<T>, BlockError>> + Send>);
 
-type Fetching<T> = BoxFuture<'static, Result<Vec<Fetched<T>>, Error>>;
-type Fetch<T> = Arc<dyn Fn(Runner) -> Fetching<T> + Send + Sync>;
+/// Gives a `Vec<Fetched<T>>`. Its type is forgotten, so that what waits for it is compiled once.
+type Fetch = Arc<dyn Fn(Runner) -> BoxFuture<'static, Result<Anything, Error>> + Send + Sync>;
+type Anything = Box<dyn Any + Send>;
+type AnyWork = Box<dyn FnOnce(Anything, &Runner) -> Result<Anything, Box<Failure>> + Send>;
 /// Boxed, or every `count` and `collect` in a program would compile an action for the driver too.
 type Work<T, O> =
     Box<dyn FnOnce(&mut dyn Iterator<Item = T>, &mut Room) -> Result<O, Box<Failure>> + Send>;
@@ -39,7 +44,8 @@ type Work<T, O> =
 /// A dataset whose action must run on the driver.
 pub(crate) struct OnDriver<T> {
     meta: Meta,
-    fetch: Fetch<T>,
+    fetch: Fetch,
+    records: PhantomData<fn() -> T>,
 }
 
 /// Counts what an action on the driver keeps of the records.
@@ -55,9 +61,9 @@ impl<T: Data> Dataset<T> {
         let (count, collect) = (self.count_job(), self.collect_job());
         let jobs = PlanJobs { count, collect, take: self.take_job(), store: self.store_job() };
         let store = jobs.store.clone();
-        let fetch: Fetch<T> = Arc::new(move |runner| {
+        let fetch: Fetch = Arc::new(move |runner| {
             let store = store.clone();
-            async move { Ok(Fetched::each(store.node.partitions(), &runner.run(&store).await?)) }
+            async move { Ok(Fetched::<T>::each(store.node.partitions(), &runner.run(&store).await?)) }
                 .boxed()
         });
         let (jobs, fetch) = (Some(Arc::new(jobs) as _), Some(Arc::new(fetch) as _));
@@ -67,7 +73,7 @@ impl<T: Data> Dataset<T> {
 
 pub(super) fn origin_of_checkpoint<T: Data>(outline: Outline, held: Arc<Held<T>>) -> Origin {
     let source = Some(Source::Checkpoint(outline, Need::Endpoint(held.clone())));
-    let fetch: Fetch<T> = Arc::new(move |_| {
+    let fetch: Fetch = Arc::new(move |_| {
         std::future::ready(Ok(Fetched::each(outline.partitions, held.blocks()))).boxed()
     });
     Origin { source, jobs: None, fetch: Some(Arc::new(fetch)) }
@@ -81,8 +87,8 @@ impl<T: 'static, P> Dataset<T, P> {
     /// `Some` if this is a cluster's driver, and the dataset came from a plan or is a checkpoint.
     pub(crate) fn on_driver(&self) -> Option<OnDriver<T>> {
         self.meta.core.backend.driver()?;
-        let fetch: &Fetch<T> = self.meta.origin.as_ref()?.fetch.as_ref()?.downcast_ref()?;
-        Some(OnDriver { meta: self.meta.clone(), fetch: Arc::clone(fetch) })
+        let fetch: &Fetch = self.meta.origin.as_ref()?.fetch.as_ref()?.downcast_ref()?;
+        Some(OnDriver { meta: self.meta.clone(), fetch: Arc::clone(fetch), records: PhantomData })
     }
 
     /// The same, for an action that the workers can run if a plan built its job.
@@ -104,11 +110,15 @@ impl<T: Send + 'static> OnDriver<T> {
             });
             Fetched(Box::new(marked))
         };
-        let fetch: Fetch<(u64, T)> = Arc::new(move |runner| {
+        let fetch: Fetch = Arc::new(move |runner| {
             let fetching = (self.fetch)(runner);
-            async move { Ok(fetching.await?.into_iter().enumerate().map(mark).collect()) }.boxed()
+            async move {
+                let partitions = typed::<Vec<Fetched<T>>>(fetching.await?);
+                Ok(Box::new(partitions.into_iter().enumerate().map(mark).collect_vec()) as Anything)
+            }
+            .boxed()
         });
-        OnDriver { meta: self.meta, fetch }
+        OnDriver { meta: self.meta, fetch, records: PhantomData }
     }
 
     /// The action that gives `work` all the records, in order.
@@ -125,15 +135,14 @@ impl<T: Send + 'static> OnDriver<T> {
 
     #[track_caller]
     fn boxed_action<O: Send + 'static>(self, name: &'static str, work: Work<T, O>) -> Action<O> {
-        self.by_partition(name, move |runner, partitions, no_tasks| async move {
-            let mut room = Room::new(&runner);
-            let reader = runner.clone();
-            let read_all = move |_| {
-                let all = Fetched(Box::new(partitions.into_iter().flat_map(|it| it.0)));
-                all.read(&reader, |records| work(records, &mut room))
-            };
-            runner.run_then(&no_tasks, read_all).await
-        })
+        let read_all = move |partitions: Anything, runner: &Runner| {
+            let (mut room, mut records) =
+                (Room::new(runner), Reading::new(typed(partitions), runner));
+            let output = work(&mut records, &mut room);
+            records.outcome?;
+            Ok(Box::new(output?) as Anything)
+        };
+        any_action(self.meta, self.fetch, name, Box::new(read_all)).convert(typed)
     }
 
     /// `body` is given the partitions, and a job with no tasks whose handler can work on them.
@@ -146,20 +155,43 @@ impl<T: Send + 'static> OnDriver<T> {
     where
         F: Future<Output = Result<O, Error>> + Send + 'static,
     {
-        let Self { meta, fetch } = self;
-        let no_tasks = Operator::new(&meta.core, name, 0).build().job(name, |_, _| ());
-        let mut action = Action::new(&meta, name, move |runner| async move {
-            let partitions = fetch(runner.preparing("fetch to the driver", None)).await?;
-            body(runner, partitions, no_tasks).await
-        });
-        action.meta.origin = meta.origin;
-        action
+        fetching(self.meta, self.fetch, name, |runner, all, no_tasks| {
+            body(runner, typed(all), no_tasks)
+        })
     }
 }
 
+fn typed<T: 'static>(anything: Anything) -> T {
+    *anything.downcast().expect("it is taken as the type that it was made as")
+}
+
+#[track_caller]
+fn any_action(meta: Meta, fetch: Fetch, name: &'static str, work: AnyWork) -> Action<Anything> {
+    fetching(meta, fetch, name, move |runner, partitions, no_tasks| async move {
+        let reader = runner.clone();
+        runner.run_then(&no_tasks, move |_| work(partitions, &reader)).await
+    })
+}
+
+#[track_caller]
+fn fetching<O: Send + 'static, F: Future<Output = Result<O, Error>> + Send + 'static>(
+    meta: Meta,
+    fetch: Fetch,
+    name: &'static str,
+    body: impl FnOnce(Runner, Anything, Job<()>) -> F + Send + 'static,
+) -> Action<O> {
+    let no_tasks = Operator::new(&meta.core, name, 0).build().job(name, |_, _| ());
+    let mut action = Action::new(&meta, name, move |runner| async move {
+        let partitions = fetch(runner.preparing("fetch to the driver", None)).await?;
+        body(runner, partitions, no_tasks).await
+    });
+    action.meta.origin = meta.origin;
+    action
+}
+
 impl<T: Data> Fetched<T> {
-    /// Each of so many `partitions`, from all their `blocks` in order.
-    fn each(partitions: usize, blocks: &[Kept<T>]) -> Vec<Self> {
+    /// A list of each of so many `partitions`, from all their `blocks` in order.
+    fn each(partitions: usize, blocks: &[Kept<T>]) -> Anything {
         let mut blocks = blocks.iter().peekable();
         let next = |partition| {
             let own = blocks.peeking_take_while(|kept| kept.partition == partition);
@@ -167,7 +199,7 @@ impl<T: Data> Fetched<T> {
                 own.map(|kept| kept.block.read_all()).collect_vec().into_iter().flatten(),
             ))
         };
-        (0..partitions).map(next).collect()
+        Box::new((0..partitions).map(next).collect_vec())
     }
 }
 
@@ -178,8 +210,41 @@ impl<T> Fetched<T> {
         runner: &Runner,
         work: impl FnOnce(&mut dyn Iterator<Item = T>) -> Result<O, Box<Failure>>,
     ) -> Result<O, Box<Failure>> {
-        let batches = self.0.map(|batch| runner.check().and(batch.map_err(lost_result)));
-        batches.process_results(|batches| work(&mut batches.flatten()))?
+        let mut records = Reading::new(vec![self], runner);
+        let output = work(&mut records);
+        records.outcome.and(output)
+    }
+}
+
+/// The records of some partitions, which end early if there is a failure.
+struct Reading<'a, T> {
+    partitions: Vec<Fetched<T>>,
+    current: usize,
+    batch: vec::IntoIter<T>,
+    runner: &'a Runner,
+    outcome: Result<(), Box<Failure>>,
+}
+
+impl<'a, T> Reading<'a, T> {
+    fn new(partitions: Vec<Fetched<T>>, runner: &'a Runner) -> Self {
+        Self { partitions, current: 0, batch: Vec::new().into_iter(), runner, outcome: Ok(()) }
+    }
+}
+
+impl<T> Iterator for Reading<'_, T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        while self.batch.len() == 0 && self.current < self.partitions.len() && self.outcome.is_ok()
+        {
+            match (self.partitions[self.current].0.next(), self.runner.check()) {
+                (None, _) => self.current += 1,
+                (_, Err(failure)) => self.outcome = Err(failure),
+                (Some(Err(error)), _) => self.outcome = Err(lost_result(error)),
+                (Some(Ok(batch)), _) => self.batch = batch.into_iter(),
+            }
+        }
+        self.batch.next()
     }
 }
 
@@ -206,7 +271,11 @@ impl Room {
         &mut self,
         values: impl Iterator<Item = V>,
     ) -> Result<Vec<V>, Box<Failure>> {
-        values.map(|value| self.keep(value)).collect()
+        let mut all = Vec::new();
+        for value in values {
+            all.push(self.keep(value)?);
+        }
+        Ok(all)
     }
 
     /// How often each of `keys` comes.

@@ -1,15 +1,16 @@
 //! Sorting, and partitioning by range.
 
 use std::cmp::Ordering;
+use std::iter;
 
 use tindra_executor::Task;
 use tindra_lineage::Partitioning;
 
 use super::Dataset;
-use super::keyed::{each_piece, read_through};
+use super::keyed::read_through;
 use crate::Data;
-use crate::graph::{Meta, Pipe, pipe};
-use crate::shuffle::{Input, Layout, Placing, Target, sample_bounds, sort};
+use crate::graph::{Batches, Meta, Pipe, Prelude, pipe};
+use crate::shuffle::{Bounds, Input, Layout, Placing, Target, sample_bounds, sort};
 
 impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
     /// Sorts by key, across partitions. The first action samples the keys in a job of its own, so
@@ -70,11 +71,27 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         let (layout, (meta, input)) =
             (Layout::of(partitions), self.by_range(name, partitions, order));
         let open = move |task: &Task, partition| {
-            let sorter = task.clone();
-            let sorted = each_piece(task, &input, layout, partition).flat_map(move |piece| {
-                sort(&sorter, piece, move |a: &(K, V), b| order(&a.0, &b.0))
+            let (sorter, mut pieces) = (task.clone(), input.pieces(task, layout, partition));
+            let mut sorted: Option<Batches<(K, V)>> = None;
+            let batches = iter::from_fn(move || {
+                loop {
+                    if let Some(sorted) = &mut sorted
+                        && let Some(batch) = sorted.next()
+                    {
+                        return Some(batch);
+                    }
+                    sorted = None;
+                    let mut piece = pieces.next()?;
+                    let by_key = move |a: &(K, V), b: &(K, V)| order(&a.0, &b.0);
+                    sorted = Some(sort(
+                        &sorter,
+                        piece.expected,
+                        &mut |all| piece.append_to(all),
+                        by_key,
+                    ));
+                }
             });
-            task.checked(sorted.flatten())
+            Batches::new(batches).records(task)
         };
         Dataset::new(meta, pipe(open))
     }
@@ -90,32 +107,39 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         let pairs = self.for_reading(1 + usize::from(is_sampled));
         let bounds =
             is_sampled.then(|| sample_bounds(&pairs.meta, pairs.pipe.clone(), layout, order));
-        let (located, written, placed) = (bounds.clone(), bounds.clone(), bounds.clone());
-        let locate = move |task: &Task, key: &K| {
-            located
-                .as_ref()
-                .and_then(|bounds| bounds.get(task))
-                .map_or(0, |bounds| layout.partition_of(bounds.bucket(key, order)))
-        };
+        let (located, written, parent) = (bounds.clone(), bounds.clone(), pairs.pipe);
+        let bucket = move |task: &Task, key: &K| bucket_in(bounds_for(&located, task), key, order);
+        let placed = bucket.clone();
         let target = Target::located(
             Partitioning::Range { partitions, id: pairs.meta.core.next_id() },
-            locate,
+            move |task: &Task, key: &K| layout.partition_of(bucket(task, key)),
         );
         let mut meta = target.operator(name, &[&pairs.meta]).build();
-        bounds.iter().for_each(|bounds| bounds.needed_by(&mut meta));
-        let placing = Placing::by(move |task, (key, _): &(K, V)| {
-            let bounds = placed.as_ref().and_then(|bounds| bounds.get(task));
-            bounds.map_or(0, |bounds| bounds.bucket(key, order))
+        if let Some(bounds) = bounds {
+            bounds.needed_by(&mut meta);
+        }
+        let placing = Placing::by(move |task, (key, _): &(K, V)| placed(task, key));
+        // No input has this partitioning already, since it is new.
+        let input = Input::shuffled(&meta, 0, placing, move |task, partition, out| {
+            let bounds = bounds_for(&written, task);
+            let pairs = parent.open(task, partition);
+            pairs.for_each(|pair| out.push(bucket_in(bounds, &pair.0, order), pair));
         });
-        let input =
-            Input::new(&meta, 0, pairs.pipe, placing, move |parent, task, partition, out| {
-                let bounds = written.as_ref().and_then(|bounds| bounds.get(task));
-                parent.open(task, partition).for_each(|pair| {
-                    out.push(bounds.map_or(0, |bounds| bounds.bucket(&pair.0, order)), pair)
-                });
-            });
         (meta, input)
     }
+}
+
+/// There are none for one partition.
+fn bounds_for<'a, K: Data>(
+    bounds: &'a Option<Prelude<Bounds<K>>>,
+    task: &Task,
+) -> Option<&'a Bounds<K>> {
+    bounds.as_ref()?.get(task)
+}
+
+#[inline(always)]
+fn bucket_in<K>(bounds: Option<&Bounds<K>>, key: &K, order: impl Fn(&K, &K) -> Ordering) -> u32 {
+    if let Some(bounds) = bounds { bounds.bucket(key, order) } else { 0 }
 }
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {

@@ -12,6 +12,32 @@ use crate::Data;
 use crate::context::{Core, Registration, unique_digest};
 use crate::reuse::{Fact, value_digest};
 
+/// What such a value must be able to do. Any [`Data`] can.
+pub(crate) trait Portable: Sized + Send + Sync + 'static {
+    fn heap_bytes(&self) -> usize;
+    fn digest(&self) -> Digest;
+    fn encode(&self) -> Result<Vec<u8>, Box<Failure>>;
+    fn decode(bytes: &[u8]) -> Result<Self, Box<Failure>>;
+}
+
+impl<T: Data> Portable for T {
+    fn heap_bytes(&self) -> usize {
+        heap_bytes(self)
+    }
+
+    fn digest(&self) -> Digest {
+        value_digest(self)
+    }
+
+    fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
+        codec::encode(self)
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, Box<Failure>> {
+        codec::decode(bytes)
+    }
+}
+
 pub(crate) struct DriverValue<V> {
     pub(crate) id: EndpointId,
     value: OnceLock<Pinned<V>>,
@@ -24,7 +50,7 @@ struct Pinned<V> {
     _memory: Reservation,
 }
 
-impl<V: Data> DriverValue<V> {
+impl<V: Portable> DriverValue<V> {
     pub(crate) fn new(core: &Arc<Core>) -> Arc<Self> {
         Self::with_id(core, EndpointId(core.next_id()))
     }
@@ -40,16 +66,16 @@ impl<V: Data> DriverValue<V> {
 
     /// Keeps the value, and counts it against the budget. The first call stands.
     pub(crate) fn set(&self, value: V) -> &V {
-        let pin = || Pinned { _memory: self.core().executor.pin(heap_bytes(&value)), value };
+        let pin = || Pinned { _memory: self.core().executor.pin(value.heap_bytes()), value };
         &self.value.get_or_init(pin).value
     }
 
     /// Names the value, which must be set by the time that this is asked.
     pub(crate) fn content(self: &Arc<Self>) -> Fact {
         let this = Arc::clone(self);
-        Arc::new(move |_| {
-            this.peek()
-                .map_or_else(unique_digest, |it| *this.digest.get_or_init(|| value_digest(it)))
+        Arc::new(move |_| match this.peek() {
+            Some(it) if cfg!(feature = "durable") => *this.digest.get_or_init(|| it.digest()),
+            _ => unique_digest(),
         })
     }
 
@@ -62,7 +88,7 @@ impl<V: Data> DriverValue<V> {
     #[cold]
     pub(crate) fn fetch(&self) -> Result<&V, Box<Failure>> {
         let uplink = self.registration.core.executor.uplink().ok_or_else(unset)?;
-        let value = codec::decode(&uplink.request(self.id, (0, 0))?)?;
+        let value = V::decode(&uplink.request(self.id, (0, 0))?)?;
         Ok(self.set(value))
     }
 }
@@ -77,9 +103,9 @@ impl<V> DriverValue<V> {
     }
 }
 
-impl<V: Data> Endpoint for DriverValue<V> {
+impl<V: Portable> Endpoint for DriverValue<V> {
     fn serve(&self, _: (u32, u32)) -> Result<Bytes, Box<Failure>> {
-        Ok(codec::encode(self.peek().ok_or_else(unset)?)?.into())
+        Ok(self.peek().ok_or_else(unset)?.encode()?.into())
     }
 }
 

@@ -236,6 +236,11 @@ impl Meta {
         Job::new(&self.core, (&self.node, &self.provenance), kind.into(), Box::new(compute))
     }
 
+    /// Whether its input at `position` is read without a shuffle.
+    pub(crate) fn is_narrow(&self, position: usize) -> bool {
+        matches!(self.node.dependencies()[position], Dependency::Narrow(..))
+    }
+
     /// In a durable plan, makes a memo for what this operator has in this `role`, of `computed`.
     pub(crate) fn memo(&self, role: Role, computed: &Arc<Node>) -> Option<Arc<Memo>> {
         let memo = Memo::of(&self.core, computed)?;

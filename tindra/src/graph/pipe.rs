@@ -6,6 +6,7 @@ use std::{fmt, iter};
 
 use tindra_executor::Task;
 
+use super::Batches;
 use crate::deep::{Deep, with_stack};
 
 const MAX_BATCH: usize = 256;
@@ -31,21 +32,39 @@ pub trait Pipe: sealed::Sealed + Clone + Send + Sync + 'static {
     #[doc(hidden)]
     fn boxed(self) -> Boxed<Self::Item> {
         Boxed::new(move |task, partition| {
-            let (mut records, mut size) = (self.open(task, partition).fuse(), 1);
-            // Batches start small, so that `take` does not compute far past what it needs. They stay
-            // small while records are slow to make, as large ones are: the budget does not see them.
-            Batches::new(iter::from_fn(move || {
-                let (mut batch, start) = (Vec::with_capacity(size), Instant::now());
-                records.by_ref().take(size).for_each(|record| batch.push(record));
-                size = if start.elapsed() < BATCH_TIME {
-                    (2 * size).min(MAX_BATCH)
-                } else {
-                    size.div_ceil(2)
-                };
-                (!batch.is_empty()).then_some(batch)
-            }))
+            Batches::new(Batching { records: Some(self.open(task, partition)), size: 1 })
         })
     }
+}
+
+/// Batches start small, so that `take` does not compute far past what it needs. They stay small
+/// while records are slow to make, as large ones are: the budget does not see them.
+struct Batching<I> {
+    /// `None` after the end.
+    records: Option<I>,
+    size: usize,
+}
+
+impl<I: Iterator> Iterator for Batching<I> {
+    type Item = Vec<I::Item>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let records = self.records.as_mut()?;
+        let (mut batch, start) = (Vec::with_capacity(self.size), Instant::now());
+        while batch.len() < self.size {
+            let Some(record) = records.next() else {
+                self.records = None;
+                break;
+            };
+            batch.push(record);
+        }
+        self.size = next_size(self.size, start);
+        if batch.is_empty() { None } else { Some(batch) }
+    }
+}
+
+fn next_size(size: usize, start: Instant) -> usize {
+    if start.elapsed() < BATCH_TIME { (2 * size).min(MAX_BATCH) } else { size.div_ceil(2) }
 }
 
 mod sealed {
@@ -122,27 +141,6 @@ impl<T> Clone for Boxed<T> {
 impl<T> fmt::Debug for Boxed<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Boxed").finish_non_exhaustive()
-    }
-}
-
-/// Records that cross a dynamic call a batch at a time.
-pub(crate) struct Batches<T>(Deep<Box<dyn Iterator<Item = Vec<T>>>>);
-
-impl<T> Batches<T> {
-    pub(crate) fn new(batches: impl Iterator<Item = Vec<T>> + 'static) -> Self {
-        Self(Deep::new(Box::new(batches)))
-    }
-
-    pub(crate) fn records(self, task: &Task) -> impl Iterator<Item = T> + use<T> {
-        task.checked(self.flatten())
-    }
-}
-
-impl<T> Iterator for Batches<T> {
-    type Item = Vec<T>;
-
-    fn next(&mut self) -> Option<Vec<T>> {
-        with_stack(|| self.0.next())
     }
 }
 

@@ -13,10 +13,10 @@ use tindra_executor::Task;
 use tindra_executor::remote::EndpointId;
 use tindra_lineage::{Failure, Node};
 
-use super::{DriverValue, Meta};
+use super::{DriverValue, Meta, Portable};
+use crate::Error;
 use crate::deep::Deep;
 use crate::job::{Job, JobResult, Runner};
-use crate::{Data, Error};
 
 /// A value that tasks can read once their dataset has been made to [need](Self::needed_by) it.
 pub(crate) struct Prelude<V> {
@@ -44,10 +44,12 @@ struct Work {
     /// What its job runs on.
     input: Arc<Node>,
     first: Preludes,
-    run: Box<dyn Fn(Runner) -> BoxFuture<'static, Result<(), Error>> + Send + Sync>,
+    run: Box<Run>,
 }
 
-impl<V: Data> Prelude<V> {
+type Run = dyn Fn(Runner) -> BoxFuture<'static, Result<(), Error>> + Send + Sync;
+
+impl<V: Portable> Prelude<V> {
     /// The value is `finish` of the results of `job`, which runs on `input`.
     pub(crate) fn new<R: JobResult>(
         name: &'static str,
@@ -65,7 +67,7 @@ impl<V: Data> Prelude<V> {
                     .await
             })
         };
-        Self { preparation: Preparation::new(name, value.id, input, run), value }
+        Self { preparation: Preparation::new(name, value.id, input, Box::new(run)), value }
     }
 
     /// Makes every action on `dataset`, and on whatever is derived from it, run this first.
@@ -84,6 +86,12 @@ impl<V: Data> Prelude<V> {
     pub(crate) fn get(&self, task: &Task) -> Option<&V> {
         self.value.get(task)
     }
+
+    /// The value, if this process has it.
+    #[inline]
+    pub(crate) fn peek(&self) -> Option<&V> {
+        self.value.peek()
+    }
 }
 
 impl<V> Clone for Prelude<V> {
@@ -94,14 +102,9 @@ impl<V> Clone for Prelude<V> {
 
 impl Preparation {
     /// `run` runs one job on `input`, and leaves what tasks need at the new endpoint `id`.
-    pub(crate) fn new(
-        name: &'static str,
-        id: EndpointId,
-        input: &Meta,
-        run: impl Fn(Runner) -> BoxFuture<'static, Result<(), Error>> + Send + Sync + 'static,
-    ) -> Self {
+    pub(crate) fn new(name: &'static str, id: EndpointId, input: &Meta, run: Box<Run>) -> Self {
         let (node, first) = (Arc::clone(&input.node), input.preludes.clone());
-        let work = Deep::new(Work { input: node, first, run: Box::new(run) });
+        let work = Deep::new(Work { input: node, first, run });
         let work = Mutex::new(Some(Arc::new(work)));
         let step = Step { id: id.0, name, needed_by: OnceLock::new(), work };
         Self { step: Arc::new(step), flaw: input.flaw.clone() }
@@ -173,14 +176,16 @@ impl Preludes {
         self.pending().iter().filter_map(|step| Some(Arc::clone(&step.work()?.input))).collect()
     }
 
-    /// Runs those that have not run yet.
-    pub(crate) async fn resolve(&self, runner: &Runner) -> Result<(), Error> {
-        for step in self.pending() {
-            if let Some(work) = step.work() {
-                (work.run)(runner.preparing(step.name, step.dataset())).await?;
-                step.work.lock().take();
+    /// Runs those that have not run yet. Boxed, since every queued action would otherwise have room for it.
+    pub(crate) fn resolve<'a>(&'a self, runner: &'a Runner) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            for step in self.pending() {
+                if let Some(work) = step.work() {
+                    (work.run)(runner.preparing(step.name, step.dataset())).await?;
+                    step.work.lock().take();
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use tindra_lineage::FailureKind;
 
-use super::{Job, Runner};
+use super::Runner;
+use super::code::AnyJob;
 use crate::Error;
 use crate::reuse::{DurableAction, Effect, Provenance, ResultStage};
 
@@ -21,9 +21,9 @@ pub(super) struct Durable {
 
 impl Runner {
     /// Readies `job` for these partitions, if it is on durable lineage.
-    pub(super) async fn prepare<R>(
+    pub(super) async fn prepare(
         &self,
-        job: &Job<R>,
+        job: &AnyJob,
         partitions: &[u32],
     ) -> Result<Option<Effect>, Error> {
         let Some(durable) = job.durable.clone() else { return Ok(None) };
@@ -57,12 +57,14 @@ impl Runner {
         if self.durable().is_none() {
             return outcome;
         }
-        let finished =
-            self.finish_durable(outcome.as_ref().err().map(|it| it.failure().kind)).await;
-        outcome.and_then(|output| finished.map(|()| output))
+        let finished = self.finish_durable(outcome.as_ref().err()).await;
+        let output = outcome?;
+        finished?;
+        Ok(output)
     }
 
-    fn finish_durable(&self, failure: Option<FailureKind>) -> BoxFuture<'_, Result<(), Error>> {
+    fn finish_durable(&self, error: Option<&Error>) -> BoxFuture<'_, Result<(), Error>> {
+        let failure = error.map(|error| error.failure().kind);
         let action = Arc::clone(self.durable().expect("it has just been checked"));
         failure.inspect(|kind| action.on_failure(*kind));
         let finish = move || action.finish(failure.is_none());

@@ -3,6 +3,7 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::marker::PhantomData;
 use std::slice;
 use std::sync::{Arc, OnceLock};
 
@@ -75,11 +76,8 @@ pub(super) fn deliver<R: JobResult>(task: &Task, result: R) -> Result<(), Box<Fa
         task.attach(Attachment::Result(result.encode()?.into()));
         return Ok(());
     }
-    let sink = task.job().results.as_deref();
-    let Some(results) = sink.and_then(|sink| (sink as &dyn Any).downcast_ref::<Results<R>>())
-    else {
-        return Ok(());
-    };
+    let Some(sink) = &task.job().results else { return Ok(()) };
+    let Some(results) = (&**sink as &dyn Any).downcast_ref::<Results<R>>() else { return Ok(()) };
     let bytes = result.measure(Some(task));
     if task.store().encodes_everything() {
         let encoded = result.encode()?;
@@ -91,14 +89,8 @@ pub(super) fn deliver<R: JobResult>(task: &Task, result: R) -> Result<(), Box<Fa
 
 /// One job's results.
 pub(super) struct Results<R> {
-    tasks: usize,
-    /// Made for the first result, since the job may be queued for long.
-    slots: OnceLock<Vec<Slot<R>>>,
-    /// The results of further attempts and of shares, which are rare.
-    later: Mutex<HashMap<TaskId, Entry<R>>>,
-    memory: Mutex<(usize, Reservation)>,
-    executor: Arc<Executor>,
-    account: Arc<Account>,
+    books: Books,
+    results: PhantomData<fn() -> R>,
 }
 
 /// The result at one index. Each has a lock, so that threads do not meet.
@@ -110,21 +102,32 @@ struct Entry<R> {
     value: R,
 }
 
+/// What does not depend on the type of the results.
+struct Books {
+    tasks: usize,
+    /// A `Vec` of [`Slot`]s. Made for the first result, since the job may be queued for long.
+    slots: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// The entries of further attempts and of shares, which are rare.
+    later: Mutex<HashMap<TaskId, Box<dyn Any + Send>>>,
+    memory: Mutex<(usize, Reservation)>,
+    executor: Arc<Executor>,
+    account: Arc<Account>,
+}
+
 impl<R: JobResult> Results<R> {
     pub(super) fn new(tasks: usize, executor: &Arc<Executor>, account: &Arc<Account>) -> Arc<Self> {
-        Arc::new(Self {
-            tasks,
-            slots: OnceLock::new(),
-            later: Mutex::default(),
-            memory: Mutex::new((0, account.reserve(Purpose::Required))),
-            executor: Arc::clone(executor),
-            account: Arc::clone(account),
-        })
+        Arc::new(Self { books: Books::new(tasks, executor, account), results: PhantomData })
     }
 
-    fn slot(&self, index: u32) -> &Slot<R> {
-        let empty = || (0..self.tasks).map(|_| Mutex::new(None)).collect();
-        &self.slots.get_or_init(empty)[index as usize]
+    fn slot(&self, index: u32) -> Option<&Slot<R>> {
+        let slots = self.books.slots(|tasks| {
+            let mut slots = Vec::<Slot<R>>::with_capacity(tasks);
+            while slots.len() < tasks {
+                slots.push(Mutex::new(None));
+            }
+            Box::new(slots)
+        });
+        slots.downcast_ref::<Vec<Slot<R>>>()?.get(index as usize)
     }
 
     fn put(
@@ -133,43 +136,91 @@ impl<R: JobResult> Results<R> {
         bytes: usize,
         value: R,
     ) -> Result<(), Box<Failure>> {
+        self.books.hold(bytes)?;
+        let entry = Entry { task, bytes, value };
+        if let Some(slot) = self.slot(index)
+            && let free @ None = &mut *slot.lock()
+        {
+            *free = Some(entry);
+            return Ok(());
+        }
+        self.books.put_later(task, Box::new(entry));
+        Ok(())
+    }
+
+    pub(super) fn take(&self, Winner { index, task, .. }: Winner) -> R {
+        let first = self.slot(index).expect(LEFT).lock().take_if(|entry| entry.task == task);
+        let entry = match first {
+            Some(entry) => entry,
+            None => *self.books.take_later(task).downcast().expect(LEFT),
+        };
+        self.books.release(entry.bytes);
+        entry.value
+    }
+
+    /// The winning results, in the order of the job's request.
+    pub(super) fn take_all(&self, winners: Vec<Winner>) -> Vec<R> {
+        let mut all = Vec::with_capacity(winners.len());
+        for winner in in_order(winners) {
+            all.push(self.take(winner));
+        }
+        all
+    }
+}
+
+const LEFT: &str = "a task leaves its result before it reports";
+
+fn in_order(mut winners: Vec<Winner>) -> Vec<Winner> {
+    winners.sort_by_key(|winner| (winner.index, winner.share));
+    winners
+}
+
+impl Books {
+    fn new(tasks: usize, executor: &Arc<Executor>, account: &Arc<Account>) -> Self {
+        Self {
+            tasks,
+            slots: OnceLock::new(),
+            later: Mutex::default(),
+            memory: Mutex::new((0, account.reserve(Purpose::Required))),
+            executor: Arc::clone(executor),
+            account: Arc::clone(account),
+        }
+    }
+
+    fn slots(&self, make: fn(usize) -> Box<dyn Any + Send + Sync>) -> &dyn Any {
+        &**self.slots.get_or_init(|| make(self.tasks))
+    }
+
+    fn hold(&self, bytes: usize) -> Result<(), Box<Failure>> {
         if bytes > 0 {
             let (held, reservation) = &mut *self.memory.lock();
             self.executor.store().require(reservation, *held + bytes, TOO_LARGE, &Background)?;
             *held += bytes;
         }
-        let entry = Entry { task, bytes, value };
-        let mut slot = ((index as usize) < self.tasks).then(|| self.slot(index).lock());
-        match slot.as_deref_mut() {
-            Some(slot @ None) => *slot = Some(entry),
-            _ => drop(self.later.lock().insert(task, entry)),
-        }
         Ok(())
     }
 
-    pub(super) fn take(&self, Winner { index, task, .. }: Winner) -> R {
-        let first = self.slot(index).lock().take_if(|entry| entry.task == task);
-        let entry = first
-            .or_else(|| self.later.lock().remove(&task))
-            .expect("a task leaves its result before it reports");
-        if entry.bytes > 0 {
+    fn release(&self, bytes: usize) {
+        if bytes > 0 {
             let (held, reservation) = &mut *self.memory.lock();
-            *held -= entry.bytes;
+            *held -= bytes;
             reservation.resize(*held);
         }
-        entry.value
     }
 
-    /// The winning results, in the order of the job's request.
-    pub(super) fn take_all(&self, mut winners: Vec<Winner>) -> Vec<R> {
-        winners.sort_by_key(|winner| (winner.index, winner.share));
-        winners.into_iter().map(|winner| self.take(winner)).collect()
+    fn put_later(&self, task: TaskId, entry: Box<dyn Any + Send>) {
+        let replaced = self.later.lock().insert(task, entry);
+        drop(replaced);
+    }
+
+    fn take_later(&self, task: TaskId) -> Box<dyn Any + Send> {
+        self.later.lock().remove(&task).expect(LEFT)
     }
 }
 
 impl<R: JobResult> ResultSink for Results<R> {
     fn receive(&self, assignment: Assignment, bytes: Bytes) -> Result<(), Box<Failure>> {
-        let result = R::decode(&bytes, self.executor.store(), &self.account)?;
+        let result = R::decode(&bytes, self.books.executor.store(), &self.books.account)?;
         self.put(assignment, result.measure(None), result)
     }
 }

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tindra_executor::{JobScope, Lane, ResultSink};
 use tindra_lineage::{Failure, JobId, Node, ShuffleId, StageShape, cut_recent_stages};
 use tindra_scheduler_actor::backend::Inputs;
 use tindra_scheduler_actor::dag::{self, Goal, JobSpec};
 use tindra_scheduler_actor::{Event, JobInfo, JobLabel, Notice, Observer, Submission, Time};
 use tindra_store::Account;
-use tindra_waiter::{Delivery, Finished, JobFuture};
-use tokio::sync::oneshot;
+use tindra_waiter::{Delivery, Finished, JobFuture, Winner};
 use tracing::Span;
 
 use super::admitted::{Admitted, Terms};
+use super::code::AnyJob;
 use super::durable::Durable;
 use super::errand::Errand;
 use super::handler::{Handler, Role};
@@ -44,6 +46,7 @@ pub(crate) struct Generations(Vec<(ShuffleId, u64)>);
 
 /// Boxed, so that what runs a job is not compiled again for each action in a program.
 type Finish<R, O> = Box<dyn FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send>;
+type OnWinners = Box<dyn FnMut(Vec<Winner>) -> Result<(), Box<Failure>> + Send>;
 
 impl Runner {
     pub(crate) fn admit(
@@ -111,19 +114,31 @@ impl Runner {
         job: &Job<R>,
         partitions: Vec<u32>,
     ) -> Result<(Vec<R>, Generations), Error> {
-        self.prepare(job, &partitions).await?;
-        let results = self.results(&partitions);
-        let goal = job.goal(partitions, false);
-        let submitted = self.submit(&job.node, goal, Some(results.clone()), Delivery::ToCaller)?;
-        let finished = submitted.await?;
-        let generations = finished
-            .inputs
-            .iter()
-            .flat_map(|inputs| inputs.iter())
-            .filter(|outputs| outputs.generation > 0)
-            .map(|outputs| (outputs.shuffle, outputs.generation))
-            .collect();
-        Ok((results.take_all(finished.winners), Generations(generations)))
+        let results = self.results(partitions.len());
+        let (winners, generations) = self.run_any(job, partitions, results.clone()).await?;
+        Ok((results.take_all(winners), generations))
+    }
+
+    /// Boxed, as is each future here that need not be compiled again for every program.
+    fn run_any<'a>(
+        &'a self,
+        job: &'a AnyJob,
+        partitions: Vec<u32>,
+        results: Arc<dyn ResultSink>,
+    ) -> BoxFuture<'a, Result<(Vec<Winner>, Generations), Error>> {
+        Box::pin(async move {
+            self.prepare(job, &partitions).await?;
+            let goal = job.goal(partitions, false);
+            let finished = self.submit(&job.node, goal, Some(results), Delivery::ToCaller)?.await?;
+            let generations = finished
+                .inputs
+                .iter()
+                .flat_map(|inputs| inputs.iter())
+                .filter(|outputs| outputs.generation > 0)
+                .map(|outputs| (outputs.shuffle, outputs.generation))
+                .collect();
+            Ok((finished.winners, Generations(generations)))
+        })
     }
 
     /// Runs `job` on all its partitions, then `finish` on a worker thread. The job has not ended
@@ -133,7 +148,6 @@ impl Runner {
         job: &Job<R>,
         finish: impl FnOnce(Vec<R>) -> Result<O, Box<Failure>> + Send + 'static,
     ) -> Result<O, Error> {
-        self.prepare(job, &all_partitions(job)).await?;
         self.run_ending(job, Role::Merge, Box::new(finish)).await
     }
 
@@ -154,18 +168,35 @@ impl Runner {
         role: Role,
         finish: Finish<R, O>,
     ) -> Result<O, Error> {
-        let partitions = all_partitions(job);
-        let results = self.results(&partitions);
-        let (sender, output) = oneshot::channel();
-        let (source, mut unused) = (Arc::clone(&results), Some((finish, sender)));
-        let (_alive, handler) =
-            Handler::start(&self.action.ticket, self.label(), role, move |winners| {
-                let (finish, sender) = unused.take().expect("the waiter calls once");
-                finish(source.take_all(winners)).map(|output| drop(sender.send(output)))
-            });
-        let goal = job.goal(partitions, false);
-        self.submit(&job.node, goal, Some(results), Delivery::AtEnd(handler))?.await?;
-        Ok(output.await.expect("the job succeeds only after its handler has"))
+        let (results, output) = (self.results(job.node.partitions()), Arc::new(Mutex::new(None)));
+        let (source, mut unused) = (Arc::clone(&results), Some((finish, Arc::clone(&output))));
+        let end = move |winners| {
+            let (finish, output) = unused.take().expect("the waiter calls once");
+            let finished = finish(source.take_all(winners))?;
+            *output.lock() = Some(finished);
+            Ok(())
+        };
+        self.run_any_ending(job, role, results, Box::new(end)).await?;
+        let output = output.lock().take();
+        Ok(output.expect("the job succeeds only after its handler has"))
+    }
+
+    fn run_any_ending<'a>(
+        &'a self,
+        job: &'a AnyJob,
+        role: Role,
+        results: Arc<dyn ResultSink>,
+        end: OnWinners,
+    ) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            let partitions = all_partitions(job);
+            if role != Role::Commit {
+                self.prepare(job, &partitions).await?;
+            }
+            let (_alive, handler) = Handler::start(&self.action.ticket, self.label(), role, end);
+            let goal = job.goal(partitions, false);
+            self.submit(&job.node, goal, Some(results), Delivery::AtEnd(handler))?.await.map(drop)
+        })
     }
 
     /// Runs `job` on some of its partitions, and `each` on a worker thread as results come in.
@@ -176,7 +207,7 @@ impl Runner {
         mut each: impl FnMut(usize, R) -> Result<(), Box<Failure>> + Send + 'static,
     ) -> Result<(), Error> {
         self.prepare(job, &partitions).await?;
-        let results = self.results(&partitions);
+        let results = self.results(partitions.len());
         let source = Arc::clone(&results);
         let (_alive, handler) =
             Handler::start(&self.action.ticket, self.label(), Role::Callback, move |winners| {
@@ -210,8 +241,8 @@ impl Runner {
         self.action.terms.deadline
     }
 
-    fn results<R: JobResult>(&self, partitions: &[u32]) -> Arc<Results<R>> {
-        Results::new(partitions.len(), &self.core().executor, &self.action.terms.account)
+    fn results<R: JobResult>(&self, tasks: usize) -> Arc<Results<R>> {
+        Results::new(tasks, &self.core().executor, &self.action.terms.account)
     }
 
     /// Not an `async fn`, whose future would keep room for the arguments while the job is queued.
@@ -315,7 +346,7 @@ impl Runner {
     }
 }
 
-pub(super) fn all_partitions<R>(job: &Job<R>) -> Vec<u32> {
+pub(super) fn all_partitions(job: &AnyJob) -> Vec<u32> {
     (0..job.node.partitions() as u32).collect()
 }
 

@@ -2,6 +2,7 @@
 //!
 //! The scheduler sees to timeouts and cancelling only during a job, so a step heeds them itself.
 
+use std::mem;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +11,11 @@ use futures_util::future::{self, Either};
 use tindra_executor::catch_panic;
 use tindra_lineage::{Failure, FailureKind};
 use tindra_scheduler_actor::{Event, STUCK_AFTER, Time};
+use tindra_store::{List, RecordType, typed_mut};
 use tokio::sync::oneshot;
 
 use super::errand::Errand;
+use super::gathered::Part;
 use super::{Gathered, Runner};
 use crate::{Data, Error};
 
@@ -69,13 +72,24 @@ impl Runner {
 
     /// Puts the parts of a result together.
     pub(crate) async fn join<T: Data>(&self, parts: Vec<Gathered<T>>) -> Result<Vec<T>, Error> {
-        let sizes = Gathered::sizes(&parts);
-        let joined = match sizes.on_disk {
-            0 if sizes.in_memory < SMALL_RESULT => Gathered::join(parts),
-            0 => self.read_results(|| Gathered::join(parts)).await?,
-            _ => self.step(Step { takes_turn: true, ..READING }, || Gathered::join(parts)).await?,
-        };
-        Ok(joined?)
+        let mut all = self.join_parts(Gathered::into_parts(parts), RecordType::of::<T>()).await?;
+        Ok(mem::take(typed_mut(&mut *all)))
+    }
+
+    fn join_parts(
+        &self,
+        parts: Vec<Part>,
+        of: RecordType,
+    ) -> future::BoxFuture<'_, Result<Box<dyn List>, Error>> {
+        let (sizes, join) = (Part::sizes(&parts), move || Part::join(parts, of));
+        Box::pin(async move {
+            let joined = match sizes.on_disk {
+                0 if sizes.in_memory < SMALL_RESULT => join(),
+                0 => self.read_results(join).await?,
+                _ => self.step(Step { takes_turn: true, ..READING }, join).await?,
+            };
+            Ok(joined?)
+        })
     }
 
     /// Boxed, since every queued action would otherwise have room for it.

@@ -12,8 +12,7 @@ use std::panic::Location;
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tindra_executor::Posted;
 use tindra_executor::remote::EndpointId;
 use tindra_lineage::{Failure, TaskId};
@@ -24,7 +23,7 @@ use crate::context::{Keeper, Run, State, unique_digest};
 use crate::deep::{Deep, with_stack};
 
 /// Raise this whenever the blocks of an earlier release would mean something else to this one.
-const BLOCKS_VERSION: u32 = 1;
+const BLOCKS_VERSION: u32 = 2;
 
 /// The name of some content, found when a job needs it, where blocking does no harm. In doubt it is unique.
 pub(crate) type Fact = Arc<dyn Fn(&dyn Vault) -> Digest + Send + Sync>;
@@ -33,13 +32,13 @@ pub(crate) type Fact = Arc<dyn Fn(&dyn Vault) -> Digest + Send + Sync>;
 pub(crate) type ShapeOf = fn() -> Option<Digest>;
 
 #[cfg(feature = "durable")]
-pub(crate) fn shape_of<T: DeserializeOwned>() -> Option<Digest> {
+pub(crate) fn shape_of<T: Deserialize<'static>>() -> Option<Digest> {
     tindra_store::Shape::<T>::find().map(|shape| shape.digest)
 }
 
 /// Nothing can ask for it, so it is not compiled for each type.
 #[cfg(not(feature = "durable"))]
-pub(crate) fn shape_of<T: DeserializeOwned>() -> Option<Digest> {
+pub(crate) fn shape_of<T: Deserialize<'static>>() -> Option<Digest> {
     None
 }
 

@@ -20,4 +20,4 @@ pub(crate) use self::call::{DurableCall, Fact, ShapeOf, Site, Tallied, shape_of,
 pub(crate) use self::memo::Memo;
 pub(crate) use self::provenance::{Content, Provenance, Role};
 pub(crate) use self::script::{ResultStage, Work, read_message, write_message};
-pub(crate) use self::visit::{decode_block, import_block};
+pub(crate) use self::visit::{Visit, decode_block, import_block};

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tindra_executor::{Posted, Task};
 use tindra_lineage::{Failure, Miss, Reuse};
 use tindra_store::vault::{Deposit, ParcelReader, ParcelWriter};
-use tindra_store::{Block, BlockError, Destination, Digest};
+use tindra_store::{Block, BlockError, Destination, Digest, RecordType};
 
 use super::memo::{Lookup, Memo, Question, Tally};
 use crate::Data;
@@ -71,14 +71,14 @@ impl Memo {
         task: &Task,
         partition: usize,
         destination: Destination,
-        fill: &dyn Fn(Destination) -> Arc<Block<T>>,
-    ) -> Arc<Block<T>> {
+        fill: &dyn Fn(Destination) -> Arc<Block>,
+    ) -> Arc<Block> {
         let Some(mut visit) = self.visit_partition(task, partition, None) else {
             return fill(destination);
         };
         // It will be read again and again, so it is decoded now.
         let mut read = |parcel: &mut ParcelReader, _| {
-            decode_block(task, parcel, (destination.clone(), 1), |_| 0).map(Some)
+            decode_block(task, parcel, (destination.clone(), 1), |_: &T| 0).map(Some)
         };
         let loaded = visit.load(&mut read).ok();
         let was_loaded = loaded.is_some();
@@ -86,7 +86,7 @@ impl Memo {
         visit.keep_postings();
         if !was_loaded {
             let stop = || task.should_stop();
-            visit.store(&mut |parcel| parcel.block(&block, stop), Visit::on_filled);
+            visit.store(&mut |parcel| parcel.block(&block, &stop), Visit::on_filled);
         }
         block
     }
@@ -105,23 +105,25 @@ pub(crate) fn decode_block<T: Data>(
     parcel: &mut ParcelReader,
     (destination, buckets): (Destination, usize),
     place: impl Fn(&T) -> u32,
-) -> Result<Arc<Block<T>>, BlockError> {
+) -> Result<Arc<Block>, BlockError> {
     let mut writer = task.writer_to(destination, buckets);
     for page in task.checked(parcel.pages()) {
         for records in page?.into_records() {
-            records?.into_iter().for_each(|record| writer.push(place(&record), record));
+            records?.into_iter().for_each(|record| writer.push_rarely(place(&record), record));
         }
     }
     Ok(writer.finish())
 }
 
 /// Makes a block of a stored one as it is, without decoding it.
-pub(crate) fn import_block<T: Data>(
+pub(crate) fn import_block(
     task: &Task,
     parcel: &mut ParcelReader,
+    of: RecordType,
     destination: Destination,
-) -> Result<Arc<Block<T>>, BlockError> {
-    task.checked(parcel.pages()).process_results(|pages| Block::import(pages, destination, task))?
+) -> Result<Arc<Block>, BlockError> {
+    let pages = task.checked(parcel.pages());
+    pages.process_results(|mut pages| Block::import(&mut pages, of, destination, task))?
 }
 
 impl Visit {

@@ -1,222 +1,166 @@
-//! Combining by key: before a shuffle where that pays, and after it within the budget.
+//! The combined records of a partition, a tableful at a time.
 
-use std::iter;
+use std::mem;
 use std::sync::Arc;
 
-use tindra_executor::{BlockWriter, Task};
-use tindra_store::{Block, Purpose, Reservation};
+use hashbrown::hash_table::IntoIter;
+use tindra_executor::Task;
+use tindra_store::{Block, Purpose};
 
+use super::combiner::{Combine, Combiner, Outlet, Spill};
 use super::table::Table;
-use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, hash, spill_bucket};
+use super::{SPILL_BUCKETS, read_spill_bucket};
 use crate::graph::Batches;
 use crate::{Data, Key};
 
-/// A map-side table is first judged at this many keys, while it still fits in the CPU's cache.
-const FIRST_TABLE_KEYS: usize = 7 << 12;
-const MAX_TABLE_KEYS: usize = 7 << 17;
-/// A table that will hold every key is worth filling, if its entries take no more than this.
-const WHOLE_TABLE_BYTES: usize = 16 << 20;
+/// Pieces are much alike, so each table starts at the size of the last, up to this.
+const MOST_EXPECTED_KEYS: usize = 1 << 16;
 
-/// How many records go together into a table that misses the cache.
-const GROUP: usize = 64;
+/// Gives a combiner the next piece, which shares no key with any other. Returns false if there is none.
+pub(crate) type NextPiece<K, C> = Box<dyn FnMut(&mut Combiner<'_, K, C>) -> bool>;
+/// Gives it records that have been combined in part.
+pub(crate) type Merge<K, C> = Arc<dyn Fn(&mut Combiner<'_, K, C>, Batches<(K, C)>) + Send + Sync>;
 
-/// How values of type `V` fold into a combiner.
-pub(crate) trait Combine<V>: Send + Sync + 'static {
-    type Combiner: Data;
-
-    fn create(&self, value: V) -> Self::Combiner;
-    fn add(&self, combiner: Self::Combiner, value: V) -> Self::Combiner;
-    fn merge(&self, first: Self::Combiner, second: Self::Combiner) -> Self::Combiner;
+pub(crate) struct Aggregate<K, C> {
+    /// Empty between pieces, but its reservation stands for `ready`. `None` after the end.
+    table: Option<Table<K, C>>,
+    ready: IntoIter<(K, C)>,
+    task: Task,
+    next_piece: NextPiece<K, C>,
+    merge: Merge<K, C>,
+    spill: Spill<K, C>,
+    spilled: Spilled,
+    expected_keys: usize,
 }
 
-/// Hands `out` a map task's records, each with the hash of its key, combined for as long as keys
-/// repeat enough for that to pay.
-#[inline]
-pub(crate) fn combine_before_shuffle<K: Key, V: Data, F: Combine<V>>(
-    task: &Task,
-    records: impl Iterator<Item = (K, V)>,
-    combine: &F,
-    mut out: impl FnMut(u64, (K, F::Combiner)),
-) {
-    let mut state = MapSide {
-        table: Table::new(task),
-        memory: task.account().reserve(Purpose::Working),
-        limit: FIRST_TABLE_KEYS,
-        misses_cache: false,
-    };
-    let (create, add) = (|v| combine.create(v), |c, v| combine.add(c, v));
-    let mut group = Vec::new();
-    // Records folded since the table was last empty, and records still to be passed straight through.
-    let counts = records.fold((0, 0), |(seen, bypass), (key, value)| {
-        let key_hash = hash(&key);
-        if bypass > 0 {
-            out(key_hash, (key, combine.create(value)));
-            return (0, bypass - 1);
-        }
-        let grew = if state.misses_cache {
-            group.push((key_hash, key, value));
-            group.len() == GROUP && state.table.add_all(&mut group, create, add)
-        } else {
-            state.table.add(key_hash, key, value, create, add)
-        };
-        if grew && (state.table.len() >= state.limit || !state.memory.covers(state.table.bytes())) {
-            return state.on_full(seen + 1, task, &mut out);
-        }
-        (seen + 1, 0)
-    });
-    if counts.0 > 0 {
-        state.table.add_all(&mut group, create, add);
-        state.flush(task, &mut out);
-    }
+/// The parts that have not fitted, and are still to be combined.
+#[derive(Default)]
+struct Spilled(Vec<Part>);
+
+struct Part {
+    block: Arc<Block>,
+    bucket: u32,
+    /// How often it has been split.
+    level: u32,
 }
 
-struct MapSide<K, C> {
-    table: Table<K, C>,
-    memory: Reservation,
-    limit: usize,
-    /// Whether the table is large and no keys are much commoner than the rest.
-    misses_cache: bool,
-}
-
-impl<K: Key, C: Data> MapSide<K, C> {
-    #[cold]
-    fn on_full(
-        &mut self,
-        seen: usize,
-        task: &Task,
-        out: &mut impl FnMut(u64, (K, C)),
-    ) -> (usize, usize) {
-        let (keys, hits) = (self.table.len(), seen - self.table.len());
-        if let Some(limit) = self.larger_limit(keys, hits)
-            && self.memory.covers(self.table.bytes())
-        {
-            (self.limit, self.misses_cache) = (limit, self.misses_cache || hits < keys);
-            return (seen, 0);
-        }
-        let had_room = self.memory.covers(self.table.bytes());
-        self.flush(task, out);
-        if had_room && !self.misses_cache {
-            self.table.reserve(keys);
-        }
-        self.misses_cache = false;
-        // Tried again later, since the keys may change.
-        (0, if 4 * hits < seen { 64 * keys } else { 0 })
+impl Spilled {
+    fn add(&mut self, block: Arc<Block>, level: u32) {
+        let part = |bucket| Part { block: Arc::clone(&block), bucket, level };
+        self.0.extend((0..SPILL_BUCKETS).map(part));
     }
 
-    fn larger_limit(&self, keys: usize, hits: usize) -> Option<usize> {
-        // A larger table misses the cache more. That pays if keys repeat well, but not if so
-        // well that few records get through as it is.
-        if hits >= 2 * keys {
-            return Some(self.limit * 2).filter(|_| hits < 6 * keys && self.limit < MAX_TABLE_KEYS);
-        }
-        // As with birthdays, the first repeats tell how many keys there are. A quarter is to spare.
-        let all_keys = keys.saturating_mul(keys + hits).checked_div(2 * hits)? / 4 * 5;
-        let fits = all_keys <= WHOLE_TABLE_BYTES / size_of::<(K, C)>().max(16);
-        (self.limit == FIRST_TABLE_KEYS && all_keys > self.limit && fits).then_some(all_keys)
-    }
-
-    fn flush(&mut self, task: &Task, out: &mut impl FnMut(u64, (K, C))) {
-        task.checked(self.table.take()).for_each(|entry| out(hash(&entry.0), entry));
-        self.memory.resize(0);
+    fn next(&mut self) -> Option<Part> {
+        self.0.pop()
     }
 }
 
 /// Combines each of `pieces`, no two of which share a key.
-pub(crate) fn aggregate<K: Key, V: Data, F: Combine<V>, I: Iterator<Item = Batches<(K, V)>>>(
+pub(crate) fn aggregate<K: Key, V: Data, F: Combine<V>>(
     task: &Task,
-    mut pieces: I,
+    mut pieces: impl Iterator<Item = Batches<(K, V)>> + 'static,
     combine: Arc<F>,
-) -> impl Iterator<Item = (K, F::Combiner)> + use<K, V, F, I> {
-    let (working, required) =
-        (task.account().reserve(Purpose::Working), task.account().reserve(Purpose::Required));
-    let mut reducer =
-        Reducer { task: task.clone(), spilled: Vec::new(), expected_keys: 0, working, required };
-    let tables = iter::from_fn(move || {
-        let task = reducer.task.clone();
-        Some(match reducer.spilled.pop() {
-            Some((block, bucket, level)) => {
-                let records = task.read_back(block.cursor(bucket..bucket + 1));
-                reducer.fill(records, level, |c| c, |a, b| combine.merge(a, b))
-            }
-            None => {
-                let records = pieces.next().filter(|_| !task.is_stopped())?.records(&task);
-                reducer.fill(records, 0, |v| combine.create(v), |c, v| combine.add(c, v))
-            }
-        })
-    });
-    task.checked(tables.flatten())
+) -> Aggregate<K, F::Combiner> {
+    let merge = Aggregate::merging(Arc::clone(&combine));
+    let next_piece = move |combiner: &mut Combiner<'_, _, _>| {
+        pieces.next().map(|piece| combiner.add_batches(piece, &*combine)).is_some()
+    };
+    Aggregate::new(task, Box::new(next_piece), merge)
 }
 
-/// A block of partial combiners, one of its buckets, and how often that has been split.
-type Spilled<K, C> = (Arc<Block<(K, C)>>, u32, u32);
+/// Takes the combiners of `F` as its values.
+struct Merging<F, V>(Arc<F>, std::marker::PhantomData<fn(V)>);
 
-struct Reducer<K, C> {
-    task: Task,
-    spilled: Vec<Spilled<K, C>>,
-    /// Pieces are much alike, so each table starts at the size of the last.
-    expected_keys: usize,
-    working: Reservation,
-    required: Reservation,
-}
+impl<V: Data, F: Combine<V>> Combine<F::Combiner> for Merging<F, V> {
+    type Combiner = F::Combiner;
 
-impl<K: Key, C: Data> Reducer<K, C> {
-    /// Returns the combined records; or, if they do not fit, nothing, and leaves them in `spilled`.
-    fn fill<V: Data>(
-        &mut self,
-        records: impl Iterator<Item = (K, V)>,
-        level: u32,
-        create: impl Fn(V) -> C,
-        add: impl Fn(C, V) -> C,
-    ) -> hashbrown::hash_table::IntoIter<(K, C)> {
-        self.required.resize(0);
-        let (mut table, mut overflow) = (Table::new(&self.task), None);
-        table.reserve(self.expected_keys);
-        records.for_each(|(key, value)| {
-            if table.add(hash(&key), key, value, &create, &add)
-                && !self.working.covers(table.bytes())
-            {
-                self.on_full(&mut table, &mut overflow, level);
-            }
-        });
-        self.expected_keys = table.len().min(1 << 16);
-        if let Some(mut overflow) = overflow {
-            spill(&mut table, &mut overflow, level);
-            let block = overflow.finish();
-            self.spilled
-                .extend((0..SPILL_BUCKETS).map(|bucket| (Arc::clone(&block), bucket, level + 1)));
-            self.expected_keys = 0;
-        }
-        table.take()
+    #[inline]
+    fn create(&self, value: F::Combiner) -> F::Combiner {
+        value
     }
 
-    #[cold]
-    fn on_full(
-        &mut self,
-        table: &mut Table<K, C>,
-        overflow: &mut Option<BlockWriter<(K, C)>>,
-        level: u32,
-    ) {
-        // Splitting by key cannot make one key smaller.
-        if table.len() > 1 && level < MAX_SPILL_LEVEL {
-            self.required.resize(0);
-            self.working.resize(0);
-            return spill(
-                table,
-                overflow.get_or_insert_with(|| self.task.writer(SPILL_BUCKETS as usize)),
-                level,
-            );
-        }
-        let advice = "stream them to a closure with `groups` or `cogroups`, which spill, or keep less \
-                      for each key with `per_key` or `reduce_by_key`";
-        self.task.require(
-            &mut self.required,
-            table.known_bytes(),
-            ("the values of one key", advice),
-        );
+    #[inline]
+    fn add(&self, combiner: F::Combiner, value: F::Combiner) -> F::Combiner {
+        self.0.merge(combiner, value)
+    }
+
+    fn merge(&self, first: F::Combiner, second: F::Combiner) -> F::Combiner {
+        self.0.merge(first, second)
     }
 }
 
-fn spill<K: Key, C: Data>(table: &mut Table<K, C>, overflow: &mut BlockWriter<(K, C)>, level: u32) {
-    table.take().for_each(|entry| overflow.push(spill_bucket(hash(&entry.0), level), entry));
-    overflow.flush();
+impl<K: Key, C: Data> Aggregate<K, C> {
+    pub(crate) fn merging<V: Data, F: Combine<V, Combiner = C>>(combine: Arc<F>) -> Merge<K, C> {
+        let merging = Merging(combine, std::marker::PhantomData);
+        Arc::new(move |combiner, batches| combiner.add_batches(batches, &merging))
+    }
+
+    pub(crate) fn new(task: &Task, next_piece: NextPiece<K, C>, merge: Merge<K, C>) -> Self {
+        let required = task.account().reserve(Purpose::Required);
+        Self {
+            table: Some(Table::new(task, usize::MAX)),
+            ready: IntoIter::default(),
+            task: task.clone(),
+            next_piece,
+            merge,
+            spill: Spill { level: 0, writer: None, required },
+            spilled: Spilled::default(),
+            expected_keys: 0,
+        }
+    }
+
+    /// Combines the next piece. If that does not fit, it gives nothing and leaves the piece in parts.
+    fn fill(&mut self) -> Option<IntoIter<(K, C)>> {
+        let (mut table, part) = (self.table.take()?, self.spilled.next());
+        if self.task.is_stopped() {
+            return None;
+        }
+        table.expect_keys(self.expected_keys);
+        self.spill.required.resize(0);
+        self.spill.level = if let Some(part) = &part { part.level } else { 0 };
+        let mut combiner = Combiner::new(table, Outlet::Spill(&mut self.spill));
+        if let Some(Part { block, bucket, .. }) = part {
+            (self.merge)(&mut combiner, read_spill_bucket(&self.task, &block, bucket));
+        } else if !(self.next_piece)(&mut combiner) {
+            return None;
+        }
+        let table = self.table.insert(combiner.into_table());
+        self.expected_keys = table.entries.len().min(MOST_EXPECTED_KEYS);
+        if let Some(writer) = self.spill.writer.take() {
+            self.spilled.add(writer.finish(), self.spill.level + 1);
+        }
+        Some(table.take())
+    }
+}
+
+impl<K: Key, C: Data> Iterator for Aggregate<K, C> {
+    type Item = (K, C);
+
+    #[inline]
+    fn next(&mut self) -> Option<(K, C)> {
+        while !self.task.should_stop() {
+            if let Some(entry) = self.ready.next() {
+                return Some(entry);
+            }
+            self.ready = IntoIter::default();
+            self.ready = self.fill()?;
+        }
+        None
+    }
+
+    #[inline]
+    fn fold<B, F: FnMut(B, (K, C)) -> B>(mut self, mut total: B, mut step: F) -> B {
+        let task = self.task.clone();
+        let (stop, mut ready) = (task.stop_flag(), Some(mem::take(&mut self.ready)));
+        while let Some(entries) = ready {
+            for entry in entries {
+                if stop.should_stop() {
+                    return total;
+                }
+                total = step(total, entry);
+            }
+            ready = self.fill();
+        }
+        total
+    }
 }

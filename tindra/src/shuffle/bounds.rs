@@ -1,14 +1,16 @@
 //! Range bounds, from a sample of the keys.
 
 use std::cmp::Ordering;
+use std::mem;
 
-use serde::{Deserialize, Serialize};
 use tindra_executor::Task;
-use tindra_store::{heap_bytes, tighten};
+use tindra_lineage::Failure;
+use tindra_store::{Digest, codec, heap_bytes, tighten};
 
 use super::Layout;
-use crate::graph::{Meta, Prelude};
+use crate::graph::{Meta, Portable, Prelude};
 use crate::job::{Gathered, JobKind};
+use crate::reuse::value_digest;
 use crate::{Data, Pipe};
 
 const SAMPLES_PER_BUCKET: usize = 32;
@@ -16,7 +18,6 @@ const MAX_SAMPLES: usize = 1 << 17;
 const MAX_SAMPLE_BYTES: usize = 32 << 20;
 
 /// Which bucket each range of keys goes to. Equal keys always go together.
-#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Bounds<K> {
     /// The greatest key of each range but the last.
     limits: Vec<K>,
@@ -29,6 +30,38 @@ impl<K> Bounds<K> {
     pub(crate) fn bucket(&self, key: &K, order: impl Fn(&K, &K) -> Ordering) -> u32 {
         self.buckets[self.limits.partition_point(|limit| order(limit, key).is_lt())]
     }
+}
+
+/// By hand, since a list of keys can use the code that the sample has had compiled.
+impl<K: Data> Portable for Bounds<K> {
+    fn heap_bytes(&self) -> usize {
+        let mut bytes = size_of_val(&*self.limits) + size_of_val(&*self.buckets);
+        for limit in &self.limits {
+            bytes += heap_bytes(limit);
+        }
+        bytes
+    }
+
+    fn digest(&self) -> Digest {
+        value_digest(&(&self.limits, &self.buckets))
+    }
+
+    fn encode(&self) -> Result<Vec<u8>, Box<Failure>> {
+        codec::encode_all(&self.limits, encode_buckets(&self.buckets))
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, Box<Failure>> {
+        let (buckets, rest) = decode_buckets(bytes)?;
+        Ok(Self { limits: codec::decode_all(rest)?, buckets })
+    }
+}
+
+fn encode_buckets(buckets: &[u32]) -> Vec<u8> {
+    codec::encode_message(&buckets)
+}
+
+fn decode_buckets(bytes: &[u8]) -> Result<(Vec<u32>, &[u8]), Box<Failure>> {
+    codec::split_message(bytes)
 }
 
 /// The bounds that spread the keys of `input` evenly over the buckets of `layout`.
@@ -46,63 +79,106 @@ pub(crate) fn sample_bounds<K: Data, V>(
     let sample = move |task: &Task, partition: usize| {
         let room = ((task.account().limit() / 8).min(MAX_SAMPLE_BYTES) / partitions).max(1);
         let keys = pairs.open(task, partition).map(|(key, _)| key);
-        let (count, keys) = sample_keys(keys, wanted, room, partition as u64);
+        let Sample { count, mut keys, bytes } = sample_keys(keys, wanted, room, partition as u64);
         // Where even one key is past a partition's room, one partition speaks for several.
-        let speaks_for = keys.iter().map(key_bytes).sum::<usize>().div_ceil(room).max(1);
+        let speaks_for = bytes.div_ceil(room).max(1);
         let weight = (speaks_for as u64 * count) as f64 / keys.len() as f64;
-        let kept = keys.into_iter().filter(|_| partition.is_multiple_of(speaks_for));
-        Gathered::of(task, kept.map(|key| (key, weight)))
+        if !partition.is_multiple_of(speaks_for) {
+            keys.clear();
+        }
+        Gathered::of(task, keys.into_iter()).weighing(weight)
     };
     let job = input.job(JobKind::by_position("sample keys"), sample).in_shares();
     Prelude::new("sample", input, job, move |samples| {
-        Ok(bounds(Gathered::join(samples)?, layout.buckets(), &order))
+        let (keys, weights) = Gathered::join_weighted(samples)?;
+        let compare = |a: usize, b: usize| order(&keys[a], &keys[b]);
+        let Bounds { limits: positions, buckets } = choose(&weights, layout.buckets(), &compare);
+        let mut limits = Vec::new();
+        for position in positions {
+            limits.push(keys[position].clone());
+        }
+        Ok(Bounds { limits, buckets })
     })
 }
 
-fn key_bytes<K: Data>(key: &K) -> usize {
-    size_of::<K>() + heap_bytes(key)
+struct Sample<K> {
+    /// How many keys there were.
+    count: u64,
+    keys: Vec<K>,
+    bytes: usize,
 }
 
-/// Returns how many keys there were, and an even sample of up to twice `wanted` of them, or fewer
-/// if those would pass `room` bytes.
+/// An even sample of up to twice `wanted` keys, or fewer if those would pass `room` bytes.
 fn sample_keys<K: Data>(
     keys: impl Iterator<Item = K>,
     wanted: usize,
     room: usize,
     seed: u64,
-) -> (u64, Vec<K>) {
-    let (mut random, mut sample, mut bytes, mut gap) =
-        (fastrand::Rng::with_seed(seed), Vec::new(), 0, 1_u64);
-    let (count, _) = keys.fold((0, 0), |(seen, next), mut key| {
-        if seen < next {
-            return (seen + 1, next);
-        }
-        bytes += size_of::<K>() + tighten(&mut key).heap;
-        sample.push(key);
-        if sample.len() >= 2 * wanted || (bytes > room && sample.len() > 1) {
-            sample = sample.drain(..).skip(random.usize(..2)).step_by(2).collect();
-            (bytes, gap) = (sample.iter().map(key_bytes).sum(), gap.saturating_mul(2).min(1 << 40));
-        }
-        // Uneven gaps, so that keys that repeat with a period are not all missed.
-        (seen + 1, seen + random.u64(1..2 * gap))
+) -> Sample<K> {
+    let (mut sample, mut gaps) = (Sample { count: 0, keys: Vec::new(), bytes: 0 }, Gaps::new(seed));
+    (sample.count, _) = keys.fold((0, 0), |(seen, next), key| {
+        (seen + 1, if seen < next { next } else { seen + sample.add(key, wanted, room, &mut gaps) })
     });
-    (count, sample)
+    sample
 }
 
-/// Each of `keys` comes with how many it stands for.
-fn bounds<K>(
-    mut keys: Vec<(K, f64)>,
+impl<K: Data> Sample<K> {
+    /// Returns how much later the next key is to be taken.
+    #[inline(never)]
+    fn add(&mut self, mut key: K, wanted: usize, room: usize, gaps: &mut Gaps) -> u64 {
+        self.bytes += size_of::<K>() + tighten(&mut key).heap;
+        self.keys.push(key);
+        if self.keys.len() >= 2 * wanted || (self.bytes > room && self.keys.len() > 1) {
+            let mut keeps = gaps.widen();
+            self.bytes = 0;
+            for key in mem::take(&mut self.keys) {
+                if keeps {
+                    self.bytes += size_of::<K>() + heap_bytes(&key);
+                    self.keys.push(key);
+                }
+                keeps = !keeps;
+            }
+        }
+        gaps.next()
+    }
+}
+
+/// Uneven, so that keys that repeat with a period are not all missed.
+struct Gaps {
+    random: fastrand::Rng,
+    mean: u64,
+}
+
+impl Gaps {
+    fn new(seed: u64) -> Self {
+        Self { random: fastrand::Rng::with_seed(seed), mean: 1 }
+    }
+
+    /// Doubles them, and says whether the first of every two keys so far is to be kept.
+    fn widen(&mut self) -> bool {
+        self.mean = self.mean.saturating_mul(2).min(1 << 40);
+        self.random.usize(..2) == 0
+    }
+
+    fn next(&mut self) -> u64 {
+        self.random.u64(1..2 * self.mean)
+    }
+}
+
+/// Bounds that are positions in a sample, each of whose keys stands for so many.
+fn choose(
+    weights: &[f64],
     buckets: u32,
-    order: impl Fn(&K, &K) -> Ordering,
-) -> Bounds<K> {
-    let total: f64 = keys.iter().map(|(_, weight)| weight).sum();
-    keys.sort_unstable_by(|a, b| order(&a.0, &b.0));
+    compare: &dyn Fn(usize, usize) -> Ordering,
+) -> Bounds<usize> {
+    let (total, mut keys) = (weights.iter().sum::<f64>(), Vec::from_iter(0..weights.len()));
+    keys.sort_unstable_by(|a, b| compare(*a, *b));
     let (mut bounds, mut below) = (Bounds { limits: Vec::new(), buckets: Vec::new() }, 0.0);
-    for (key, weight) in keys {
+    for key in keys {
         let bucket = ((below / total * f64::from(buckets)) as u32).min(buckets - 1);
-        below += weight;
+        below += weights[key];
         match bounds.limits.last_mut() {
-            Some(last) if bounds.buckets.last() == Some(&bucket) || order(last, &key).is_eq() => {
+            Some(last) if bounds.buckets.last() == Some(&bucket) || compare(*last, key).is_eq() => {
                 *last = key
             }
             _ => {

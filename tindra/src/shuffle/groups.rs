@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 use tindra_executor::{BlockWriter, Task};
 use tindra_store::{Purpose, Reservation, tighten};
 
-use super::{SPILL_BUCKETS, Sides, hash, read_spill_buckets, sort, spill_bucket};
+use super::{SPILL_BUCKETS, Sides, hash, read_spill_bucket, sort, spill_bucket};
 use crate::graph::Batches;
 use crate::{Data, Key};
 
@@ -45,9 +45,11 @@ where
         let (left, left_aside) = keys.sort_values(left, left_order.clone());
         let (right, right_aside) = keys.sort_values(right, right_order.clone());
         if keys.has_turned_away {
-            let lefts = read_spill_buckets(&reader, left_aside.finish());
-            let parts = lefts.zip(read_spill_buckets(&reader, right_aside.finish()));
-            aside.extend(parts.map(|sides| (sides, level + 1)));
+            let (left, right) = (left_aside.finish(), right_aside.finish());
+            for bucket in 0..SPILL_BUCKETS {
+                let left = read_spill_bucket(&reader, &left, bucket);
+                aside.push(((left, read_spill_bucket(&reader, &right, bucket)), level + 1));
+            }
         }
         let Keys { list, memory, .. } = keys;
         Some((0..).zip(list).map(move |(number, key)| {
@@ -87,20 +89,25 @@ impl<'a, K: Key> Keys<'a, K> {
     ) -> (Stream<V>, BlockWriter<(K, V)>) {
         let (task, level) = (self.task, self.level);
         let mut aside = task.writer(SPILL_BUCKETS as usize);
-        let numbered = batches.map(|batch| {
+        let mut numbered = batches.map(|batch| {
             let mut numbered = Vec::with_capacity(batch.len());
             for (key, value) in batch {
                 let key_hash = hash(&key);
                 match self.number(key_hash, key) {
                     Ok(number) => numbered.push((number, value)),
-                    Err(key) => aside.push(spill_bucket(key_hash, level), (key, value)),
+                    Err(key) => aside.push_rarely(spill_bucket(key_hash, level), (key, value)),
                 }
             }
             numbered
         });
         let by_number =
             move |a: &(u32, V), b: &(u32, V)| a.0.cmp(&b.0).then_with(|| order(&a.1, &b.1));
-        let rest = sort(task, numbered, by_number);
+        let rest = sort(
+            task,
+            0,
+            &mut |all| numbered.next().map(|batch| all.extend(batch)).is_some(),
+            by_number,
+        );
         aside.flush();
         let sorted = Sorted { task: task.clone(), batch: Vec::new().into_iter(), rest };
         (Rc::new(RefCell::new(sorted)), aside)

@@ -1,20 +1,21 @@
 //! One input of a wide operator: a shuffle, or a parent that is partitioned as needed already.
 
-use std::iter;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
+use std::{iter, vec};
 
-use tindra_executor::{BlockWriter, ShuffleReader, Task, TaskCode};
+use tindra_executor::{BlockWriter, ShuffleBatches, ShuffleReader, Task, TaskCode};
 use tindra_lineage::{DatasetId, Dependency, ShuffleId};
 use tindra_scheduler_actor::backend::{Share, Stored};
 use tindra_scheduler_actor::dag;
+use tindra_store::RecordType;
 
-use super::output::{Fill, MapSide};
-use super::{Layout, Placing};
+use super::output::{Fill, MapSide, filling};
+use super::{ALL, Layout, Placing, buckets_in_share};
 use crate::context::Registration;
 use crate::deep::Deep;
 use crate::graph::{Batches, Meta};
-use crate::reuse::{Role, shape_of};
+use crate::reuse::{Role, ShapeOf, shape_of};
 use crate::{Boxed, Data, Pipe};
 
 /// Buckets are taken together until they hold this many records, so that small ones cost little.
@@ -27,6 +28,7 @@ pub(crate) struct Shuffle {
     id: ShuffleId,
     /// The operator that reads it.
     reader: DatasetId,
+    record_type: RecordType,
     write: Deep<Box<Write>>,
     registration: Registration,
 }
@@ -44,6 +46,46 @@ impl Drop for Shuffle {
     }
 }
 
+impl Shuffle {
+    /// Input number `position` of the operator of `meta`, which has made it a shuffle.
+    fn new(
+        meta: &Meta,
+        position: usize,
+        placing: Placing,
+        (of, shape): Kind,
+        fill: Box<Fill>,
+    ) -> Arc<Self> {
+        let &Dependency::Shuffle(ref parent, id) = &meta.node.dependencies()[position] else {
+            panic!("the operator has made this input a shuffle")
+        };
+        let (Placing { place, hashing }, layout) = (placing, Layout::of(meta.node.partitions()));
+        let memo = meta.memo(Role::Shuffle { input: position, shape, hashing }, parent);
+        let map_side = MapSide { layout, record_type: of, fill, place, memo };
+        let write = move |task: &Task| {
+            task.write_shuffle(id, layout.partitions, layout.buckets(), &|destination| {
+                map_side.output(task, destination)
+            });
+        };
+        Arc::new_cyclic(|this: &Weak<Shuffle>| Shuffle {
+            id,
+            reader: meta.node.id(),
+            record_type: of,
+            write: Deep::new(Box::new(write)),
+            registration: meta.core.register_code(id.code(), this.clone()),
+        })
+    }
+
+    fn open(&self, task: &Task, layout: Layout, partition: usize) -> Extent {
+        let (buckets, total) = (layout.buckets_of(partition), layout.buckets());
+        Extent {
+            reader: Some(ShuffleReader::new(task, self.id, buckets, total, self.record_type)),
+            share: task.share().filter(|share| share.divider == self.reader),
+        }
+    }
+}
+
+type Kind = (RecordType, ShapeOf);
+
 pub(crate) enum Input<T> {
     Narrow(Boxed<T>),
     Shuffled(Arc<Shuffle>),
@@ -56,108 +98,106 @@ impl<T: Data> Input<T> {
         meta: &Meta,
         position: usize,
         parent: P,
-        placing: Placing<T>,
+        placing: Placing,
         write: impl Fn(&P, &Task, usize, &mut BlockWriter<T>) + Send + Sync + 'static,
     ) -> Self {
-        match meta.node.dependencies()[position] {
-            Dependency::Narrow(..) => Self::Narrow(parent.boxed()),
-            Dependency::Shuffle(..) => {
-                let fill =
-                    move |task: &Task, partition, out: &mut _| write(&parent, task, partition, out);
-                Self::shuffled(meta, position, placing, Box::new(fill))
-            }
+        if meta.is_narrow(position) {
+            return Self::Narrow(parent.boxed());
         }
+        Self::shuffled(meta, position, placing, move |task, at, out| write(&parent, task, at, out))
     }
 
     /// An input that is a shuffle, whose records may differ from those of its parent.
     pub(crate) fn shuffled(
         meta: &Meta,
         position: usize,
-        Placing { place, hashing }: Placing<T>,
-        fill: Box<Fill<T>>,
+        placing: Placing,
+        write: impl Fn(&Task, usize, &mut BlockWriter<T>) + Send + Sync + 'static,
     ) -> Self {
-        let &Dependency::Shuffle(ref parent, id) = &meta.node.dependencies()[position] else {
-            panic!("the operator has made this input a shuffle")
-        };
-        let layout = Layout::of(meta.node.partitions());
-        let memo =
-            meta.memo(Role::Shuffle { input: position, shape: shape_of::<T>, hashing }, parent);
-        let map_side = MapSide { layout, fill, place, memo };
-        let write = move |task: &Task| {
-            task.write_shuffle(id, layout.partitions, layout.buckets(), |destination| {
-                map_side.output(task, destination)
-            });
-        };
-        Self::Shuffled(Arc::new_cyclic(|this: &Weak<Shuffle>| Shuffle {
-            id,
-            reader: meta.node.id(),
-            write: Deep::new(Box::new(write)),
-            registration: meta.core.register_code(id.code(), this.clone()),
-        }))
+        let kind: Kind = (RecordType::of::<T>(), shape_of::<T>);
+        Self::Shuffled(Shuffle::new(meta, position, placing, kind, filling(write)))
     }
 
     pub(crate) fn open(&self, task: &Task, layout: Layout, partition: usize) -> Opened<T> {
-        match self {
-            Self::Narrow(parent) => Opened::Narrow(parent.clone(), partition),
-            Self::Shuffled(shuffle) => Opened::Shuffled(
-                ShuffleReader::new(
-                    task,
-                    shuffle.id,
-                    layout.buckets_of(partition),
-                    layout.buckets(),
-                ),
-                task.share().filter(|share| share.divider == shuffle.reader),
-            ),
-        }
+        let (narrow, extent) = match self {
+            Self::Narrow(parent) => (Some(parent.clone()), Extent { reader: None, share: None }),
+            Self::Shuffled(shuffle) => (None, shuffle.open(task, layout, partition)),
+        };
+        Opened { task: task.clone(), narrow, partition, extent }
+    }
+
+    /// The task's part of a partition, in pieces that share no key.
+    pub(crate) fn pieces(&self, task: &Task, layout: Layout, partition: usize) -> Pieces<T> {
+        let opened = self.open(task, layout, partition);
+        Pieces { ranges: opened.extent.pieces(layout.buckets_of(partition)), opened }
     }
 }
 
 /// One partition of an input.
-pub(crate) enum Opened<T> {
-    Narrow(Boxed<T>, usize),
-    Shuffled(ShuffleReader<T>, Option<Share>),
+pub(crate) struct Opened<T> {
+    task: Task,
+    narrow: Option<Boxed<T>>,
+    partition: usize,
+    pub(crate) extent: Extent,
 }
 
 impl<T: Data> Opened<T> {
-    /// The task's share of the partition, if it is for this input's operator to divide it.
-    pub(crate) fn share(&self) -> Option<Share> {
-        match self {
-            Self::Narrow(..) => None,
-            Self::Shuffled(_, share) => *share,
+    /// The records at these positions in these buckets. For a narrow input, that must be all.
+    pub(crate) fn batches(&self, buckets: Range<u32>, positions: Range<usize>) -> Batches<T> {
+        if let Some(parent) = &self.narrow {
+            return parent.batches(&self.task, self.partition);
         }
+        let expected = self.extent.records(buckets.clone()).unwrap_or(0).min(positions.len());
+        Batches::shuffled(self.extent.batches(buckets, positions), expected)
     }
+}
 
+pub(crate) struct Pieces<T> {
+    opened: Opened<T>,
+    ranges: vec::IntoIter<Range<u32>>,
+}
+
+impl<T: Data> Iterator for Pieces<T> {
+    type Item = Batches<T>;
+
+    fn next(&mut self) -> Option<Batches<T>> {
+        Some(self.opened.batches(self.ranges.next()?, ALL))
+    }
+}
+
+/// What is known of the size of a partition. Of a narrow input, nothing is.
+pub(crate) struct Extent {
+    reader: Option<ShuffleReader>,
+    /// The task's share of the partition, if it is for this input's operator to divide it.
+    pub(crate) share: Option<Share>,
+}
+
+impl Extent {
     /// Whether it is sure to have no records.
     pub(crate) fn is_empty(&self) -> bool {
-        matches!(self, Self::Shuffled(reader, _) if reader.is_empty())
+        self.reader.as_ref().is_some_and(ShuffleReader::is_empty)
     }
 
-    /// About how many records these buckets hold. `None` for a narrow input, which has no buckets.
+    /// About how many records these buckets hold.
     pub(crate) fn records(&self, buckets: Range<u32>) -> Option<usize> {
-        match self {
-            Self::Narrow(..) => None,
-            Self::Shuffled(reader, _) => Some(reader.records(buckets)),
-        }
+        Some(self.reader.as_ref()?.records(buckets))
     }
 
-    /// About how much memory the records that [`batches`](Self::batches) gives would take.
+    /// About how much memory the records at these positions in these buckets would take.
     pub(crate) fn bytes(&self, buckets: Range<u32>, positions: Range<usize>) -> Option<usize> {
-        let Self::Shuffled(reader, _) = self else { return None };
+        let reader = self.reader.as_ref()?;
         let records = reader.records(buckets).min(positions.end).saturating_sub(positions.start);
         Some(records * reader.record_bytes().max(1))
     }
 
-    /// The records at these positions in these buckets. For a narrow input, that must be all.
-    pub(crate) fn batches(
-        &self,
-        task: &Task,
-        buckets: Range<u32>,
-        positions: Range<usize>,
-    ) -> Batches<T> {
-        match self {
-            Self::Narrow(parent, partition) => parent.batches(task, *partition),
-            Self::Shuffled(reader, _) => Batches::new(reader.batches(buckets, positions)),
-        }
+    fn pieces(&self, buckets: Range<u32>) -> vec::IntoIter<Range<u32>> {
+        let records = |buckets| self.records(buckets);
+        let buckets = if self.is_empty() { 0..0 } else { buckets };
+        pieces(buckets_in_share(self.share, buckets, records), records)
+    }
+
+    fn batches(&self, buckets: Range<u32>, positions: Range<usize>) -> ShuffleBatches {
+        self.reader.as_ref().expect("it is not narrow").batches(buckets, positions)
     }
 }
 
@@ -165,7 +205,7 @@ impl<T: Data> Opened<T> {
 pub(crate) fn pieces(
     mut buckets: Range<u32>,
     records: impl Fn(Range<u32>) -> Option<usize>,
-) -> std::vec::IntoIter<Range<u32>> {
+) -> vec::IntoIter<Range<u32>> {
     let next_piece = || {
         let ends = buckets.clone().next().map(|start| start + 1..buckets.end)?;
         let is_enough =

@@ -4,21 +4,16 @@
 //! is the smaller. If the right does not fit, both are split by key and joined in parts. One hot key
 //! cannot be split so: its right side is taken a tableful at a time, and its left read again for each.
 
-use std::cell::RefCell;
-use std::iter::{self, Flatten};
-use std::rc::Rc;
+use std::mem;
 use std::sync::Arc;
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::{Entry, IntoIter};
-use tindra_executor::Task;
-use tindra_store::{Backstop, Block, Purpose, Reservation, Size, tighten};
+use tindra_executor::{BlockWriter, Task};
+use tindra_store::{Block, Purpose, Reservation};
 
-use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, hash, read_spill_buckets, spill_bucket};
+use super::join_table::{END, Found, JoinTable, Row};
+use super::{MAX_SPILL_LEVEL, SPILL_BUCKETS, hash, read_spill_bucket, spill_bucket};
 use crate::graph::Batches;
 use crate::{Data, Key};
-
-const END: u32 = u32::MAX;
 
 /// Which rows a join gives.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,263 +42,292 @@ impl<K, V, W> Piece<K, V, W> {
     }
 }
 
-pub(super) fn join<K: Key, V: Data, W: Data, I: Iterator<Item = Piece<K, V, W>>>(
-    task: &Task,
-    pieces: I,
-) -> impl Iterator<Item = (K, Option<V>, Option<W>)> + use<K, V, W, I> {
-    let memory = task.account().reserve(Purpose::Working);
-    let mut joiner = Joiner {
-        task: task.clone(),
-        pieces,
-        split: Vec::new(),
-        hot: None,
-        expected: (0, 0),
-        backstop: Backstop::default(),
-        memory,
-        keep: Keep::NOTHING,
-    };
-    task.checked(iter::from_fn(move || joiner.next_pass()).flatten())
+type NextPiece<K, V, W> = Box<dyn FnMut() -> Option<Piece<K, V, W>>>;
+
+/// The rows of a join. Each *pass* takes left rows past one table.
+pub(crate) struct Join<K, V, W> {
+    next_piece: NextPiece<K, V, W>,
+    table: JoinTable<K, W>,
+    /// Left rows that are still to be given. The next is last.
+    found: Vec<Found<K, V>>,
+    /// The rest of this pass's left rows.
+    left: Option<Batches<(K, V)>>,
+    /// The right rows of a hot part that have yet to be in a table.
+    rest: Option<Batches<(K, W)>>,
+    state: State,
 }
 
-struct Joiner<K, V, W, I> {
+/// What does not depend on the types of the rows.
+struct State {
     task: Task,
-    pieces: I,
-    /// Parts still to join, each with how often it has been split.
-    split: Vec<(Piece<K, V, W>, u32)>,
-    hot: Option<Hot<K, V, W>>,
-    /// The keys and rows of the last table.
-    expected: (usize, usize),
     memory: Reservation,
-    backstop: Backstop,
     /// That of the current piece.
     keep: Keep,
+    /// Parts still to join.
+    split: Vec<Part>,
+    hot: Option<Hot>,
+    /// If right rows with no match are wanted: for each place in the table, whether its key has one.
+    matched: Vec<bool>,
+    /// Once the left has ended: the next such place to look at, and the next row to give.
+    unmatched: usize,
+    lone: u32,
 }
 
-/// A part that is being joined a tableful at a time.
-struct Hot<K, V, W> {
-    left: Arc<Block<(K, V)>>,
-    right: Flatten<Batches<(K, W)>>,
-    matched: Marks,
+struct Part {
+    left: Arc<Block>,
+    right: Arc<Block>,
+    bucket: u32,
+    /// How often it has been split.
+    level: u32,
 }
 
-/// A bit for each left row, for whether any pass has matched it.
-type Marks = Rc<RefCell<Vec<u64>>>;
+/// The left side of a part that is being joined a tableful at a time.
+struct Hot {
+    left: Arc<Block>,
+    /// A bit for each row, for whether any pass has matched it.
+    matched: Vec<u64>,
+    position: usize,
+    is_last_pass: bool,
+}
 
-impl<K: Key, V: Data, W: Data, I: Iterator<Item = Piece<K, V, W>>> Joiner<K, V, W, I> {
-    fn next_pass(&mut self) -> Option<Pass<K, V, W>> {
-        while !self.task.should_stop() {
-            if let Some(mut hot) = self.hot.take() {
-                let (table, is_last) = self.build(&mut hot.right);
-                return Some(self.hot_pass(hot, table, is_last));
+impl State {
+    fn new(task: &Task) -> Self {
+        let (memory, split, hot) = (task.account().reserve(Purpose::Working), Vec::new(), None);
+        let (task, keep, matched) = (task.clone(), Keep::NOTHING, Vec::new());
+        Self { task, memory, keep, split, hot, matched, unmatched: 0, lone: END }
+    }
+
+    fn reset_matches(&mut self, places: usize) {
+        self.matched = vec![false; if self.keep.lone_right { places } else { 0 }];
+        (self.unmatched, self.lone) = (0, END);
+    }
+
+    fn add_parts(&mut self, left: Arc<Block>, right: Arc<Block>, level: u32) {
+        let part = |bucket| Part { left: left.clone(), right: right.clone(), bucket, level };
+        self.split.extend((0..SPILL_BUCKETS).map(part));
+    }
+
+    fn begin_hot(&mut self, left: Arc<Block>) {
+        let matched = vec![0; left.sizes().records.div_ceil(64)];
+        self.hot = Some(Hot { left, matched, position: 0, is_last_pass: false });
+    }
+}
+
+impl Hot {
+    /// Hears whether this pass has matched the next left row, and says whether it is now sure to have no match.
+    fn is_lone(&mut self, matched: bool) -> bool {
+        let (word, bit) = (&mut self.matched[self.position / 64], self.position % 64);
+        self.position += 1;
+        *word |= u64::from(matched) << bit;
+        *word >> bit & 1 == 0 && self.is_last_pass
+    }
+}
+
+impl<K: Key, V: Data, W: Data> Join<K, V, W> {
+    pub(super) fn new(task: &Task, next_piece: NextPiece<K, V, W>) -> Self {
+        let (table, state) = (JoinTable::new(), State::new(task));
+        Self { next_piece, table, found: Vec::new(), left: None, rest: None, state }
+    }
+
+    /// Fills the table, and sets the left rows for it.
+    fn begin_pass(&mut self) -> Option<()> {
+        if let Some(mut rest) = self.rest.take() {
+            let is_last = self.build(&mut rest);
+            return self.begin_hot_pass(rest, is_last);
+        }
+        self.state.hot = None;
+        let task = self.state.task.clone();
+        while !task.should_stop() {
+            let (left, mut right, level) = match self.state.split.pop() {
+                Some(Part { left, right, bucket, level }) => {
+                    let left = read_spill_bucket(&task, &left, bucket);
+                    (left, read_spill_bucket(&task, &right, bucket), level)
+                }
+                None => {
+                    let Piece { left, right, keep } = (self.next_piece)()?;
+                    self.state.keep = keep;
+                    (left, right, 0)
+                }
+            };
+            if self.build(&mut right) {
+                self.left = Some(left);
+                return Some(());
             }
-            let (Piece { left, right, keep }, level) =
-                self.split.pop().or_else(|| Some((self.pieces.next()?, 0)))?;
-            self.keep = keep;
-            let mut right = right.flatten();
-            let (table, is_whole) = self.build(&mut right);
-            if is_whole {
-                self.expected = (table.keys.len().min(1 << 16), table.rows.len().min(1 << 16));
-                return Some(self.pass(table, left, None, true));
+            let mut left_out = task.writer(SPILL_BUCKETS as usize);
+            if level >= MAX_SPILL_LEVEL || (level > 0 && self.table.firsts.len() == 1) {
+                split(&task, left, None, &mut left_out);
+                self.state.begin_hot(left_out.finish());
+                return self.begin_hot_pass(right, false);
             }
-            self.expected = (0, 0);
-            if level >= MAX_SPILL_LEVEL || (level > 0 && table.keys.len() == 1) {
-                let left = self.write(left.flatten(), |_| 0);
-                let matched = Rc::new(RefCell::new(vec![0; left.sizes().records.div_ceil(64)]));
-                return Some(self.hot_pass(Hot { left, right, matched }, table, false));
+            let mut right_out = task.writer(SPILL_BUCKETS as usize);
+            let JoinTable { firsts, further, .. } = mem::replace(&mut self.table, JoinTable::new());
+            let (mut firsts, mut further) = (firsts.into_iter(), further.into_iter());
+            while !task.should_stop()
+                && let Some(row) = if firsts.len() > 0 { firsts.next() } else { further.next() }
+            {
+                right_out.push_rarely(spill_bucket(hash(&row.0), level), row);
             }
-            let right =
-                self.write(table.into_rows().chain(right), |key| spill_bucket(hash(key), level));
-            let left = self.write(left.flatten(), |key| spill_bucket(hash(key), level));
-            let parts =
-                read_spill_buckets(&self.task, left).zip(read_spill_buckets(&self.task, right));
-            self.split.extend(parts.map(|(left, right)| (Piece { left, right, keep }, level + 1)));
+            self.state.memory.resize(0);
+            split(&task, right, Some(level), &mut right_out);
+            let right = right_out.finish();
+            split(&task, left, Some(level), &mut left_out);
+            self.state.add_parts(left_out.finish(), right, level + 1);
         }
         None
     }
 
-    /// Fills a table until the budget says no, and says whether `rows` ended first.
-    fn build(&mut self, rows: &mut impl Iterator<Item = (K, W)>) -> (Table<K, W>, bool) {
-        self.memory.resize(0);
-        let mut table = Table {
-            keys: HashTable::with_capacity(self.expected.0),
-            rows: Vec::with_capacity(self.expected.1),
-            heap: 0,
-        };
-        let is_whole = rows.all(|(key, value)| {
-            let surcharge = |size| self.backstop.charge(size, self.task.account());
-            table.add(key, value, self.keep.matches || self.keep.lone_right, surcharge);
-            self.memory.covers(table.bytes())
-                && table.rows.len() < END as usize
-                && !self.task.should_stop()
-        });
-        (table, is_whole)
+    fn begin_hot_pass(&mut self, rest: Batches<(K, W)>, is_last: bool) -> Option<()> {
+        let hot = self.state.hot.as_mut()?;
+        (hot.position, hot.is_last_pass) = (0, is_last);
+        self.left = Some(read_spill_bucket(&self.state.task, &hot.left, 0));
+        self.rest = if is_last { None } else { Some(rest) };
+        Some(())
     }
 
-    fn hot_pass(&mut self, hot: Hot<K, V, W>, table: Table<K, W>, is_last: bool) -> Pass<K, V, W> {
-        let pass = self.pass(
-            table,
-            Batches::new(self.task.read_back_batches(hot.left.read_all())),
-            Some(Rc::clone(&hot.matched)),
-            is_last,
-        );
-        self.hot = (!is_last).then_some(hot);
-        pass
-    }
-
-    fn pass(
-        &self,
-        table: Table<K, W>,
-        left: Batches<(K, V)>,
-        marks: Option<Marks>,
-        is_last: bool,
-    ) -> Pass<K, V, W> {
-        let keep = Keep { lone_left: self.keep.lone_left && is_last, ..self.keep };
-        Pass {
-            task: self.task.clone(),
-            table,
-            left: left.flatten(),
-            position: 0,
-            marks,
-            current: None,
-            unmatched: None,
-            keep,
-        }
-    }
-
-    fn write<X: Data>(
-        &self,
-        rows: impl Iterator<Item = (K, X)>,
-        bucket: impl Fn(&K) -> u32,
-    ) -> Arc<Block<(K, X)>> {
-        let mut writer = self.task.writer(SPILL_BUCKETS as usize);
-        self.task.checked(rows).for_each(|row| writer.push(bucket(&row.0), row));
-        writer.finish()
-    }
-}
-
-/// Right rows by key.
-struct Table<K, W> {
-    keys: HashTable<Group<K>>,
-    /// Each with the position of its key's next row.
-    rows: Vec<(W, u32)>,
-    heap: usize,
-}
-
-struct Group<K> {
-    key: K,
-    first: u32,
-    /// While the table is built, its last row. After that, `END` once a left row has matched it.
-    last: u32,
-}
-
-impl<K: Key, W: Data> Table<K, W> {
-    #[inline]
-    fn add(
-        &mut self,
-        mut key: K,
-        mut value: W,
-        keeps_every_row: bool,
-        surcharge: impl FnOnce(Size) -> usize,
-    ) {
-        let row = self.rows.len() as u32;
-        match self.keys.entry(hash(&key), |group| group.key == key, |group| hash(&group.key)) {
-            Entry::Occupied(_) if !keeps_every_row => return,
-            Entry::Occupied(entry) => {
-                self.rows[std::mem::replace(&mut entry.into_mut().last, row) as usize].1 = row
-            }
-            Entry::Vacant(entry) => {
-                self.heap += tighten(&mut key).heap;
-                entry.insert(Group { key, first: row, last: row });
+    /// Fills the table until the budget says no, and says whether `rows` ended first.
+    fn build(&mut self, rows: &mut Batches<(K, W)>) -> bool {
+        let State { task, memory, keep, .. } = &mut self.state;
+        let (table, keeps_every_row) = (&mut self.table, keep.matches || keep.lone_right);
+        table.clear();
+        memory.resize(0);
+        while rows.for_next_batch(task, |pair| table.add(pair, keeps_every_row, task)) {
+            if !memory.covers(table.bytes()) || table.is_full() {
+                return false;
             }
         }
-        let size = tighten(&mut value);
-        self.heap += size.heap + surcharge(size);
-        self.rows.push((value, END));
+        true
+    }
+
+    /// Takes a batch of left rows past the table, and hands `take` each that is to be given, with its
+    /// first right row or `END`. Returns false if there is no batch.
+    #[inline(always)]
+    fn probe(&mut self, mut take: impl FnMut(&JoinTable<K, W>, K, V, u32)) -> bool {
+        let Self { table, left: Some(left), state, .. } = self else { return false };
+        let State { task, hot, keep, matched, .. } = state;
+        let (table, keep) = (&*table, *keep);
+        left.for_next_batch(
+            task,
+            #[inline(always)]
+            |(key, value)| {
+                let first = table.find(&key);
+                let is_lone = match hot {
+                    Some(hot) => hot.is_lone(first != END),
+                    None => first == END,
+                };
+                if keep.lone_right && first != END {
+                    matched[first as usize] = true;
+                }
+                if (keep.matches && first != END) || (keep.lone_left && is_lone) {
+                    take(table, key, value, first);
+                }
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn find_more(&mut self) -> bool {
+        let mut found = mem::take(&mut self.found);
+        let has_batch = self.probe(|_, key, value, first| found.push((key, value, first)));
+        found.reverse();
+        self.found = found;
+        has_batch
     }
 
     #[inline]
-    fn bytes(&self) -> usize {
-        (self.keys.allocation_size() + size_of_val(self.rows.as_slice())) / 2 * 3 + self.heap
-    }
-
-    fn into_rows(self) -> impl Iterator<Item = (K, W)> {
-        let mut keys = vec![None; self.rows.len()];
-        for Group { key, first, .. } in self.keys {
-            let rows = iter::successors(Some(first), |row| {
-                Some(self.rows[*row as usize].1).filter(|next| *next != END)
-            });
-            rows.for_each(|row| keys[row as usize] = Some(key.clone()));
+    fn next_found(&mut self) -> Option<Row<K, V, W>> {
+        let (key, value, right) = self.found.pop()?;
+        let (row, rest) = self.table.join(key, value, right);
+        if let Some(rest) = rest {
+            self.found.push(rest);
         }
-        keys.into_iter().flatten().zip(self.rows.into_iter().map(|(value, _)| value))
-    }
-}
-
-/// One stream of left rows past one table.
-struct Pass<K, V, W> {
-    task: Task,
-    table: Table<K, W>,
-    left: Flatten<Batches<(K, V)>>,
-    position: usize,
-    marks: Option<Marks>,
-    /// A key, its left value if any, and the next right row to pair them with.
-    current: Option<(K, Option<V>, u32)>,
-    /// Once the left has ended, the keys still to look through.
-    unmatched: Option<IntoIter<Group<K>>>,
-    keep: Keep,
-}
-
-impl<K: Key, V: Data, W: Data> Pass<K, V, W> {
-    /// Records whether this pass matched the current left row, and says whether any has.
-    #[inline]
-    fn mark(&mut self, matched: bool) -> bool {
-        let Some(marks) = &self.marks else {
-            return matched;
-        };
-        let (word, bit) = (&mut marks.borrow_mut()[self.position / 64], self.position % 64);
-        self.position += 1;
-        *word |= u64::from(matched) << bit;
-        *word >> bit & 1 == 1
+        Some(row)
     }
 
-    #[inline]
-    fn pair(&mut self, key: K, value: Option<V>, row: u32) -> (K, Option<V>, Option<W>) {
-        let (right, next) = &self.table.rows[row as usize];
-        if *next != END {
-            self.current = Some((key.clone(), value.clone(), *next));
+    /// Moves on once a pass's left rows have ended. Gives a right row with no match, if one is due.
+    #[inline(never)]
+    fn advance(&mut self) -> Option<Option<Row<K, V, W>>> {
+        self.left = None;
+        let (table, state) = (&mut self.table, &mut self.state);
+        while state.lone == END && state.unmatched < state.matched.len() {
+            if !state.matched[state.unmatched] && table.row(state.unmatched as u32).is_some() {
+                state.lone = state.unmatched as u32;
+            }
+            state.unmatched += 1;
         }
-        (key, value, Some(right.clone()))
+        if let Some((key, value)) = table.row(state.lone) {
+            state.lone = table.after(state.lone);
+            return Some(Some((key.clone(), None, Some(value.clone()))));
+        }
+        self.state.reset_matches(0);
+        self.begin_pass()?;
+        self.table.link();
+        self.state.reset_matches(self.table.firsts.num_buckets());
+        Some(None)
     }
 }
 
-impl<K: Key, V: Data, W: Data> Iterator for Pass<K, V, W> {
-    type Item = (K, Option<V>, Option<W>);
+/// Writes `rows` by their keys' buckets at this level of splitting, or else all to the first.
+fn split<K: Key, X: Data>(
+    task: &Task,
+    mut rows: Batches<(K, X)>,
+    level: Option<u32>,
+    out: &mut BlockWriter<(K, X)>,
+) {
+    while !task.should_stop()
+        && let Some(batch) = rows.next()
+    {
+        for row in batch {
+            let bucket =
+                if let Some(level) = level { spill_bucket(hash(&row.0), level) } else { 0 };
+            out.push_rarely(bucket, row);
+        }
+    }
+}
+
+impl<K: Key, V: Data, W: Data> Iterator for Join<K, V, W> {
+    type Item = Row<K, V, W>;
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        if let Some((key, value, row)) = self.current.take() {
-            return Some(self.pair(key, value, row));
-        }
-        while let Some((key, value)) = self.left.next() {
-            let first =
-                self.table.keys.find_mut(hash(&key), |group| group.key == key).map(|group| {
-                    group.last = END;
-                    group.first
-                });
-            match (first, self.mark(first.is_some())) {
-                (Some(row), _) if self.keep.matches => {
-                    return Some(self.pair(key, Some(value), row));
-                }
-                (None, false) if self.keep.lone_left => return Some((key, Some(value), None)),
-                _ if self.task.should_stop() => return None,
-                _ => {}
+        while !self.state.task.should_stop() {
+            if let Some(row) = self.next_found() {
+                return Some(row);
+            }
+            if !self.find_more()
+                && let Some(row) = self.advance()?
+            {
+                return Some(row);
             }
         }
-        if !self.keep.lone_right {
-            return None;
+        None
+    }
+
+    /// Gives each row as it is found.
+    #[inline]
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(mut self, start: B, mut step: F) -> B {
+        const HELD: &str = "it is put back after each row";
+        let (task, mut total) = (self.state.task.clone(), Some(start));
+        while !task.should_stop() {
+            let mut row = self.next_found();
+            if row.is_none() {
+                let give = |table: &JoinTable<K, W>, key, value, first| {
+                    let mut next = Some((key, value, first));
+                    while let Some((key, value, right)) = next {
+                        let (row, rest) = table.join(key, value, right);
+                        total = Some(step(total.take().expect(HELD), row));
+                        next = if rest.is_some() && !task.should_stop() { rest } else { None };
+                    }
+                };
+                if self.probe(give) {
+                    continue;
+                }
+                let Some(lone) = self.advance() else { break };
+                row = lone;
+            }
+            if let Some(row) = row {
+                total = Some(step(total.take().expect(HELD), row));
+            }
         }
-        let groups =
-            self.unmatched.get_or_insert_with(|| std::mem::take(&mut self.table.keys).into_iter());
-        let Group { key, first, .. } = groups.find(|group| group.last != END)?;
-        Some(self.pair(key, None, first))
+        total.expect(HELD)
     }
 }

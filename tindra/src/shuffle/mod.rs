@@ -6,10 +6,14 @@
 
 mod aggregate;
 mod bounds;
+mod broadcast_table;
+mod combiner;
 mod groups;
 mod input;
 mod join;
+mod join_table;
 mod output;
+mod pace;
 mod pair;
 mod partitioner;
 mod share;
@@ -24,17 +28,20 @@ use std::sync::Arc;
 use tindra_executor::Task;
 use tindra_store::Block;
 
-pub(crate) use self::aggregate::{Combine, aggregate, combine_before_shuffle};
-pub(crate) use self::bounds::sample_bounds;
+pub(crate) use self::aggregate::{Aggregate, Merge, NextPiece, aggregate};
+pub(crate) use self::bounds::{Bounds, sample_bounds};
+pub(crate) use self::broadcast_table::{BroadcastTable, Keys, Link};
+pub(crate) use self::combiner::{Combine, Combiner, Outlet};
 pub use self::groups::Values;
 pub(crate) use self::groups::{Group, groups};
-pub(crate) use self::input::{Input, Opened, pieces};
+pub(crate) use self::input::{Input, pieces};
 pub(crate) use self::join::Keep;
 pub(crate) use self::output::{Placing, hasher_digest};
 pub(crate) use self::pair::{Inputs, Sides};
 pub use self::partitioner::Partitioner;
 pub(crate) use self::partitioner::Target;
-pub(crate) use self::share::{ALL, buckets_in_share, positions_in_share};
+use self::share::buckets_in_share;
+pub(crate) use self::share::{ALL, positions_in_share};
 pub(crate) use self::sorter::sort;
 use crate::Data;
 use crate::graph::{Batches, MAX_PARTITIONS};
@@ -50,19 +57,20 @@ pub(crate) fn hash<K: Hash>(key: &K) -> u64 {
     foldhash::fast::FixedState::default().hash_one(key)
 }
 
+/// One function, so that all the tables of a type share their code.
+fn hash_of_pair<K: Hash, V>((key, _): &(K, V)) -> u64 {
+    hash(key)
+}
+
 /// Splits keys in a way that is independent of the shuffle's, and of every other level's.
 fn spill_bucket(hash: u64, level: u32) -> u32 {
     (foldhash::quality::FixedState::with_seed(u64::from(level)).hash_one(hash)
         % u64::from(SPILL_BUCKETS)) as u32
 }
 
-/// Each of the parts that `block` was split into by [`spill_bucket`].
-fn read_spill_buckets<T: Data>(
-    task: &Task,
-    block: Arc<Block<T>>,
-) -> impl Iterator<Item = Batches<T>> {
-    (0..SPILL_BUCKETS)
-        .map(move |bucket| Batches::new(task.read_back_batches(block.cursor(bucket..bucket + 1))))
+/// One of the parts that `block` was split into by [`spill_bucket`].
+fn read_spill_bucket<T: Data>(task: &Task, block: &Arc<Block>, bucket: u32) -> Batches<T> {
+    Batches::new(task.read_back_batches(block.cursor(bucket..bucket + 1)))
 }
 
 /// How a shuffle's partitions are divided into buckets.
@@ -81,6 +89,7 @@ impl Layout {
         Self { partitions, fan: (256 / partitions).next_power_of_two().max(least) }
     }
 
+    #[inline]
     pub(crate) fn buckets(self) -> u32 {
         self.partitions * self.fan
     }
@@ -98,6 +107,11 @@ impl Layout {
     #[inline]
     pub(crate) fn coarse(self, bucket: u32) -> u32 {
         bucket & !(self.fan - 1)
+    }
+
+    /// The bucket that is to `partition` as `bucket` is to its own.
+    pub(crate) fn moved_to(self, partition: usize, bucket: u32) -> u32 {
+        self.buckets_of(partition).start + (bucket - self.coarse(bucket))
     }
 
     /// Uses the middle bits, since hash tables use those at both ends.

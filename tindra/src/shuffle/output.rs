@@ -6,29 +6,48 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use tindra_executor::{BlockWriter, Task};
 use tindra_store::vault::{ParcelReader, ParcelWriter};
-use tindra_store::{Block, Destination, Digest};
+use tindra_store::{Block, BlockError, Destination, Digest, RecordType};
 
 use super::Layout;
 use crate::Data;
 use crate::reuse::{Memo, ShapeOf, decode_block, import_block};
 
-type Place<T> = dyn Fn(&Task, &T) -> u32 + Send + Sync;
-pub(crate) type Fill<T> = dyn Fn(&Task, usize, &mut BlockWriter<T>) + Send + Sync;
+/// Where a map task's output goes, and how many buckets it has.
+type Out = (Destination, usize);
+type Place = dyn Fn(&Task, &mut ParcelReader, Out) -> Result<Arc<Block>, BlockError> + Send + Sync;
+pub(super) type Fill = dyn Fn(&Task, Out) -> Arc<Block> + Send + Sync;
 
 /// How the records of a stored map output find their buckets, once there are other reducers.
-pub(crate) struct Placing<T> {
+pub(crate) struct Placing {
     /// `None` if a record does not tell.
-    pub(crate) place: Option<Box<Place<T>>>,
+    pub(super) place: Option<Box<Place>>,
     /// If it is by hash alone, how its keys are hashed.
-    pub(crate) hashing: Option<ShapeOf>,
+    pub(super) hashing: Option<ShapeOf>,
 }
 
-impl<T> Placing<T> {
+impl Placing {
     pub(crate) const NONE: Self = Self { place: None, hashing: None };
 
-    pub(crate) fn by(place: impl Fn(&Task, &T) -> u32 + Send + Sync + 'static) -> Self {
-        Self { place: Some(Box::new(place)), hashing: None }
+    pub(crate) fn by<T: Data>(place: impl Fn(&Task, &T) -> u32 + Send + Sync + 'static) -> Self {
+        if !cfg!(feature = "durable") {
+            return Self::NONE;
+        }
+        let decode = move |task: &Task, parcel: &mut ParcelReader, out| {
+            decode_block(task, parcel, out, |record| place(task, record))
+        };
+        Self { place: Some(Box::new(decode)), hashing: None }
     }
+}
+
+/// Makes a map task's output of what `write` gives for its partition.
+pub(super) fn filling<T: Data>(
+    write: impl Fn(&Task, usize, &mut BlockWriter<T>) + Send + Sync + 'static,
+) -> Box<Fill> {
+    Box::new(move |task, (destination, buckets)| {
+        let mut writer = task.writer_to(destination, buckets);
+        write(task, task.assignment().partition as usize, &mut writer);
+        writer.finish()
+    })
 }
 
 /// `Hash` and the hasher promise nothing from one build to the next, so some made-up keys are hashed.
@@ -47,35 +66,30 @@ pub(crate) fn hasher_digest() -> Digest {
     Digest::of(&Vec::from_iter(texts.chain(others)))
 }
 
-pub(super) struct MapSide<T> {
+pub(super) struct MapSide {
     pub(super) layout: Layout,
-    pub(super) fill: Box<Fill<T>>,
-    pub(super) place: Option<Box<Place<T>>>,
+    pub(super) record_type: RecordType,
+    pub(super) fill: Box<Fill>,
+    pub(super) place: Option<Box<Place>>,
     pub(super) memo: Option<Arc<Memo>>,
 }
 
-impl<T: Data> MapSide<T> {
-    pub(super) fn output(&self, task: &Task, destination: Destination) -> Arc<Block<T>> {
-        let buckets = self.layout.buckets() as usize;
-        let compute = |destination| {
-            let mut writer = task.writer_to(destination, buckets);
-            (self.fill)(task, task.assignment().partition as usize, &mut writer);
-            writer.finish()
-        };
+impl MapSide {
+    pub(super) fn output(&self, task: &Task, destination: Destination) -> Arc<Block> {
+        let out = || (destination.clone(), self.layout.buckets() as usize);
+        let compute = || (self.fill)(task, out());
         let Some(visit) = self.memo.as_ref().and_then(|memo| memo.visit(task)) else {
-            return compute(destination);
+            return compute();
         };
         let mut read = |parcel: &mut ParcelReader, is_in_place| match (is_in_place, &self.place) {
-            (true, _) => import_block(task, parcel, destination.clone()).map(Some),
-            (false, Some(place)) => {
-                let place = |record: &T| place(task, record);
-                decode_block(task, parcel, (destination.clone(), buckets), place).map(Some)
+            (true, _) => {
+                import_block(task, parcel, self.record_type, destination.clone()).map(Some)
             }
+            (false, Some(place)) => place(task, parcel, out()).map(Some),
             (false, None) => Ok(None),
         };
         let stop = || task.should_stop();
-        let write =
-            |block: &Arc<Block<T>>, parcel: &mut _| ParcelWriter::block(parcel, block, stop);
-        visit.recall_or(&mut read, || compute(destination.clone()), write).0
+        let write = |block: &Arc<Block>, parcel: &mut _| ParcelWriter::block(parcel, block, &stop);
+        visit.recall_or(&mut read, compute, write).0
     }
 }

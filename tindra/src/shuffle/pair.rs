@@ -1,16 +1,18 @@
 //! One partition of an operator with two inputs, cut into the pieces that a task works through.
 
 use std::ops::Range;
+use std::{iter, vec};
 
-use itertools::{Either, Itertools};
+use itertools::Itertools;
 use tindra_executor::Task;
 use tindra_lineage::DatasetId;
 use tindra_scheduler_actor::backend::{JoinSide, Share};
 
-use super::join::{Keep, Piece, join};
+use super::input::Extent;
+use super::join::{Join, Keep, Piece};
 use super::share::{Overlap, scaled};
-use super::sides::{Measured, smaller_side};
-use super::{ALL, Input, Layout, Opened, buckets_in_share, pieces, positions_in_share};
+use super::sides::{Measured, Side, smaller_side};
+use super::{ALL, Input, Layout, buckets_in_share, pieces, positions_in_share};
 use crate::graph::Batches;
 use crate::{Data, Key};
 
@@ -24,10 +26,10 @@ pub(crate) struct Inputs<K, V, W> {
     pub(crate) layout: Layout,
 }
 
-struct Partition<K, V, W> {
-    task: Task,
-    left: Opened<(K, V)>,
-    right: Opened<(K, W)>,
+/// What is known of the sizes of one partition's sides.
+struct Partition<'a> {
+    left: &'a Extent,
+    right: &'a Extent,
     buckets: Range<u32>,
 }
 
@@ -46,61 +48,113 @@ impl<K: Key, V: Data, W: Data> Inputs<K, V, W> {
         task: &Task,
         partition: usize,
     ) -> impl Iterator<Item = Sides<K, V, W>> + use<K, V, W> {
-        let partition = self.open(task, partition);
-        let records = |buckets| partition.records(buckets);
-        let buckets = buckets_in_share(partition.share(), partition.buckets.clone(), records);
-        pieces(buckets, records).map(move |buckets| {
-            let Partition { task, left, right, .. } = &partition;
-            (left.batches(task, buckets.clone(), ALL), right.batches(task, buckets, ALL))
+        let left = self.left.open(task, self.layout, partition);
+        let right = self.right.open(task, self.layout, partition);
+        let buckets = self.layout.buckets_of(partition);
+        let mut pieces = Partition::new(&left.extent, &right.extent, buckets).pieces();
+        iter::from_fn(move || {
+            let buckets = pieces.next()?;
+            Some((left.batches(buckets.clone(), ALL), right.batches(buckets, ALL)))
         })
     }
 
     /// The rows of a join, which puts the smaller side in its tables.
-    pub(crate) fn join(
-        &self,
-        task: &Task,
-        partition: usize,
-        keep: Keep,
-    ) -> impl Iterator<Item = (K, Option<V>, Option<W>)> + use<K, V, W> {
-        let partition = self.open(task, partition);
-        let steps = partition.steps(keep);
-        let (left, right) = (&partition.left, &partition.right);
-        let left_bytes = steps.iter().map(|it| left.bytes(it.buckets.clone(), it.left.clone()));
-        let right_bytes = steps.iter().map(|it| right.bytes(it.buckets.clone(), it.right.clone()));
-        let (left_bytes, right_bytes) = (left_bytes.sum(), right_bytes.sum());
-        let mut pieces = steps.into_iter().map(move |step| partition.read(step));
-        let mut side = JoinSide::Right;
-        let first = pieces.next().map(|Piece { left, right, keep }| {
-            let mut left = Measured::new(task, left, left_bytes);
-            let mut right = Measured::new(task, right, right_bytes);
-            side = smaller_side(&mut left, &mut right);
-            if left.bytes() + right.bytes() > 0 {
-                task.note(|notes| notes.table_sides.push((self.operator, side)));
-            }
-            Piece { left: left.into_batches(), right: right.into_batches(), keep }
-        });
-        let pieces = first.into_iter().chain(pieces);
-        match side {
-            JoinSide::Right => Either::Right(join(task, pieces)),
-            JoinSide::Left => Either::Left(
-                join(task, pieces.map(Piece::mirrored))
-                    .map(|(key, right, left)| (key, left, right)),
-            ),
-        }
-    }
-
-    fn open(&self, task: &Task, partition: usize) -> Partition<K, V, W> {
+    pub(crate) fn join(&self, task: &Task, partition: usize, keep: Keep) -> Joined<K, V, W> {
         let left = self.left.open(task, self.layout, partition);
         let right = self.right.open(task, self.layout, partition);
-        let is_empty = left.is_empty() && right.is_empty();
-        let buckets = if is_empty { 0..0 } else { self.layout.buckets_of(partition) };
-        Partition { task: task.clone(), left, right, buckets }
+        let partition =
+            Partition::new(&left.extent, &right.extent, self.layout.buckets_of(partition));
+        let steps = partition.steps(keep);
+        let ([left_bytes, right_bytes], mut steps) = (partition.bytes(&steps), steps.into_iter());
+        let mut read = move || {
+            let Step { buckets, left: in_left, right: in_right, keep } = steps.next()?;
+            let left = left.batches(buckets.clone(), in_left);
+            Some(Piece { left, right: right.batches(buckets, in_right), keep })
+        };
+        let (mut side, mut first) = (JoinSide::Right, None);
+        if let Some(Piece { left, right, keep }) = read() {
+            let mut left = Measured::new(task, left, left_bytes);
+            let mut right = Measured::new(task, right, right_bytes);
+            side = choose_side(task, self.operator, &mut left, &mut right);
+            first = Some(Piece { left: left.into_batches(), right: right.into_batches(), keep });
+        }
+        let mut next = move || if first.is_some() { first.take() } else { read() };
+        match side {
+            JoinSide::Right => Joined::AsGiven(Join::new(task, Box::new(next))),
+            JoinSide::Left => {
+                Joined::Mirrored(Join::new(task, Box::new(move || Some(next()?.mirrored()))))
+            }
+        }
     }
 }
 
-impl<K: Key, V: Data, W: Data> Partition<K, V, W> {
+/// Each key with its left and right values.
+pub(crate) enum Joined<K, V, W> {
+    AsGiven(Join<K, V, W>),
+    Mirrored(Join<K, W, V>),
+}
+
+impl<K: Key, V: Data, W: Data> Iterator for Joined<K, V, W> {
+    type Item = (K, Option<V>, Option<W>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::AsGiven(join) => join.next(),
+            Self::Mirrored(join) => {
+                let (key, right, left) = join.next()?;
+                Some((key, left, right))
+            }
+        }
+    }
+
+    #[inline]
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(self, start: B, mut step: F) -> B {
+        match self {
+            Self::AsGiven(join) => join.fold(start, step),
+            Self::Mirrored(join) => {
+                join.fold(start, |total, (key, right, left)| step(total, (key, left, right)))
+            }
+        }
+    }
+}
+
+fn choose_side(
+    task: &Task,
+    operator: DatasetId,
+    left: &mut dyn Side,
+    right: &mut dyn Side,
+) -> JoinSide {
+    let side = smaller_side(left, right);
+    if left.gauge().bytes + right.gauge().bytes > 0 {
+        task.note(|notes| notes.table_sides.push((operator, side)));
+    }
+    side
+}
+
+impl<'a> Partition<'a> {
+    fn new(left: &'a Extent, right: &'a Extent, buckets: Range<u32>) -> Self {
+        Self {
+            left,
+            right,
+            buckets: if left.is_empty() && right.is_empty() { 0..0 } else { buckets },
+        }
+    }
+
     fn share(&self) -> Option<Share> {
-        self.left.share().or(self.right.share())
+        self.left.share.or(self.right.share)
+    }
+
+    fn pieces(&self) -> vec::IntoIter<Range<u32>> {
+        let records = |buckets| self.records(buckets);
+        pieces(buckets_in_share(self.share(), self.buckets.clone(), records), records)
+    }
+
+    /// What each side of `steps` would take in memory, where that is known.
+    fn bytes(&self, steps: &[Step]) -> [Option<usize>; 2] {
+        let left = steps.iter().map(|it| self.left.bytes(it.buckets.clone(), it.left.clone()));
+        let right = steps.iter().map(|it| self.right.bytes(it.buckets.clone(), it.right.clone()));
+        [left.sum(), right.sum()]
     }
 
     /// `None` if either input is narrow.
@@ -148,13 +202,5 @@ impl<K: Key, V: Data, W: Data> Partition<K, V, W> {
         };
         let steps = [cut, Step { keep: lone, ..whole }].into_iter();
         steps.filter(|step| step.keep != Keep::NOTHING).collect_vec()
-    }
-
-    fn read(&self, Step { buckets, left, right, keep }: Step) -> Piece<K, V, W> {
-        Piece {
-            left: self.left.batches(&self.task, buckets.clone(), left),
-            right: self.right.batches(&self.task, buckets, right),
-            keep,
-        }
     }
 }

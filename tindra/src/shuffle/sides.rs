@@ -2,7 +2,7 @@
 //! ahead until it ends or turns out to be the larger.
 
 use std::collections::VecDeque;
-use std::iter;
+use std::{iter, mem};
 
 use tindra_executor::Task;
 use tindra_scheduler_actor::backend::JoinSide;
@@ -14,76 +14,109 @@ use crate::graph::Batches;
 /// A table of this size costs nothing, so the rows may as well come in the order of the left side.
 const TINY_BYTES: usize = 1 << 10;
 
-/// The records of one side, and what is known of their size.
+/// The records of one side.
 pub(super) struct Measured<T> {
     rest: Batches<T>,
+    ahead: Vec<Vec<T>>,
+    gauge: Gauge,
+}
+
+/// What is known of their size.
+pub(super) struct Gauge {
     /// Those so far, until it is known.
-    bytes: usize,
+    pub(super) bytes: usize,
     is_known: bool,
-    /// What has been read ahead, each with its size.
-    ahead: VecDeque<(Vec<T>, usize)>,
+    /// Those of each batch that has been read ahead.
+    sizes: VecDeque<usize>,
     memory: Option<Reservation>,
 }
 
+pub(super) trait Side {
+    fn gauge(&mut self) -> &mut Gauge;
+    /// Reads a batch, and returns its size.
+    fn read_ahead(&mut self) -> Option<usize>;
+}
+
 /// The right, unless the left is clearly smaller.
-pub(super) fn smaller_side<L: Data, R: Data>(
-    left: &mut Measured<L>,
-    right: &mut Measured<R>,
-) -> JoinSide {
+pub(super) fn smaller_side(left: &mut dyn Side, right: &mut dyn Side) -> JoinSide {
     loop {
-        let is_left_smaller = (left.bytes / 4 * 5).max(TINY_BYTES) < right.bytes;
-        let has_room = match is_left_smaller {
-            true if left.is_known => return JoinSide::Left,
-            false if right.is_known => return JoinSide::Right,
-            true => left.read_ahead(),
-            false => right.read_ahead(),
+        let is_left_smaller = (left.gauge().bytes / 4 * 5).max(TINY_BYTES) < right.gauge().bytes;
+        let (smaller, name): (&mut dyn Side, _) = match is_left_smaller {
+            true => (&mut *left, JoinSide::Left),
+            false => (&mut *right, JoinSide::Right),
         };
+        if smaller.gauge().is_known {
+            return name;
+        }
+        let size = smaller.read_ahead();
         // Neither side fits in a table, so both will be split.
-        if !has_room {
+        if !smaller.gauge().add(size) {
             return JoinSide::Right;
+        }
+    }
+}
+
+impl Gauge {
+    fn new(task: &Task, bytes: Option<usize>) -> Self {
+        let memory = bytes.is_none().then(|| task.account().reserve(Purpose::Working));
+        Self {
+            bytes: bytes.unwrap_or(0),
+            is_known: bytes.is_some(),
+            sizes: VecDeque::new(),
+            memory,
+        }
+    }
+
+    /// Hears of a batch, or of the end. Says whether the budget allows more.
+    fn add(&mut self, size: Option<usize>) -> bool {
+        self.is_known = size.is_none();
+        self.sizes.extend(size);
+        self.bytes += size.unwrap_or(0);
+        self.is_known || self.memory.as_mut().is_some_and(|memory| memory.covers(self.bytes))
+    }
+
+    /// Hears that the next batch has been handed on.
+    fn release(&mut self) {
+        self.bytes -= self.sizes.pop_front().unwrap_or(0);
+        if let Some(memory) = self.memory.as_mut().filter(|it| self.bytes <= it.bytes() / 8 * 7) {
+            memory.resize(self.bytes);
         }
     }
 }
 
 impl<T: Data> Measured<T> {
     pub(super) fn new(task: &Task, rest: Batches<T>, bytes: Option<usize>) -> Self {
-        Self {
-            rest,
-            bytes: bytes.unwrap_or(0),
-            is_known: bytes.is_some(),
-            ahead: VecDeque::new(),
-            memory: bytes.is_none().then(|| task.account().reserve(Purpose::Working)),
-        }
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    /// Reads a batch, and says whether the budget allows more.
-    fn read_ahead(&mut self) -> bool {
-        let Some(mut batch) = self.rest.next() else {
-            (self.rest, self.is_known) = (Batches::new(iter::empty()), true);
-            return true;
-        };
-        let sizes = batch.iter_mut().map(|record| size_of::<T>().max(1) + tighten(record).heap);
-        let bytes = sizes.sum();
-        self.ahead.push_back((batch, bytes));
-        self.bytes += bytes;
-        self.memory.as_mut().is_some_and(|memory| memory.covers(self.bytes))
+        Self { rest, ahead: Vec::new(), gauge: Gauge::new(task, bytes) }
     }
 
     /// All the records, from the first.
-    pub(super) fn into_batches(self) -> Batches<T> {
-        let Self { rest, mut bytes, ahead, memory, .. } = self;
-        let Some(mut memory) = memory else { return rest };
-        let ahead = ahead.into_iter().map(move |(batch, size)| {
-            bytes -= size;
-            if bytes <= memory.bytes() / 8 * 7 {
-                memory.resize(bytes);
+    pub(super) fn into_batches(mut self) -> Batches<T> {
+        if self.ahead.is_empty() {
+            return self.rest;
+        }
+        let mut next = 0;
+        Batches::new(iter::from_fn(move || {
+            if next == self.ahead.len() {
+                return self.rest.next();
             }
-            batch
-        });
-        Batches::new(ahead.chain(rest))
+            self.gauge.release();
+            next += 1;
+            Some(mem::take(&mut self.ahead[next - 1]))
+        }))
+    }
+}
+
+impl<T: Data> Side for Measured<T> {
+    fn gauge(&mut self) -> &mut Gauge {
+        &mut self.gauge
+    }
+
+    fn read_ahead(&mut self) -> Option<usize> {
+        let (mut batch, mut bytes) = (self.rest.next()?, 0);
+        for record in &mut batch {
+            bytes += size_of::<T>().max(1) + tighten(record).heap;
+        }
+        self.ahead.push(batch);
+        Some(bytes)
     }
 }

@@ -3,11 +3,12 @@
 use std::cmp::Ordering;
 use std::mem::{self, needs_drop};
 use std::sync::Arc;
+use std::{iter, vec};
 
-use itertools::{Either, Itertools};
 use tindra_executor::Task;
 use tindra_store::{Block, Purpose, Reservation, heap_bytes};
 
+use super::read_spill_bucket;
 use crate::Data;
 use crate::graph::Batches;
 
@@ -15,114 +16,179 @@ use crate::graph::Batches;
 const MERGE_WIDTH: usize = 16;
 const BATCH_BYTES: usize = 32 << 10;
 
-/// Sorts `batches`. Equal records end up in no particular order.
-pub(crate) fn sort<T: Data, F: Fn(&T, &T) -> Ordering + Clone + 'static>(
+/// Sorts about so many `expected` records, which `append` gives a batch at a time. Equal records end up in no particular order.
+pub(crate) fn sort<T: Data, F: Fn(&T, &T) -> Ordering + 'static>(
     task: &Task,
-    batches: impl Iterator<Item = Vec<T>>,
+    expected: usize,
+    append: &mut dyn FnMut(&mut Vec<T>) -> bool,
     order: F,
 ) -> Batches<T> {
     // One call of the standard sort cannot be interrupted, so it gets a few milliseconds' worth.
     let run_length = if needs_drop::<T>() { 1 << 16 } else { 1 << 17 };
-    let memory = task.account().reserve(Purpose::Working);
-    let mut sorter = Sorter {
-        task: task.clone(),
-        order,
-        unsorted: Vec::new(),
-        runs: Vec::new(),
-        spilled: Vec::new(),
-        memory,
-    };
-    let mut bytes = 0;
-    for mut batch in task.checked(batches) {
-        bytes += size_of_val(batch.as_slice()) + batch.iter().map(heap_bytes).sum::<usize>();
-        sorter.unsorted.append(&mut batch);
-        if !sorter.memory.covers(bytes) {
-            sorter.spill();
+    let mut merge = Merge::new(task, order);
+    let (mut unsorted, mut bytes, mut spilled) = (Vec::new(), 0, Spilled::default());
+    if expected < run_length && merge.memory.covers(expected * size_of::<T>()) {
+        unsorted.reserve(expected);
+    }
+    let mut measured = 0;
+    while !task.should_stop() && append(&mut unsorted) {
+        for record in &unsorted[measured..] {
+            bytes += size_of::<T>() + heap_bytes(record);
+        }
+        let fits = merge.memory.covers(bytes);
+        if !fits || unsorted.len() >= run_length {
+            merge.add_unsorted(mem::take(&mut unsorted));
+        }
+        measured = unsorted.len();
+        if !fits {
+            let mut merges = 0;
+            while let Some(blocks) = spilled.add(merge.write(), merges) {
+                merge.add_blocks(&blocks);
+                merges += 1;
+            }
+            merge.memory.resize(0);
             bytes = 0;
-        } else if sorter.unsorted.len() >= run_length {
-            sorter.end_run();
         }
     }
-    sorter.finish()
+    merge.add_blocks(&spilled.into_blocks());
+    // Nearly always there is nothing to merge it with.
+    if merge.runs.is_empty() {
+        merge.sort(&mut unsorted);
+    } else {
+        merge.add_unsorted(mem::take(&mut unsorted));
+    }
+    Batches::new(iter::from_fn(move || {
+        if unsorted.is_empty() { merge.next_batch() } else { Some(mem::take(&mut unsorted)) }
+    }))
 }
 
-struct Sorter<T, F> {
+/// Sorted blocks, each with how many merges it has been through. That never rises along the list.
+#[derive(Default)]
+struct Spilled(Vec<(Arc<Block>, u32)>);
+
+impl Spilled {
+    /// Returns the blocks that have been through so many `merges`, once there are enough for another.
+    fn add(&mut self, block: Arc<Block>, merges: u32) -> Option<Vec<Arc<Block>>> {
+        self.0.push((block, merges));
+        let first =
+            self.0.len().checked_sub(MERGE_WIDTH).filter(|first| self.0[*first].1 == merges)?;
+        Some(Self(self.0.split_off(first)).into_blocks())
+    }
+
+    fn into_blocks(self) -> Vec<Arc<Block>> {
+        self.0.into_iter().map(|(block, _)| block).collect()
+    }
+}
+
+/// Merges sorted runs.
+struct Merge<T, F> {
     task: Task,
     order: F,
-    unsorted: Vec<T>,
-    runs: Vec<Vec<T>>,
-    /// Sorted blocks, each with how many merges it has been through. That never rises along the list.
-    spilled: Vec<(Arc<Block<T>>, u32)>,
+    /// A heap by their first records. None is empty.
+    runs: Vec<Run<T>>,
+    /// It lasts as long as the records that it stands for.
     memory: Reservation,
 }
 
-impl<T: Data, F: Fn(&T, &T) -> Ordering + Clone + 'static> Sorter<T, F> {
-    fn end_run(&mut self) {
+struct Run<T> {
+    batch: vec::IntoIter<T>,
+    rest: Option<Batches<T>>,
+}
+
+impl<T> Run<T> {
+    /// Says whether it has another record.
+    #[inline]
+    fn refill(&mut self) -> bool {
+        while self.batch.len() == 0 {
+            let Some(rest) = &mut self.rest else { return false };
+            let Some(batch) = rest.next() else { return false };
+            self.batch = batch.into_iter();
+        }
+        true
+    }
+}
+
+impl<T: Data, F: Fn(&T, &T) -> Ordering> Merge<T, F> {
+    fn new(task: &Task, order: F) -> Self {
+        let memory = task.account().reserve(Purpose::Working);
+        Self { task: task.clone(), order, runs: Vec::new(), memory }
+    }
+
+    fn sort(&self, records: &mut [T]) {
         if !self.task.should_stop() {
-            self.unsorted.sort_unstable_by(&self.order);
+            records.sort_unstable_by(&self.order);
         }
-        self.runs.push(mem::take(&mut self.unsorted));
     }
 
-    fn spill(&mut self) {
-        self.end_run();
-        let (runs, mut blocks, mut merges) = (mem::take(&mut self.runs), Vec::new(), 0);
-        let mut block = self.write(self.merge(runs, Vec::new()));
-        while self.spilled.iter().rev().take_while(|(_, own)| *own == merges).count()
-            == MERGE_WIDTH - 1
-        {
-            blocks.extend(
-                self.spilled
-                    .drain(self.spilled.len() + 1 - MERGE_WIDTH..)
-                    .map(|(block, _)| block)
-                    .chain([block]),
-            );
-            (block, merges) =
-                (self.write(self.merge(Vec::new(), mem::take(&mut blocks))), merges + 1);
-        }
-        self.spilled.push((block, merges));
-        self.memory.resize(0);
+    fn add_unsorted(&mut self, mut records: Vec<T>) {
+        self.sort(&mut records);
+        self.add(Run { batch: records.into_iter(), rest: None });
     }
 
-    fn write(&self, records: impl Iterator<Item = T>) -> Arc<Block<T>> {
+    fn add_blocks(&mut self, blocks: &[Arc<Block>]) {
+        for block in blocks {
+            let rest = Some(read_spill_bucket(&self.task, block, 0));
+            self.add(Run { batch: Vec::new().into_iter(), rest });
+        }
+    }
+
+    fn add(&mut self, mut run: Run<T>) {
+        if !run.refill() {
+            return;
+        }
+        let mut at = self.runs.len();
+        self.runs.push(run);
+        while at > 0 && self.comes_before(at, (at - 1) / 2) {
+            self.runs.swap(at, (at - 1) / 2);
+            at = (at - 1) / 2;
+        }
+    }
+
+    #[inline]
+    fn comes_before(&self, first: usize, second: usize) -> bool {
+        let head = |run: usize| &self.runs[run].batch.as_slice()[0];
+        (self.order)(head(first), head(second)).is_lt()
+    }
+
+    #[inline]
+    fn next(&mut self) -> Option<T> {
+        if self.runs.is_empty() || self.task.should_stop() {
+            return None;
+        }
+        let record = self.runs[0].batch.next();
+        if !self.runs[0].refill() {
+            self.runs.swap_remove(0);
+        }
+        let (mut at, mut child) = (0, 1);
+        while child < self.runs.len() {
+            child +=
+                usize::from(child + 1 < self.runs.len() && self.comes_before(child + 1, child));
+            if !self.comes_before(child, at) {
+                break;
+            }
+            self.runs.swap(at, child);
+            (at, child) = (child, 2 * child + 1);
+        }
+        record
+    }
+
+    /// Takes all the records that it has.
+    fn write(&mut self) -> Arc<Block> {
         let mut writer = self.task.writer(1);
-        records.for_each(|record| writer.push(0, record));
+        while let Some(record) = self.next() {
+            writer.push_rarely(0, record);
+        }
         writer.finish()
     }
 
-    fn merge(
-        &self,
-        runs: Vec<Vec<T>>,
-        blocks: Vec<Arc<Block<T>>>,
-    ) -> impl Iterator<Item = T> + use<T, F> {
-        let in_memory = runs.into_iter().map(|run| Either::Left(run.into_iter()));
-        let spilled =
-            blocks.iter().map(|block| Either::Right(self.task.read_back(block.read_all())));
-        let (sources, order): (Vec<_>, _) =
-            (in_memory.chain(spilled).collect(), self.order.clone());
-        self.task.checked(sources.into_iter().kmerge_by(move |a: &T, b: &T| order(a, b).is_lt()))
-    }
-
-    fn finish(mut self) -> Batches<T> {
-        self.end_run();
-        let (mut runs, blocks) = (
-            mem::take(&mut self.runs),
-            self.spilled.drain(..).map(|(block, _)| block).collect::<Vec<_>>(),
-        );
-        let mut only = (runs.len() == 1 && blocks.is_empty()).then(|| runs.pop()).flatten();
-        let mut merged = self.merge(runs, blocks);
-        // The reservation lasts as long as the records that it stands for.
-        let memory = self.memory;
-        Batches::new(std::iter::from_fn(move || {
-            let _held = &memory;
-            only.take().or_else(|| {
-                let mut bytes = 0;
-                let batch = merged.by_ref().take_while_inclusive(|record| {
-                    bytes += size_of::<T>().max(1) + heap_bytes(record);
-                    bytes < BATCH_BYTES
-                });
-                Some(batch.collect_vec()).filter(|batch| !batch.is_empty())
-            })
-        }))
+    fn next_batch(&mut self) -> Option<Vec<T>> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while bytes < BATCH_BYTES
+            && let Some(record) = self.next()
+        {
+            bytes += size_of::<T>().max(1) + heap_bytes(&record);
+            batch.push(record);
+        }
+        if batch.is_empty() { None } else { Some(batch) }
     }
 }

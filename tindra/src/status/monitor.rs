@@ -125,9 +125,10 @@ impl Monitor {
     }
 
     pub(crate) fn status(&self, blocks: &tindra_store::Store) -> Status {
-        let MemoryUse { limit, stored, working, on_disk } = blocks.memory_use();
+        let MemoryUse { limit, stored, working, spare, on_disk } = blocks.memory_use();
         let (limit, stored, working) = (limit as u64, stored as u64, working as u64);
-        let memory = MemoryStatus { limit, stored, working, on_disk, queued: 0 };
+        let memory =
+            MemoryStatus { limit, stored, working, spare: spare as u64, on_disk, queued: 0 };
         let mut status = self.read(|store, now| store.status(now, memory));
         let stuck: Vec<_> = self.stuck.read().threads().cloned().collect();
         let now = self.clock.now();

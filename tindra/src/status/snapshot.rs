@@ -207,6 +207,8 @@ records! {
         stored: u64,
         /// What running tasks hold, and results that are not yet handed over.
         working: u64,
+        /// Empty pages that are kept a few seconds for the next job, in room that nothing else wants.
+        spare: u64,
         /// What is in scratch files.
         on_disk: u64,
         /// About what queued jobs take, outside the budget. It leaves out what their closures hold,

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Error as _, Visitor};
 
+use super::survey::Struct;
 use super::{Survey, tag};
 use crate::walk::Name;
 
@@ -63,56 +64,85 @@ impl<'de, 's> Reader<'de, 's> {
         seed.deserialize(self)
     }
 
-    /// Reads any value. If it is a struct, `fields` says how many serde knows of.
-    fn any<V: Visitor<'de>>(&mut self, visitor: V, fields: Option<usize>) -> Read<V::Value> {
-        self.note::<V::Value>();
+    /// Reads the start of a value. This much is compiled once, and not for each visitor.
+    fn head(&mut self) -> Read<Head<'de>> {
         // As in JSON, a newtype shows only to those who ask for one.
         while self.skip_tag(tag::NEWTYPE) {}
-        match self.take()? {
-            tag::FALSE => visitor.visit_bool(false),
-            tag::TRUE => visitor.visit_bool(true),
-            tag::CHAR => visitor.visit_char(self.take()?),
+        Ok(match self.take()? {
+            tag::FALSE => Head::Bool(false),
+            tag::TRUE => Head::Bool(true),
+            tag::CHAR => Head::Char(self.take()?),
             tag::UNSIGNED => {
                 let number: u128 = self.take()?;
-                match number.try_into() {
-                    Ok(narrow) => visitor.visit_u64(narrow),
-                    Err(_) => visitor.visit_u128(number),
-                }
+                number.try_into().map_or(Head::U128(number), Head::U64)
             }
             tag::SIGNED => {
                 let number: i128 = self.take()?;
-                match number.try_into() {
-                    Ok(narrow) => visitor.visit_i64(narrow),
-                    Err(_) => visitor.visit_i128(number),
-                }
+                number.try_into().map_or(Head::I128(number), Head::I64)
             }
-            tag::F32 => visitor.visit_f32(self.take()?),
-            tag::F64 => visitor.visit_f64(self.take()?),
-            tag::TEXT => visitor.visit_borrowed_str(self.take()?),
-            tag::BYTES => visitor.visit_borrowed_bytes(self.take()?),
-            tag::NONE => visitor.visit_none(),
-            tag::SOME => visitor.visit_some(self),
-            tag::UNIT => visitor.visit_unit(),
-            tag::VARIANT => visitor.visit_map(&mut Parts::new(self, Extent::OneEntry)),
+            tag::F32 => Head::F32(self.take()?),
+            tag::F64 => Head::F64(self.take()?),
+            tag::TEXT => Head::Text(self.take()?),
+            tag::BYTES => Head::Bytes(self.take()?),
+            tag::NONE => Head::None,
+            tag::SOME => Head::Some,
+            tag::UNIT => Head::Unit,
+            tag::VARIANT => Head::Parts { is_map: true, extent: Extent::OneEntry },
             kind @ (tag::SEQUENCE | tag::MAP) => {
-                let extent = Extent::ToEnd(self.take()?);
-                let mut parts = Parts::new(self, extent);
-                let value = match kind {
-                    tag::SEQUENCE => visitor.visit_seq(&mut parts),
-                    _ => visitor.visit_map(&mut parts),
-                }?;
-                let Parts { count, bytes, .. } = parts;
-                if let Some(survey) = self.survey.as_mut().filter(|_| fields == Some(count)) {
-                    survey.note_struct::<V::Value>(bytes);
-                }
-                match self.skip_tag(tag::END) {
-                    true => Ok(value),
-                    false => Err(Unreadable::custom("it reads fewer parts than it writes")),
-                }
+                Head::Parts { is_map: kind == tag::MAP, extent: Extent::ToEnd(self.take()?) }
             }
-            _ => Err(Unreadable::custom("it reads more parts than it writes")),
+            _ => return Err(Unreadable::custom("it reads more parts than it writes")),
+        })
+    }
+
+    /// Reads any value. If it is a struct, `fields` says how many serde knows of.
+    fn any<V: Visitor<'de>>(&mut self, visitor: V, fields: Option<usize>) -> Read<V::Value> {
+        self.note::<V::Value>();
+        match self.head()? {
+            Head::Bool(value) => visitor.visit_bool(value),
+            Head::Char(value) => visitor.visit_char(value),
+            Head::U64(value) => visitor.visit_u64(value),
+            Head::U128(value) => visitor.visit_u128(value),
+            Head::I64(value) => visitor.visit_i64(value),
+            Head::I128(value) => visitor.visit_i128(value),
+            Head::F32(value) => visitor.visit_f32(value),
+            Head::F64(value) => visitor.visit_f64(value),
+            Head::Text(value) => visitor.visit_borrowed_str(value),
+            Head::Bytes(value) => visitor.visit_borrowed_bytes(value),
+            Head::None => visitor.visit_none(),
+            Head::Some => visitor.visit_some(self),
+            Head::Unit => visitor.visit_unit(),
+            Head::Parts { is_map, extent } => {
+                let mut parts = Parts::new(self, extent);
+                let value = if is_map {
+                    visitor.visit_map(&mut parts)
+                } else {
+                    visitor.visit_seq(&mut parts)
+                };
+                if value.is_ok() {
+                    parts.end(fields, Struct::of::<V::Value>())?;
+                }
+                value
+            }
         }
     }
+}
+
+enum Head<'de> {
+    Bool(bool),
+    Char(char),
+    U64(u64),
+    U128(u128),
+    I64(i64),
+    I128(i128),
+    F32(f32),
+    F64(f64),
+    Text(&'de str),
+    Bytes(&'de [u8]),
+    None,
+    Some,
+    Unit,
+    Parts { is_map: bool, extent: Extent },
 }
 
 impl<'de> Deserializer<'de> for &mut Reader<'de, '_> {
@@ -196,6 +226,20 @@ enum Extent {
 impl<'a, 'de, 's> Parts<'a, 'de, 's> {
     fn new(reader: &'a mut Reader<'de, 's>, extent: Extent) -> Self {
         Self { reader, extent, field: None, count: 0, bytes: 0 }
+    }
+
+    /// Hears that a value has been made of them, which is a struct if it has so many `fields`.
+    fn end(self, fields: Option<usize>, made: Struct) -> Read<()> {
+        let Self { reader, extent: Extent::ToEnd(_), count, bytes, .. } = self else {
+            return Ok(());
+        };
+        if let Some(survey) = reader.survey.as_mut().filter(|_| fields == Some(count)) {
+            survey.note_struct(made, bytes);
+        }
+        match reader.skip_tag(tag::END) {
+            true => Ok(()),
+            false => Err(Unreadable::custom("it reads fewer parts than it writes")),
+        }
     }
 
     fn has_ended(&self) -> bool {

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Reader, write};
 use crate::codec::unless_it_panics;
-use crate::walk::Name;
+use crate::walk::{Name, Walked};
 
 /// How a type lies in memory.
 #[derive(Clone, Copy, Debug)]
@@ -29,11 +29,14 @@ pub(crate) struct Survey {
 impl Survey {
     /// Looks at `value`, and at up to `most_elements` of each collection in it.
     pub(crate) fn of<T: Serialize + DeserializeOwned>(value: &T, most_elements: usize) -> Self {
+        Self::by(&|bytes| write(value, most_elements, bytes), |reader| drop(T::deserialize(reader)))
+    }
+
+    fn by(write: &dyn Fn(&mut Vec<u8>) -> Walked, read: fn(&mut Reader<'_, '_>)) -> Self {
         let (mut survey, mut bytes) = (Self::default(), Vec::new());
         // What is seen before a failure is still true.
         unless_it_panics(|| {
-            write(value, most_elements, &mut bytes).ok()?;
-            T::deserialize(&mut Reader::new(&bytes, Some(&mut survey))).ok()
+            write(&mut bytes).ok().map(|()| read(&mut Reader::new(&bytes, Some(&mut survey))))
         });
         survey
     }
@@ -47,9 +50,21 @@ impl Survey {
     }
 
     /// Notes a struct whose fields, as read, take `field_bytes`. The compiler pads only at the end.
-    pub(super) fn note_struct<T>(&mut self, field_bytes: usize) {
-        if size_of::<T>() > field_bytes.next_multiple_of(align_of::<T>()) {
-            self.with_hidden_fields.get_or_insert(type_name::<T>());
+    pub(super) fn note_struct(&mut self, Struct { name, size, align }: Struct, field_bytes: usize) {
+        if size > field_bytes.next_multiple_of(align) {
+            self.with_hidden_fields.get_or_insert(name);
         }
+    }
+}
+
+pub(super) struct Struct {
+    name: Name,
+    size: usize,
+    align: usize,
+}
+
+impl Struct {
+    pub(super) fn of<T>() -> Self {
+        Self { name: type_name::<T>(), size: size_of::<T>(), align: align_of::<T>() }
     }
 }

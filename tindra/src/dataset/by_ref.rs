@@ -1,0 +1,100 @@
+//! A reduce whose keys are borrowed, and made only when they are new.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use tindra_executor::{StopFlag, Task, with_blame};
+use tindra_lineage::{Determinism, Node};
+
+use super::keyed::combined_by;
+use super::{Dataset, Reduce, UserFn};
+use crate::graph::{Meta, Pipe};
+use crate::shuffle::{Aggregate, Combine, Combiner, Target};
+use crate::{Data, Key};
+
+/// Takes the keys and values of a [`reduce_by_ref`](Dataset::reduce_by_ref).
+pub struct Totals<'a, 'b, K, V> {
+    combiner: &'a mut Combiner<'b, K, V>,
+    merge: &'a dyn Fn(V, V) -> V,
+    stop: StopFlag<'a>,
+    node: &'a Node,
+}
+
+impl<K: Key, V: Data> Totals<'_, '_, K, V> {
+    /// Merges `value` into the total for `key`, such as a `&str` for a `String`. As in a `HashMap`, the
+    /// two forms of a key must hash alike.
+    #[inline]
+    pub fn add<Q: Hash + Eq + ?Sized>(&mut self, key: &Q, value: V)
+    where
+        K: Borrow<Q> + for<'q> From<&'q Q>,
+    {
+        if !self.stop.should_stop() {
+            self.combiner.add_borrowed(key, value, self.merge);
+        }
+    }
+
+    /// Runs user code that adds to it.
+    #[inline(always)]
+    pub(crate) fn fill_by(&mut self, emit: impl FnOnce(&mut Self)) {
+        with_blame(self.node, || emit(self));
+    }
+}
+
+impl<K, V> fmt::Debug for Totals<'_, '_, K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Totals").finish_non_exhaustive()
+    }
+}
+
+impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
+    /// Like [`reduce_by_key`](Dataset::reduce_by_key), for keys that are parts of the records. `emit`
+    /// [adds](Totals::add) any number of values for each record, and a key is made only if the task
+    /// does not hold one like it. `merge` must be associative and commutative.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let paths = engine.parallelize(["/a/1", "/a/2"].map(String::from), 2);
+    /// let hits = paths.reduce_by_ref(|path, hits| hits.add(&path[..2], 1), |a, b| a + b);
+    /// let hits: Vec<(String, u64)> = hits.collect().wait()?;
+    /// assert_eq!(hits, [("/a".into(), 2)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn reduce_by_ref<K: Key, V: Data>(
+        self,
+        emit: impl Fn(T, &mut Totals<'_, '_, K, V>) + Send + Sync + 'static,
+        merge: impl Fn(V, V) -> V + Send + Sync + 'static,
+    ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
+        let parent = self.pipe;
+        reduced_by_ref(&self.meta, merge, move |task, partition, totals| {
+            parent.open(task, partition).for_each(|record| totals.fill_by(|all| emit(record, all)));
+        })
+    }
+}
+
+/// The totals of what `fill` adds for each partition of `input`.
+#[track_caller]
+pub(crate) fn reduced_by_ref<K: Key, V: Data, M, F>(
+    input: &Meta,
+    merge: M,
+    fill: F,
+) -> Dataset<(K, V), impl Pipe<Item = (K, V)> + use<K, V, M, F>>
+where
+    M: Fn(V, V) -> V + Send + Sync + 'static,
+    F: Fn(&Task, usize, &mut Totals<'_, '_, K, V>) + Send + Sync + 'static,
+{
+    // The keys are new, so no partitioner of the input holds for them.
+    let keyed = input.then("key_by_ref").by_record().build();
+    let target = Target::for_inputs(&[&keyed]);
+    let meta =
+        target.operator("reduce_by_ref", &[&keyed]).determinism(Determinism::Unordered).build();
+    let (combine, node) = (UserFn::new(&meta, Reduce(merge)), Arc::clone(&keyed.node));
+    let merge = Aggregate::merging(Arc::clone(&combine));
+    let feed = move |task: &Task, partition, combiner: &mut Combiner<'_, K, V>| {
+        let merge = &|a, b| combine.merge(a, b);
+        fill(task, partition, &mut Totals { combiner, merge, stop: task.stop_flag(), node: &node });
+    };
+    combined_by(meta, target, Arc::new(feed), merge)
+}
