@@ -7,27 +7,63 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use compact_str::CompactString;
 use tempfile::NamedTempFile;
-use tindra::{Action, Engine, Files};
+use tindra::{Action, Dataset, Engine, Files, Pipe};
 
 #[path = "../../tindra/examples/word_count/words.rs"]
 mod words;
 
-pub use self::words::words;
+use self::words::each_word;
 
 const DICTIONARY: &str = "gcide.txt";
 
+/// A word and its count.
+pub type Count = (CompactString, u64);
 /// Words, each with its count.
-pub type WordCounts = Vec<(CompactString, u64)>;
+pub type WordCounts = Vec<Count>;
 
 /// The job of the `word_count` example.
 pub fn top_words(engine: &Engine, (files, top): (Files, usize)) -> Action<WordCounts> {
-    let ones = engine.read_lines(files).flat_map(words).map(|word| (word, 1_u64));
-    ones.reduce_by_key(|a, b| a + b).top_by(top, |a, b| a.1.cmp(&b.1).then_with(|| b.0.cmp(&a.0)))
+    let order = |a: &Count, b: &Count| (a.1, &b.0).cmp(&(b.1, &a.0));
+    count_words(engine, files).top_by(top, order)
+}
+
+/// Each word with its count.
+pub fn count_words(
+    engine: &Engine,
+    files: Files,
+) -> Dataset<Count, impl Pipe<Item = Count> + use<>> {
+    let lines = engine.scan_lines(files);
+    lines.reduce_by_ref(|line, counts| each_word(line, |word| counts.add(word, 1)), |a, b| a + b)
+}
+
+/// The same words, for peers whose records must be their own.
+pub fn words(mut line: String) -> impl Iterator<Item = CompactString> {
+    if line.is_ascii() {
+        line.make_ascii_lowercase();
+    } else {
+        line = line
+            .split(|c: char| !c.is_alphabetic())
+            .map(|word| word.to_lowercase() + " ")
+            .collect();
+    }
+    // Either way, all that is not ASCII is now part of a word, so there is no need to decode.
+    let in_word = |byte: &u8| byte.is_ascii_lowercase() || !byte.is_ascii();
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        while !in_word(line.as_bytes().get(at)?) {
+            at += 1;
+        }
+        let start = at;
+        while line.as_bytes().get(at).is_some_and(in_word) {
+            at += 1;
+        }
+        Some(line[start..at].into())
+    })
 }
 
 /// The `top` of these, by count falling and then by word.
 pub fn commonest(mut counts: WordCounts, top: usize) -> WordCounts {
-    let order = |a: &(CompactString, u64), b: &(CompactString, u64)| (b.1, &a.0).cmp(&(a.1, &b.0));
+    let order = |a: &Count, b: &Count| (b.1, &a.0).cmp(&(a.1, &b.0));
     if counts.len() > top {
         counts.select_nth_unstable_by(top, order);
         counts.truncate(top);

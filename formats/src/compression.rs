@@ -105,7 +105,7 @@ impl Read for Decompressed {
 /// Writes one gzip member, one zstd frame or plain bytes. Those written in turn read as one.
 pub(crate) enum Compressor<W: Write> {
     Plain(W),
-    Gzip(flate2::write::GzEncoder<W>),
+    Gzip(Box<flate2::write::GzEncoder<W>>),
     #[cfg(feature = "zstd")]
     Zstd(zstd::Encoder<'static, W>),
 }
@@ -121,7 +121,7 @@ impl<W: Write> Compressor<W> {
                 encoder.include_checksum(true)?;
                 Self::Zstd(encoder)
             }
-            Some(_) => Self::Gzip(flate2::write::GzEncoder::new(out, Default::default())),
+            Some(_) => Self::Gzip(flate2::write::GzEncoder::new(out, Default::default()).into()),
         })
     }
 

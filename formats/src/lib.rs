@@ -36,5 +36,6 @@ pub use output::{
 };
 pub use source::{Entry, Stop};
 pub use stamp::Stamp;
+pub use table::lending::{Family, Owned};
 pub use table::value::same_name;
 pub use table::wanted::Wanted;

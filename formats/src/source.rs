@@ -20,6 +20,8 @@ use crate::trouble::Trouble;
 const PIPE_LIMIT: u64 = 256 << 20;
 
 const SMALL: u64 = 64 << 10;
+/// Enough of a compressed file to hold a few blocks of zstd.
+const SAMPLED: u64 = 256 << 10;
 
 /// Tells whether the task should stop.
 pub type Stop = Rc<dyn Fn() -> bool>;
@@ -108,6 +110,22 @@ impl Entry {
         let mut bytes = Vec::with_capacity(self.len as usize);
         self.open(0..self.len, stop)?.read_to_end(&mut bytes)?;
         Ok(Some(Self { place: Place::Memory(bytes.into()), ..self.clone() }))
+    }
+
+    /// How much text each byte at the start of a compressed file holds.
+    pub(crate) fn expansion(&self, zstd_window: u64, stop: &Stop) -> io::Result<f64> {
+        let Some(compression) = self.compression else { return Ok(1.0) };
+        let mut head = Vec::new();
+        self.open(0..SAMPLED, stop)?.read_to_end(&mut head)?;
+        let mut text = compression.decoder(Box::new(Cursor::new(head)), zstd_window)?;
+        let (mut buffer, mut total) = (vec![0; SMALL as usize], 0);
+        // It ends in an error, being cut short.
+        while let Ok(count @ 1..) = text.read(&mut buffer)
+            && total < 256 * SAMPLED
+        {
+            total += count as u64;
+        }
+        Ok(total.max(SAMPLED) as f64 / SAMPLED as f64)
     }
 
     /// Opens all of it, decompressed.

@@ -54,7 +54,7 @@ fn activity(times: impl Iterator<Item = i64>, gap: u64) -> Activity {
 
 fn by_user(engine: &Engine, (files, gap): (Files, u64)) -> Dataset<(User, Activity)> {
     engine
-        .read_table::<(User, i64)>(files.columns(["user", "time"]))
+        .scan_table::<(&str, i64)>(files.columns(["user", "time"]))
         .map(|(user, time)| (common::composed(user), time))
         .groups()
         .sorted()

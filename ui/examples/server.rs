@@ -107,11 +107,9 @@ type Counts = Vec<(CompactString, u64)>;
 
 fn count_words(engine: &Engine, (text, top): (Files, usize)) -> Action<Counts> {
     engine
-        .read_lines(text)
-        .flat_map(words)
-        .map(|word| (word, 1_u64))
-        .reduce_by_key(|a, b| a + b)
-        .top_by_key(top, |(word, count)| (*count, Reverse(word.clone())))
+        .scan_lines(text)
+        .reduce_by_ref(|line, counts| each_word(line, |word| counts.add(word, 1)), |a, b| a + b)
+        .top_by_key(top, |(word, count): &(CompactString, u64)| (*count, Reverse(word.clone())))
 }
 
 async fn word_count(
@@ -183,14 +181,9 @@ fn explain(error: tindra::Error) -> actix_web::Error {
 }
 
 /// The runs of letters in a line, in lower case.
-fn words(line: String) -> impl Iterator<Item = CompactString> {
-    let mut done = 0;
-    std::iter::from_fn(move || {
-        done += line[done..].find(char::is_alphabetic)?;
-        let word = line[done..].split(|c: char| !c.is_alphabetic()).next()?;
-        done += word.len();
-        Some(CompactString::from_str_to_lowercase(word))
-    })
+fn each_word(line: &str, mut take: impl FnMut(&str)) {
+    let words = line.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+    words.for_each(|word| take(&CompactString::from_str_to_lowercase(word)));
 }
 
 fn tenant(request: &HttpRequest) -> actix_web::Result<&str> {

@@ -79,8 +79,7 @@ fn wide_shuffle(engine: &Engine, per_map: u64) -> Result<Value> {
 
 /// The dictionary has no letters but ASCII ones, so these words are Spark's.
 fn word_count(engine: &Engine, files: Files) -> Result<Value> {
-    let ones = engine.read_lines(files).flat_map(text::words).map(|word| (word, 1_u64));
-    digest(ones.reduce_by_key(|a, b| a + b).map(|(word, count)| (word.len() as u64, count)))
+    digest(text::count_words(engine, files).map(|(word, count)| (word.len() as u64, count)))
 }
 
 fn join(engine: &Engine, side: u64) -> Result<Value> {

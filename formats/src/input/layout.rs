@@ -15,6 +15,10 @@ const OPENING: u64 = 16 << 10;
 /// A guess at how much text a compressed byte holds.
 const EXPANSION: u64 = 4;
 
+/// The shares of a compressed file's pieces. A later one has more to inflate before it can begin.
+const COMPRESSED_WEIGHTS: [u64; 4] = [64, 48, 36, 27];
+const LEAST_COMPRESSED_PIECE: u64 = 1 << 20;
+
 /// By file, a large one is cut into about this many pieces, none smaller than the least.
 const PIECES: u64 = 8;
 const LEAST_PIECE: u64 = 8 << 20;
@@ -62,6 +66,28 @@ fn cut(file: usize, entry: &Entry, size: u64) -> Option<impl Iterator<Item = Sha
     })
 }
 
+/// The pieces of a compressed file that has the work of so many `cores`.
+///
+/// Each piece's task inflates all that comes before it, which costs less than parsing. One task that
+/// inflated for the others would have to hold their pieces in memory.
+fn cut_compressed(
+    file: usize,
+    entry: &Entry,
+    cores: u64,
+) -> Option<impl Iterator<Item = Share> + use<>> {
+    let (len, pieces) = (
+        entry.len,
+        cores.min(COMPRESSED_WEIGHTS.len() as u64).min(entry.len / LEAST_COMPRESSED_PIECE),
+    );
+    let weight_before = |piece: u64| COMPRESSED_WEIGHTS[..piece as usize].iter().sum::<u64>();
+    let edge = move |piece: u64| match piece == pieces {
+        true => WHOLE.end,
+        false => len / weight_before(pieces) * weight_before(piece),
+    };
+    let share = move |piece| Share { files: file..file + 1, bytes: edge(piece)..edge(piece + 1) };
+    (pieces > 1 && entry.compression.is_some()).then(|| (0..pieces).map(share))
+}
+
 fn by_file(entries: &[Entry], split_size: Option<u64>) -> Vec<Share> {
     let group = split_size.unwrap_or(u64::MAX).clamp(1, SMALLEST_DEFAULT);
     let (mut shares, mut is_open) = (Vec::<Share>::new(), false);
@@ -100,12 +126,20 @@ fn for_cores(entries: &[Entry], split_size: Option<u64>, parallelism: usize) -> 
             total.div_ceil(cores * rounds).max(SMALLEST_DEFAULT)
         }
     };
+    // Only cores that would otherwise idle are worth the extra inflating.
+    let cores_for = |cost: u64| match split_size {
+        Some(_) => 1,
+        None => (cost as f64 / total as f64 * parallelism as f64).round() as u64,
+    };
     let mut shares: Vec<Share> = Vec::new();
     let mut room = 0;
     for (file, entry) in entries.iter().enumerate() {
         let files = file..file + 1;
         let cost = cost(entry);
         if let Some(pieces) = cut(file, entry, size) {
+            shares.extend(pieces);
+            room = 0;
+        } else if let Some(pieces) = cut_compressed(file, entry, cores_for(cost)) {
             shares.extend(pieces);
             room = 0;
         } else if let Some(last) = shares.last_mut().filter(|_| cost <= room) {

@@ -115,7 +115,8 @@ impl Input {
         Text { entry: &self.entries[file], options: &self.options, form: shape.form, stop }
     }
 
-    /// The range of whole records that `piece` owns, given the cuts at its two ends.
+    /// The range of whole records that `piece` owns, given the cuts at its two ends. In a compressed
+    /// file, it owns those that start in the range.
     fn align(
         &self,
         text: Text<'_>,
@@ -124,6 +125,10 @@ impl Input {
         [at_start, at_end]: [Cut; 2],
     ) -> Result<Option<Range<u64>>, Trouble> {
         let first = text.form.start;
+        if text.entry.compression.is_some() && piece != WHOLE {
+            let end = if piece.end == WHOLE.end { piece.end } else { at_end.text_offset };
+            return Ok(Some(at_start.text_offset..end));
+        }
         if !text.is_seekable() {
             return Ok((piece.start == 0).then_some(first..WHOLE.end));
         }

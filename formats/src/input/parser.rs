@@ -1,26 +1,25 @@
 //! What each reader makes of a record's text.
 
-use std::borrow::Cow;
 use std::marker::PhantomData;
-
-use serde::de::DeserializeOwned;
 
 use super::Input;
 use super::shape::{Content, Shape};
 use super::unmatched::{self, Watch};
-use crate::table::csv::Span;
+use crate::table::lending::{Family, Scratch};
 use crate::table::value::Kinds;
+use crate::text::records::Record;
 use crate::trouble::Fault;
 
 type Parsed<T> = Result<Option<T>, Box<Fault>>;
 
 /// Makes a value of a record's text, or nothing of an empty row.
 pub trait Parser: 'static {
-    type Item;
+    /// It may borrow from the text.
+    type Item<'a>;
 
     fn new(input: &Input) -> Self;
 
-    fn parse(&mut self, record: Cow<'_, str>, content: &Content) -> Parsed<Self::Item>;
+    fn parse<'a>(&'a mut self, record: Record<'a>, content: &'a Content) -> Parsed<Self::Item<'a>>;
 
     /// Hears which file the next records are from.
     fn begin_file(&mut self, _: &Input, _file: usize, _: &Shape) {}
@@ -37,15 +36,15 @@ pub trait Parser: 'static {
 pub struct LineParser;
 
 impl Parser for LineParser {
-    type Item = String;
+    type Item<'a> = &'a str;
 
     fn new(_: &Input) -> Self {
         Self
     }
 
     #[inline]
-    fn parse(&mut self, line: Cow<'_, str>, _: &Content) -> Parsed<String> {
-        Ok(Some(line.into_owned()))
+    fn parse<'a>(&mut self, line: Record<'a>, _: &Content) -> Parsed<&'a str> {
+        Ok(Some(line.text))
     }
 }
 
@@ -53,15 +52,15 @@ impl Parser for LineParser {
 pub struct FileLineParser(usize);
 
 impl Parser for FileLineParser {
-    type Item = (usize, String);
+    type Item<'a> = (usize, &'a str);
 
     fn new(_: &Input) -> Self {
         Self(0)
     }
 
     #[inline]
-    fn parse(&mut self, line: Cow<'_, str>, _: &Content) -> Parsed<Self::Item> {
-        Ok(Some((self.0, line.into_owned())))
+    fn parse<'a>(&mut self, line: Record<'a>, _: &Content) -> Parsed<Self::Item<'a>> {
+        Ok(Some((self.0, line.text)))
     }
 
     fn begin_file(&mut self, _: &Input, file: usize, _: &Shape) {
@@ -69,41 +68,40 @@ impl Parser for FileLineParser {
     }
 }
 
-pub struct TableParser<T> {
-    spans: Vec<Span>,
-    kinds: Kinds,
+pub struct TableParser<F> {
+    scratch: Scratch,
     watch: Watch,
-    record: PhantomData<fn() -> T>,
+    family: PhantomData<fn() -> F>,
 }
 
-impl<T: DeserializeOwned + 'static> Parser for TableParser<T> {
-    type Item = T;
+impl<F: Family> Parser for TableParser<F> {
+    type Item<'a> = F::Record<'a>;
 
     fn new(input: &Input) -> Self {
         let watch = Watch::new(input.wanted.fields());
-        Self { spans: Vec::new(), kinds: Kinds::default(), watch, record: PhantomData }
+        Self { scratch: Scratch::default(), watch, family: PhantomData }
     }
 
     #[inline]
-    fn parse(&mut self, record: Cow<'_, str>, content: &Content) -> Parsed<T> {
+    fn parse<'a>(&'a mut self, record: Record<'a>, content: &'a Content) -> Parsed<F::Record<'a>> {
         match content {
-            Content::Csv(table) => table.parse(&record, &mut self.spans, &mut self.kinds),
-            Content::JsonLines(_) if record.trim_ascii_start().is_empty() => Ok(None),
+            Content::Csv(table) => table.parse(record, &mut self.scratch),
+            Content::JsonLines(_) if record.text.trim_ascii_start().is_empty() => Ok(None),
             Content::JsonLines(lines) => {
-                self.watch.see_json(&record);
-                lines.parse(&record, &mut self.kinds).map(Some)
+                self.watch.see_json(record.text);
+                lines.parse::<F>(record.text, &mut self.scratch).map(Some)
             }
             Content::Lines | Content::Nothing => Ok(None),
         }
     }
 
     fn begin_file(&mut self, input: &Input, _: usize, shape: &Shape) {
-        self.kinds = Kinds::default();
+        self.scratch.kinds = Kinds::default();
         self.watch.begin_file(shape, input.wanted.fields());
     }
 
     fn check_header(&self, shape: &Shape) -> Result<(), Box<Fault>> {
-        shape.table().map_or(Ok(()), |table| table.check_is_no_record::<T>())
+        shape.table().map_or(Ok(()), |table| table.check_is_no_record::<F::Record<'_>>())
     }
 
     fn finish(&self, input: &Input, partition: usize) {

@@ -11,7 +11,7 @@ use super::{FileTrouble, Input};
 use crate::options::OnBadRecord;
 use crate::source::Stop;
 use crate::text::lines::LineFinder;
-use crate::text::records::Records;
+use crate::text::records::{Record, Records};
 use crate::trouble::{Fault, Trouble};
 
 /// How far a failing task reads back, to report a file's first bad record rather than its own.
@@ -51,7 +51,8 @@ struct Open {
     file: usize,
     shape: Arc<Shape>,
     records: Records,
-    start: u64,
+    /// Where the records start that are the piece's.
+    owned: Range<u64>,
     data_start: u64,
     /// Follows the reading, from the first record that is listed.
     lines: Option<LineFinder>,
@@ -75,10 +76,18 @@ impl<P: Parser> Reader<P> {
         }
     }
 
+    /// Lends the next record to `take`, and returns what that makes of it.
     #[inline]
-    pub fn read(&mut self) -> Result<Option<P::Item>, FileTrouble> {
+    pub fn read<U>(
+        &mut self,
+        mut take: impl FnMut(P::Item<'_>) -> U,
+    ) -> Result<Option<U>, FileTrouble> {
         loop {
-            match self.open.as_mut().map_or(Ok(None), |open| open.read(&mut self.parser)) {
+            let read = match &mut self.open {
+                Some(open) => open.read(&mut self.parser, &mut take),
+                None => Ok(None),
+            };
+            match read {
                 Ok(Some(item)) => return Ok(Some(item)),
                 Ok(None) if self.open_next()? => {}
                 Ok(None) => return Ok(None),
@@ -88,6 +97,7 @@ impl<P: Parser> Reader<P> {
     }
 
     /// Returns false if there is no other file.
+    #[cold]
     fn open_next(&mut self) -> Result<bool, FileTrouble> {
         self.open = None;
         let Some(file) = self.files.next() else {
@@ -113,13 +123,17 @@ impl<P: Parser> Reader<P> {
         shape: Arc<Shape>,
         range: Range<u64>,
     ) -> Result<Open, Trouble> {
-        let (text, start) = (self.input.text(file, &shape, &self.stop), range.start);
+        let text = self.input.text(file, &shape, &self.stop);
+        let (range, owned) = match text.is_seekable() {
+            true => (range.clone(), range.start..WHOLE.end),
+            false => (text.form.start..WHOLE.end, range),
+        };
         let mut records = Records::open(text, range, shape.framing)?;
         // To skip a row, its end must be found.
         if text.options.bad_records == OnBadRecord::Fail {
             records = records.refusing_wide_rows(Vec::new());
         }
-        Ok(Open { file, data_start: shape.data_start(), shape, records, start, lines: None })
+        Ok(Open { file, data_start: shape.data_start(), shape, records, owned, lines: None })
     }
 
     fn is_skipped(&self, trouble: &Trouble) -> bool {
@@ -147,9 +161,10 @@ impl<P: Parser> Reader<P> {
             && self.skipped.listed.len() < MOST_LISTED
         {
             let text = self.input.text(open.file, &open.shape, &self.stop);
+            let first_counted = if text.is_seekable() { self.piece.start } else { 0 };
             let lines = match &mut open.lines {
                 Some(lines) => lines,
-                none => none.insert(LineFinder::open(text, self.piece.start)?),
+                none => none.insert(LineFinder::open(text, first_counted)?),
             };
             let line = self.cuts[0].breaks + lines.breaks_before(offset)? + fault.lines_in + 1;
             let file = text.entry.name.clone();
@@ -162,7 +177,7 @@ impl<P: Parser> Reader<P> {
     /// meets its own first.
     fn earliest(
         &mut self,
-        Open { file, shape, start, records, .. }: Open,
+        Open { file, shape, owned: Range { start, .. }, records, .. }: Open,
         trouble: Trouble,
     ) -> Trouble {
         drop(records);
@@ -172,7 +187,7 @@ impl<P: Parser> Reader<P> {
         let before = shape.form.start..start;
         let look_back = self.open_range(file, shape, before).and_then(|mut open| {
             loop {
-                match open.read(&mut self.parser) {
+                match open.read(&mut self.parser, &mut |_| ()) {
                     Ok(None) => return Ok(()),
                     Err(earlier) if !self.is_skipped(&earlier) => return Err(earlier),
                     Ok(Some(_)) | Err(_) => {}
@@ -185,18 +200,24 @@ impl<P: Parser> Reader<P> {
 
 impl Open {
     #[inline]
-    fn read<P: Parser>(&mut self, parser: &mut P) -> Result<Option<P::Item>, Trouble> {
+    fn read<P: Parser, U>(
+        &mut self,
+        parser: &mut P,
+        take: &mut impl FnMut(P::Item<'_>) -> U,
+    ) -> Result<Option<U>, Trouble> {
         while self.records.advance()? {
             let offset = self.records.offset();
-            let parsed = if offset >= self.data_start {
-                self.records.text().and_then(|text| parser.parse(text, &self.shape.content))
-            } else if offset + 1 == self.data_start {
-                parser.check_header(&self.shape).map(|()| None)
-            } else {
-                Ok(None)
-            };
-            if let Some(item) = parsed.map_err(|fault| Trouble::Record(offset, fault))? {
-                return Ok(Some(item));
+            let refusal = |fault| Trouble::Record(offset, fault);
+            if offset >= self.owned.end {
+                break;
+            } else if offset >= self.owned.start.max(self.data_start) {
+                let text = self.records.text().map_err(refusal)?;
+                let record = Record { text: &text, may_have_quotes: self.records.has_quotes };
+                if let Some(item) = parser.parse(record, &self.shape.content).map_err(refusal)? {
+                    return Ok(Some(take(item)));
+                }
+            } else if offset >= self.owned.start && offset + 1 == self.data_start {
+                parser.check_header(&self.shape).map_err(refusal)?;
             }
         }
         Ok(None)

@@ -1,4 +1,5 @@
-//! What a piece of a file must know of the pieces before it: the state of the quotes, and the line.
+//! What a piece of a file must know of the pieces before it: the state of the quotes, and the line;
+//! or, if the file is compressed, where in its text the piece starts.
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,7 @@ pub struct Survey(Option<Findings>);
 struct Findings {
     transition: Transition,
     breaks: u64,
+    text_end: u64,
 }
 
 /// How things stand where a partition starts.
@@ -28,6 +30,8 @@ pub struct Cut {
     pub(super) state: State,
     /// The line breaks before it. They are counted only if bad records are to be listed.
     pub(super) breaks: u64,
+    /// In a compressed file, its offset in the text.
+    pub(super) text_offset: u64,
 }
 
 impl Survey {
@@ -35,10 +39,14 @@ impl Survey {
     pub fn chain(surveys: impl IntoIterator<Item = Self>) -> Vec<Cut> {
         let mut cut = Cut::default();
         let ends = surveys.into_iter().map(|Self(findings)| {
-            cut = findings.map_or_else(Cut::default, |Findings { transition, breaks }| Cut {
-                state: transition.apply(cut.state),
-                breaks: cut.breaks + breaks,
-            });
+            cut =
+                findings.map_or_else(Cut::default, |Findings { transition, breaks, text_end }| {
+                    Cut {
+                        state: transition.apply(cut.state),
+                        breaks: cut.breaks + breaks,
+                        text_offset: cut.text_offset.max(text_end),
+                    }
+                });
             cut
         });
         [Cut::default()].into_iter().chain(ends).collect()
@@ -54,7 +62,9 @@ impl Input {
             |share: &Share| self.format.of(&self.entries[share.files.start]) == Format::Csv;
         let mut pieces = self.shares.iter().filter(|share| share.bytes != WHOLE);
         pieces.any(|piece| {
-            self.options.bad_records == OnBadRecord::List || (hides_breaks && is_csv(piece))
+            self.options.bad_records == OnBadRecord::List
+                || (hides_breaks && is_csv(piece))
+                || self.entries[piece.files.start].compression.is_some()
         })
     }
 
@@ -74,10 +84,17 @@ impl Input {
     ) -> Result<Option<Findings>, Trouble> {
         let shape = self.shape(files.start, true, stop)?;
         let text = self.text(files.start, &shape, stop);
+        let mut findings = Findings { transition: Transition::IDENTITY, breaks: 0, text_end: 0 };
+        if text.entry.compression.is_some() {
+            let expansion = text.entry.expansion(self.options.zstd_window(), stop)?;
+            return Ok(Some(Findings {
+                text_end: (bytes.end as f64 * expansion) as u64,
+                ..findings
+            }));
+        }
         if !text.is_seekable() {
             return Ok(None);
         }
-        let mut findings = Findings { transition: Transition::IDENTITY, breaks: 0 };
         if let Framing::Csv(syntax) = shape.framing {
             text.scan(bytes.start.max(shape.form.start)..bytes.end, |chunk| {
                 findings.transition.extend(syntax, chunk);

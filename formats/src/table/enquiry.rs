@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::discriminant;
 
 use serde::de::value::{BoolDeserializer, Error, SeqDeserializer, StrDeserializer};
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
 use tindra_store::codec::unless_it_panics;
 use tindra_store::walk::Name;
 
@@ -31,31 +31,31 @@ pub struct Findings {
 }
 
 /// What `T` expects in the field that `path` leads to. Runs that field's own `Deserialize`.
-pub fn expected_at<T: DeserializeOwned>(path: &[&str]) -> Findings {
+pub fn expected_at<T: Deserialize<'static>>(path: &[&str]) -> Findings {
     enquire::<T>(path, Goal::Value)
 }
 
 /// A number that is the same for a field's name and its aliases. `None` if `T` does not know the
 /// name, or tells none of its keys apart.
-pub fn identify_field<T: DeserializeOwned>(name: &str) -> Option<u64> {
+pub fn identify_field<T: Deserialize<'static>>(name: &str) -> Option<u64> {
     let identify = |name| enquire::<T>(&[name], Goal::Key).field;
     identify(name).filter(|&field| Some(field) != identify("\0"))
 }
 
 /// Whether `T` is like `serde_json::Value`, and unlike a tagged enum.
-pub fn takes_any_value<T: DeserializeOwned>() -> bool {
+pub fn takes_any_value<T: Deserialize<'static>>() -> bool {
     unless_it_panics(|| T::deserialize(BoolDeserializer::<Error>::new(true)).ok()).is_some()
 }
 
 /// Whether a struct takes its fields in order as well as by name, as one that is derived does.
-pub fn takes_list<T: DeserializeOwned>() -> bool {
+pub fn takes_list<T: Deserialize<'static>>() -> bool {
     let empty = || SeqDeserializer::<_, Error>::new(std::iter::empty::<u8>());
     let is_too_short = |error: Error| error.to_string().starts_with("invalid length");
     unless_it_panics(|| Some(T::deserialize(empty()).map_or_else(is_too_short, |_| true)))
         .unwrap_or(false)
 }
 
-fn enquire<T: DeserializeOwned>(path: &[&str], goal: Goal) -> Findings {
+fn enquire<T: Deserialize<'static>>(path: &[&str], goal: Goal) -> Findings {
     let mut findings = Findings::default();
     let enquiry = Enquiry { path, goal, is_inside: false, findings: &mut findings };
     // A `deserialize_with` may unwrap the error.

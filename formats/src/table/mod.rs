@@ -3,5 +3,6 @@
 pub mod csv;
 mod enquiry;
 pub mod json;
+pub mod lending;
 pub mod value;
 pub mod wanted;

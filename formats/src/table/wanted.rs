@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use itertools::Itertools;
-use serde::de::DeserializeOwned;
+use serde::de::Deserialize;
 use tindra_store::walk::Name;
 
 use super::enquiry::{self, Expected, Findings};
@@ -51,7 +51,7 @@ pub enum Parts {
 }
 
 impl Wanted {
-    pub fn of<T: DeserializeOwned>(columns: &[String]) -> Self {
+    pub fn of<T: Deserialize<'static>>(columns: &[String]) -> Self {
         let expected = enquiry::expected_at::<T>(&[]).expected;
         let buffering = match expected {
             Expected::Flattened => Buffering::Flattened,
@@ -89,7 +89,7 @@ impl Wanted {
     }
 }
 
-fn fields<T: DeserializeOwned>(names: &[Name]) -> Vec<Field> {
+fn fields<T: Deserialize<'static>>(names: &[Name]) -> Vec<Field> {
     let groups = names.iter().chunk_by(|&&name| enquiry::identify_field::<T>(name).ok_or(name));
     let field =
         |names| Field { names, expected_at: enquiry::expected_at::<T>, parts: OnceLock::new() };

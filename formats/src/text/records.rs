@@ -46,6 +46,13 @@ impl Framing {
     }
 }
 
+/// One record's text, without its line break.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub text: &'a str,
+    pub may_have_quotes: bool,
+}
+
 pub struct Records {
     /// `None` after the end.
     stream: Option<Stream>,
@@ -61,6 +68,8 @@ pub struct Records {
     /// A copy of as much of the buffer as is known to be valid. Checking and copying a buffer at
     /// once is several times faster than checking each short record.
     checked: String,
+    /// Whether the buffer has a quote, in CSV. Few files do, and their records need not each be searched.
+    pub has_quotes: bool,
     /// The offset of the buffer in the text.
     base: u64,
     current: Range<usize>,
@@ -83,6 +92,7 @@ impl Records {
             read_size: FIRST_READ,
             buffer: Vec::new(),
             checked: String::new(),
+            has_quotes: false,
             current: 0..0,
             next: 0,
             after_cr: false,
@@ -170,6 +180,8 @@ impl Records {
         if stream.take(wanted as u64).read_to_end(&mut self.buffer)? < wanted {
             self.stream = None;
         }
+        self.has_quotes =
+            matches!(self.framing, Framing::Csv(_)) && memchr(b'"', &self.buffer).is_some();
         self.checked.clear();
         if self.encoding() == UTF_8 && self.buffer.len() <= 2 * FULL_READ {
             let valid = str::from_utf8(&self.buffer)

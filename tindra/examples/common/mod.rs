@@ -201,6 +201,6 @@ pub fn tell(message: impl Display) {
 /// Makes `é` one key, whether it was saved as one character or, as on macOS, as two.
 #[allow(dead_code, reason = "not every example groups by a cell")]
 #[inline]
-pub fn composed(key: CompactString) -> CompactString {
-    if key.is_ascii() { key } else { key.nfc().collect() }
+pub fn composed(key: &str) -> CompactString {
+    if key.is_ascii() { key.into() } else { key.nfc().collect() }
 }

@@ -16,7 +16,7 @@ use clap::Parser;
 use compact_str::CompactString;
 use foldhash::{HashMap, HashMapExt};
 use serde::{Deserialize, Serialize};
-use tindra::files::CsvStyle;
+use tindra::files::{Borrowing, CsvStyle};
 use tindra::{Action, Engine, Files, Plans};
 use unicode_normalization::UnicodeNormalization;
 
@@ -50,11 +50,23 @@ type Key = CompactString;
 
 /// A row of the one table: its key, then its amount if that column is read.
 #[derive(Deserialize)]
-struct Row(Key, #[serde(default, deserialize_with = "amount::from_cell")] Amount);
+struct Row<'a>(&'a str, #[serde(default, deserialize_with = "amount::from_cell")] Amount);
+
+impl Borrowing for Row<'static> {
+    type Row<'a> = Row<'a>;
+}
 
 /// A row of either table of a join: what it is matched on, then as `Row`.
 #[derive(Deserialize)]
-struct JoinedRow(Key, Key, #[serde(default, deserialize_with = "amount::from_cell")] Amount);
+struct JoinedRow<'a>(
+    &'a str,
+    &'a str,
+    #[serde(default, deserialize_with = "amount::from_cell")] Amount,
+);
+
+impl Borrowing for JoinedRow<'static> {
+    type Row<'a> = JoinedRow<'a>;
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Tally {
@@ -79,7 +91,7 @@ impl Tally {
 
 fn tally(engine: &Engine, files: Files) -> Action<Vec<(Key, Tally)>> {
     engine
-        .read_table(files)
+        .scan_table::<Row>(files)
         .map(|Row(key, sum)| (composed(key), Tally { count: 1, sum }))
         .reduce_by_key(Tally::add)
         .collect()
@@ -93,7 +105,7 @@ fn tally_joined(
     // Tallying each table first leaves the join one record for each value, not for each row.
     let side = |files| {
         engine
-            .read_table(files)
+            .scan_table::<JoinedRow>(files)
             .map(|JoinedRow(on, key, sum)| ((composed(on), composed(key)), Tally { count: 1, sum }))
             .reduce_by_key(Tally::add)
             .map(|((on, key), tally)| (on, (key, tally)))

@@ -13,6 +13,8 @@ use clap::Parser;
 use compact_str::CompactString;
 use tindra::{Action, Engine, Files, Plans};
 
+use crate::words::each_word;
+
 /// Prints the commonest words. A word is a run of letters, in lower case.
 #[derive(Parser)]
 struct Args {
@@ -24,13 +26,16 @@ struct Args {
     files: Vec<PathBuf>,
 }
 
-fn count_words(engine: &Engine, (files, top): (Files, usize)) -> Action<Vec<(CompactString, u64)>> {
+/// A `CompactString` holds a short word without allocating.
+type Count = (CompactString, u64);
+
+fn count_words(engine: &Engine, (files, top): (Files, usize)) -> Action<Vec<Count>> {
     engine
-        .read_lines(files)
-        .flat_map(words::words)
-        .map(|word| (word, 1_u64))
-        .reduce_by_key(|a, b| a + b)
-        .top_by(top, |(a, a_count), (b, b_count)| a_count.cmp(b_count).then_with(|| b.cmp(a)))
+        .scan_lines(files)
+        .reduce_by_ref(|line, counts| each_word(line, |word| counts.add(word, 1)), |a, b| a + b)
+        .top_by(top, |(a, a_count): &Count, (b, b_count)| {
+            a_count.cmp(b_count).then_with(|| b.cmp(a))
+        })
 }
 
 fn main() -> ExitCode {

@@ -1,28 +1,23 @@
 //! Splits a line into words: longest runs of letters, lower-cased.
 
-use compact_str::CompactString;
-
-/// A `CompactString` holds a short word without allocating.
-pub fn words(mut line: String) -> impl Iterator<Item = CompactString> {
-    if line.is_ascii() {
-        line.make_ascii_lowercase();
-    } else {
-        line = line
-            .split(|c: char| !c.is_alphabetic())
-            .map(|word| word.to_lowercase() + " ")
-            .collect();
+/// Lends each word of `line` to `take`.
+#[inline]
+pub fn each_word(line: &str, mut take: impl FnMut(&str)) {
+    if !line.is_ascii() {
+        let words = line.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+        return words.for_each(|word| take(&word.to_lowercase()));
     }
-    // Either way, all that is not ASCII is now part of a word, so there is no need to decode.
-    let in_word = |byte: &u8| byte.is_ascii_lowercase() || !byte.is_ascii();
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        while !in_word(line.as_bytes().get(at)?) {
-            at += 1;
-        }
+    // Most lines need no decoding, and can be lower-cased at once.
+    let line = line.to_ascii_lowercase();
+    let (bytes, mut at) = (line.as_bytes(), 0);
+    while at < bytes.len() {
         let start = at;
-        while line.as_bytes().get(at).is_some_and(in_word) {
+        while bytes.get(at).is_some_and(u8::is_ascii_lowercase) {
             at += 1;
         }
-        Some(line[start..at].into())
-    })
+        if at > start {
+            take(&line[start..at]);
+        }
+        at += 1;
+    }
 }

@@ -4,6 +4,7 @@
 //! [`Engine`](crate::Engine), and the writers are methods of [`Dataset`](crate::Dataset).
 
 mod bad_records;
+mod borrowing;
 mod dialect;
 mod key_folders;
 mod listed;
@@ -11,15 +12,19 @@ mod options;
 mod output;
 mod read;
 mod row;
+mod scan;
 mod set;
+mod source;
 mod staged;
 mod style;
 mod write;
 
 pub use self::bad_records::{BadRecord, BadRecords};
+pub use self::borrowing::{Borrowing, Lent, Lines, Rows};
 pub use self::key_folders::KeyFolders;
 pub use self::options::{Compression, DecimalMark, Encoding, Escapes};
 pub use self::output::Output;
 pub use self::row::Row;
+pub use self::scan::Scan;
 pub use self::set::Files;
 pub use self::style::CsvStyle;

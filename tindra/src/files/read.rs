@@ -1,23 +1,13 @@
-//! The readers: datasets over [`Input`], and how their tasks report to the engine.
-
-use std::mem::take;
-use std::rc::Rc;
-use std::sync::{Arc, OnceLock};
+//! The readers whose records are their own.
 
 use serde::de::DeserializeOwned;
 use tindra_executor::Task;
-use tindra_formats::{
-    Division, FileLineParser, FileTrouble, Format, Input, LineParser, Options, Parser, Reader,
-    Stop, Survey, TableParser, Wanted,
-};
-use tindra_store::Digest;
+use tindra_formats::{FileLineParser, Format, LineParser, Owned, Parser, TableParser};
 
 use super::Files;
-use super::bad_records::SkipCounters;
-use super::listed::identify;
-use crate::graph::{Operator, Prelude, pipe};
-use crate::reuse::{Content, ShapeOf, call, shape_of};
-use crate::{Dataset, Engine, Pipe, TaskContext};
+use super::source::{Reading, Source};
+use crate::graph::pipe;
+use crate::{Dataset, Engine, Pipe};
 
 impl Engine {
     /// The lines of `files`, in order, without their line breaks. Nothing is read until an action runs.
@@ -33,7 +23,7 @@ impl Engine {
     /// ```
     #[track_caller]
     pub fn read_lines(&self, files: Files) -> Dataset<String, impl Pipe<Item = String> + use<>> {
-        read::<LineParser>(self, Reading::lines("read_lines"), files)
+        read::<LineParser, _, _>(self, Reading::lines("read_lines"), files, |line| line.to_owned())
     }
 
     /// As [`read_lines`](Self::read_lines), each after its file's position in [`Files::names`].
@@ -53,7 +43,7 @@ impl Engine {
         files: Files,
     ) -> Dataset<(usize, String), impl Pipe<Item = (usize, String)> + use<>> {
         let reading = Reading { tells_file: true, ..Reading::lines("read_lines_by_file") };
-        read::<FileLineParser>(self, reading, files)
+        read::<FileLineParser, _, _>(self, reading, files, |(file, line)| (file, line.to_owned()))
     }
 
     /// The rows of CSV or TSV `files`, in order.
@@ -129,146 +119,24 @@ fn read_records<T: DeserializeOwned + Send + 'static>(
     files: Files,
     format: Format,
 ) -> Dataset<T, impl Pipe<Item = T> + use<T>> {
-    let (wanted, shape) = (Wanted::of::<T>(&files.options.columns), shape_of::<T>);
-    let reading = Reading { operator, format, wanted, shape, tells_file: false };
-    read::<TableParser<T>>(engine, reading, files)
-}
-
-/// What tells one reader from another.
-struct Reading {
-    operator: &'static str,
-    format: Format,
-    wanted: Wanted,
-    shape: ShapeOf,
-    /// Whether a record holds its file's position in the listing.
-    tells_file: bool,
-}
-
-impl Reading {
-    fn lines(operator: &'static str) -> Self {
-        let (wanted, shape) = (Wanted::of::<String>(&[]), shape_of::<String>);
-        Self { operator, format: Format::Lines, wanted, shape, tells_file: false }
-    }
-}
-
-/// Names each partition by its files. Those are looked at once, for the reader and its survey both.
-fn namer(input: &Arc<Input>, options: Options, tells_file: bool) -> impl Fn() -> Content + use<> {
-    let (input, names) = (Arc::clone(input), Arc::new(OnceLock::new()));
-    move || {
-        let (input, names, options) = (input.clone(), Arc::clone(&names), options.clone());
-        Content::Named(Box::new(move |vault| {
-            let name = |position, entry: &_| {
-                Digest::of(&(identify(vault, entry), &options, tells_file.then_some(position)))
-            };
-            names.get_or_init(|| input.identities(name)).clone()
-        }))
-    }
+    let reading = Reading::records::<T>(operator, format, &files);
+    read::<TableParser<Owned<T>>, _, _>(engine, reading, files, |record| record)
 }
 
 #[track_caller]
-fn read<P: Parser<Item: Send>>(
+fn read<P: Parser, T: Send + 'static, F>(
     engine: &Engine,
-    Reading { operator, format, wanted, shape, tells_file }: Reading,
-    Files { entries, options, skipped }: Files,
-) -> Dataset<P::Item, impl Pipe<Item = P::Item> + use<P>> {
-    let core = engine.core();
-    let division =
-        if call::is_durable() { Division::ByFile } else { Division::ForCores(core.parallelism) };
-    let input =
-        Arc::new(Input::new(entries.into_entries(), options.clone(), format, wanted, division));
-    let content = namer(&input, options, tells_file);
-    call::reads_as(shape);
-    let mut meta = Operator::new(core, operator, input.partitions()).content(content()).build();
-    let mut cuts = None;
-    if input.needs_survey() {
-        let pieces =
-            Operator::new(core, "find_quotes", input.partitions()).content(content()).build();
-        // Whether it is made depends on the files, so it goes by its reader and not by its number.
-        pieces.provenance.iter().zip(&meta.provenance).for_each(|(own, reader)| own.serves(reader));
-        let input = Arc::clone(&input);
-        let survey = move |task: &Task, partition| {
-            input.survey(partition, &stop_of(task)).unwrap_or_else(|trouble| {
-                fail(task, &input, trouble);
-                Survey::default()
-            })
-        };
-        let prelude = Prelude::new("find quotes", &pieces, pieces.job("survey", survey), |all| {
-            Ok(Survey::chain(all))
-        });
-        prelude.helps(&mut meta);
-        cuts = Some(prelude);
-    }
-    let node = Arc::clone(&meta.node);
+    reading: Reading,
+    files: Files,
+    own: F,
+) -> Dataset<T, impl Pipe<Item = T> + use<P, T, F>>
+where
+    F: Fn(P::Item<'_>) -> T + Copy + Send + Sync + 'static,
+{
+    let (meta, source) = Source::new(engine, reading, files);
     let open = move |task: &Task, partition| {
-        let cuts = cuts.as_ref().and_then(|cuts| cuts.get(task));
-        let cuts = cuts.map_or(&[][..], Vec::as_slice);
-        TaskReader {
-            reader: Reader::<P>::new(Arc::clone(&input), partition, cuts, stop_of(task)),
-            task: task.clone(),
-            context: TaskContext::new(task, &node, partition),
-            records: 0,
-            skipped: skipped.clone(),
-        }
+        let mut reader = source.open::<P>(task, partition);
+        std::iter::from_fn(move || reader.next(own))
     };
     Dataset::new(meta, pipe(open))
-}
-
-fn stop_of(task: &Task) -> Stop {
-    let task = task.clone();
-    Rc::new(move || task.should_stop())
-}
-
-#[cold]
-fn fail(task: &Task, input: &Input, trouble: FileTrouble) {
-    task.fail(input.blame(trouble, &stop_of(task)));
-}
-
-struct TaskReader<P: Parser> {
-    reader: Reader<P>,
-    task: Task,
-    context: TaskContext,
-    /// Those that the task's metrics do not count yet.
-    records: u64,
-    skipped: SkipCounters,
-}
-
-impl<P: Parser> TaskReader<P> {
-    fn report(&mut self) {
-        let (records, bytes) = (take(&mut self.records), take(&mut self.reader.bytes));
-        self.task.count(|metrics| {
-            metrics.records_read += records;
-            metrics.input_bytes += bytes;
-        });
-        self.skipped.add(&self.context, take(&mut self.reader.skipped));
-    }
-}
-
-impl<P: Parser> Iterator for TaskReader<P> {
-    type Item = P::Item;
-
-    #[inline]
-    fn next(&mut self) -> Option<P::Item> {
-        if self.task.should_stop() {
-            return None;
-        }
-        match self.reader.read() {
-            Ok(Some(record)) => {
-                self.records += 1;
-                return Some(record);
-            }
-            Ok(None) => {
-                self.report();
-                self.context.finish();
-            }
-            Err(trouble) => fail(&self.task, &self.reader.input, trouble),
-        }
-        None
-    }
-}
-
-// An operator such as `take` may never read to the end.
-impl<P: Parser> Drop for TaskReader<P> {
-    fn drop(&mut self) {
-        self.report();
-    }
 }

@@ -1,6 +1,7 @@
 //! Reading and writing files, through the public API.
 
 mod commit;
+mod compressed;
 mod csv;
 mod dates;
 mod dialects;
@@ -12,6 +13,7 @@ mod listing;
 mod output;
 mod refusals;
 mod round_trip;
+mod scans;
 mod skew;
 mod splits;
 #[expect(dead_code, reason = "shared with the engine's tests")]

@@ -20,6 +20,8 @@ pub struct Width {
     pub cells: usize,
     /// Whether one that is not kept has text.
     pub overflows: bool,
+    /// Whether it is known to have no quotes or escapes.
+    pub is_plain: bool,
 }
 
 /// Replaces `spans` with those of the first cells of `record`.
@@ -33,7 +35,7 @@ pub fn split(
     spans.clear();
     let bytes = record.as_bytes();
     if syntax.is_plain(bytes) && split_plain(syntax.separator, bytes, room.kept, spans) {
-        return Ok(Width { cells: spans.len(), overflows: false });
+        return Ok(Width { cells: spans.len(), overflows: false, is_plain: true });
     }
     split_any(syntax, record, room, spans)
 }
@@ -85,7 +87,7 @@ fn split_any(
 ) -> Result<Width, Box<Fault>> {
     spans.clear();
     let bytes = record.as_bytes();
-    let (mut start, mut width) = (0, Width { cells: 0, overflows: false });
+    let (mut start, mut width) = (0, Width { cells: 0, overflows: false, is_plain: false });
     loop {
         let (span, end) = match simple_cell(syntax, bytes, start) {
             Some(found) => found,
@@ -215,7 +217,7 @@ impl Span {
     }
 
     #[inline(never)]
-    fn unescape(self, record: &str, syntax: Syntax, trims: bool) -> String {
+    pub fn unescape(self, record: &str, syntax: Syntax, trims: bool) -> String {
         let written = self.written(record, false);
         if syntax.escapes.is_none() {
             return written.replace("\"\"", "\"");

@@ -6,13 +6,15 @@ mod names;
 mod preamble;
 mod top;
 
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
 
 use self::cells::Room;
 pub use self::cells::Span;
+use super::lending::Scratch;
 use super::value::{Cell, Kinds, Layout, Misfit, Null, Origin};
 use crate::options::Notation;
 use crate::text::lines::breaks_in;
+use crate::text::records::Record;
 use crate::text::syntax::Syntax;
 use crate::trouble::{Fault, excerpt};
 
@@ -44,36 +46,59 @@ pub struct Header {
 }
 
 impl Table {
-    /// Returns `None` for an empty row. `spans` is only scratch space.
+    /// Returns `None` for an empty row.
     #[inline]
-    pub fn parse<T: DeserializeOwned>(
-        &self,
-        record: &str,
-        spans: &mut Vec<Span>,
-        kinds: &mut Kinds,
+    pub fn parse<'a, T: Deserialize<'a>>(
+        &'a self,
+        record: Record<'a>,
+        Scratch { kinds, spans, texts, .. }: &'a mut Scratch,
     ) -> Result<Option<T>, Box<Fault>> {
-        if !self.split(record, spans)? {
+        if !self.split(record, spans, texts)? {
             return Ok(None);
         }
-        let spans = &spans[..];
+        let (record, spans, texts) = (record.text, &spans[..], &texts[..]);
         let built = self.layout.build(
             kinds,
             #[inline(always)]
             |index: usize| match &self.layout.columns[index].origin {
                 Origin::Row(position) if *position < spans.len() => {
-                    self.cell(spans[*position], record)
+                    let span = spans[*position];
+                    let written = span.written(record, self.trims);
+                    self.cell(span, written, if span.is_escaped { &texts[index] } else { written })
                 }
                 Origin::Row(_) => Cell::missing(),
                 Origin::Folder(value) => Cell::of_folder(value.as_deref(), &self.notation),
             },
         );
-        built.map(Some).map_err(|misfit| self.place(misfit, record, spans))
+        match built {
+            Ok(value) => Ok(Some(value)),
+            Err(misfit) => Err(self.place(misfit, record, spans)),
+        }
+    }
+
+    #[inline(never)]
+    fn unescape(&self, record: &str, spans: &[Span], texts: &mut Vec<String>) {
+        texts.resize(self.layout.columns.len(), String::new());
+        for (column, text) in self.layout.columns.iter().zip(texts) {
+            if let Origin::Row(position) = column.origin
+                && let Some(span) = spans.get(position).filter(|span| span.is_escaped)
+            {
+                *text = span.unescape(record, self.syntax, self.trims);
+            }
+        }
     }
 
     /// Returns whether the record is a row.
-    fn split(&self, record: &str, spans: &mut Vec<Span>) -> Result<bool, Box<Fault>> {
+    fn split(
+        &self,
+        Record { text: record, may_have_quotes }: Record<'_>,
+        spans: &mut Vec<Span>,
+        texts: &mut Vec<String>,
+    ) -> Result<bool, Box<Fault>> {
         let with_escapes = |fault| self.syntax.blame_escapes(record.as_bytes(), fault);
-        let width = cells::split(self.syntax, record, self.room, spans).map_err(with_escapes)?;
+        let syntax =
+            Syntax { has_quotes: self.syntax.has_quotes && may_have_quotes, ..self.syntax };
+        let width = cells::split(syntax, record, self.room, spans).map_err(with_escapes)?;
         if !width.overflows && spans.iter().all(|span| span.is_blank(record)) {
             // Among rows of several cells, an empty line is never one.
             let is_row = self.keeps_blank_rows && (width.cells > 1 || self.room.kept == 1);
@@ -85,29 +110,34 @@ impl Table {
             return Err(with_escapes(self.wrong_width(record, width.cells)));
         }
         let is_repeated = |header: &Header| {
-            header.width > 1 && header.line == record.trim_start_matches('\u{feff}')
+            header.width > 1
+                && record.len() >= header.line.len()
+                && record.as_bytes().last() == header.line.as_bytes().last()
+                && header.line == record.trim_start_matches('\u{feff}')
         };
         if self.header.as_ref().is_some_and(is_repeated) {
             return Err(Fault::new(
                 "this line repeats the header, as when files are joined; remove it, or read the files separately; if it is data, put quotes round a cell",
             ));
         }
+        if !width.is_plain && spans.iter().any(|span| span.is_escaped) {
+            self.unescape(record, spans, texts);
+        }
         Ok(true)
     }
 
     #[inline(always)]
-    fn cell<'a>(&'a self, span: Span, record: &'a str) -> Cell<'a> {
+    fn cell<'a>(&'a self, span: Span, written: &'a str, text: &'a str) -> Cell<'a> {
         if !self.has_plain_nulls {
-            return self.marked_cell(span, record);
+            return self.marked_cell(span, written, text);
         }
-        let text = span.text(record, self.syntax, self.trims);
         let null = if text.is_empty() { Null::Yes } else { Null::No };
-        Cell::new(text, null, &self.notation)
+        Cell::new(text.into(), null, &self.notation)
     }
 
     #[inline(never)]
-    fn marked_cell<'a>(&'a self, span: Span, record: &'a str) -> Cell<'a> {
-        let (notation, written) = (&self.notation, span.written(record, self.trims));
+    fn marked_cell<'a>(&'a self, span: Span, written: &'a str, text: &'a str) -> Cell<'a> {
+        let notation = &self.notation;
         let has_bare_escapes = self.syntax.has_bare_escapes();
         let is_marker = notation.is_null_marker(written) || (has_bare_escapes && written == "\\N");
         let has_markers = has_bare_escapes || !notation.null_markers.is_empty();
@@ -120,11 +150,11 @@ impl Table {
             _ if is_marker || written.is_empty() => Null::UnlessText,
             _ => Null::No,
         };
-        Cell::new(span.text(record, self.syntax, self.trims), null, notation)
+        Cell::new(text.into(), null, notation)
     }
 
     /// With no names to go by, a first row that fits a type which not all text fits may be data.
-    pub fn check_is_no_record<T: DeserializeOwned>(&self) -> Result<(), Box<Fault>> {
+    pub fn check_is_no_record<'a, T: Deserialize<'a>>(&'a self) -> Result<(), Box<Fault>> {
         let Some(header) = self.header.as_ref().filter(|header| header.is_assumed) else {
             return Ok(());
         };

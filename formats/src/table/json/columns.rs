@@ -1,16 +1,17 @@
 //! The named fields of a JSON object, as cells.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::{fmt, mem};
 
 use itertools::Itertools;
-use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::repair;
 use crate::folders::Folder;
 use crate::options::Notation;
-use crate::table::value::{Buffering, Cell, Column, Kinds, Layout, Null, Origin, same_name};
+use crate::table::lending::Scratch;
+use crate::table::value::{Buffering, Cell, Column, Layout, Null, Origin, same_name};
 use crate::table::wanted::folder_column;
 use crate::text::Text;
 use crate::text::records::{Framing, Records};
@@ -26,14 +27,13 @@ impl Columns {
         Self(Layout::new(names.iter().enumerate().map(column).collect(), true, buffering))
     }
 
-    /// The outer error is of the JSON, and the inner of its cells.
     #[inline]
-    pub fn parse<T: DeserializeOwned>(
-        &self,
-        line: &str,
-        notation: &Notation,
-        kinds: &mut Kinds,
-    ) -> serde_json::Result<Result<T, Box<Fault>>> {
+    pub fn parse<'a, T: Deserialize<'a>>(
+        &'a self,
+        line: &'a str,
+        notation: &'a Notation,
+        Scratch { kinds, texts, line: respelt, .. }: &'a mut Scratch,
+    ) -> Result<T, Box<Fault>> {
         let columns = &self.0.columns;
         // Few jobs name more columns than fit on the stack.
         let (mut few, mut many) = ([const { None }; 8], Vec::new());
@@ -41,10 +41,25 @@ impl Columns {
             many.resize(columns.len(), None);
             &mut many
         });
-        self.pick(line, fields)?;
+        if let Err(error) = self.pick(line, fields) {
+            let mut attempt = |line: &str| {
+                self.pick(line, &mut vec![None; columns.len()]).map(|()| line.to_owned())
+            };
+            *respelt = repair::repair(line, error, notation, &mut attempt)?;
+            fields.fill(None);
+            self.pick(respelt, fields).map_err(|error| Fault::new(error.to_string()))?;
+        }
+        for (index, field) in fields.iter_mut().enumerate() {
+            if let Some(Field::Text(Cow::Owned(unescaped))) = field {
+                texts.resize(columns.len(), String::new());
+                mem::swap(&mut texts[index], unescaped);
+            }
+        }
+        let texts = &texts[..];
         let cell = |index: usize| match (&fields[index], &columns[index].origin) {
             (Some(Field::Text(text)), _) => {
-                let null = match &**text {
+                let text = if let Cow::Borrowed(text) = text { *text } else { &texts[index] };
+                let null = match text {
                     "" if notation.empty_as_text => Null::UnlessText,
                     text if text.is_empty() || notation.is_null_marker(text) => Null::Yes,
                     _ => Null::No,
@@ -55,10 +70,10 @@ impl Columns {
             (None, Origin::Folder(value)) => Cell::of_folder(value.as_deref(), notation),
             (Some(Field::Null), _) | (None, Origin::Row(_)) => Cell::missing(),
         };
-        Ok(self.0.build(kinds, cell).map_err(|misfit| match misfit.cell() {
+        self.0.build(kinds, cell).map_err(|misfit| match misfit.cell() {
             Some(index) => misfit.into_fault().in_column(excerpt(&columns[index].name)),
             None => misfit.into_fault(),
-        }))
+        })
     }
 
     /// Checks that each column is in one of the first `searched` objects. A field may be absent from

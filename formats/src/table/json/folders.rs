@@ -27,7 +27,7 @@ impl<'a, I> WithFolders<'a, I> {
     }
 }
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for WithFolders<'_, D> {
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for WithFolders<'de, D> {
     type Error = D::Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
@@ -48,7 +48,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for WithFolders<'_, D> {
     }
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for WithFolders<'_, V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for WithFolders<'de, V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -72,7 +72,7 @@ struct Entries<'a, A> {
     notation: &'a Notation,
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Entries<'_, A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Entries<'de, A> {
     type Error = A::Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(

@@ -5,11 +5,12 @@ mod folders;
 mod repair;
 
 use itertools::Itertools;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
 use self::columns::Columns;
 use self::folders::{FolderField, WithFolders};
-use super::value::{Kinds, date};
+use super::lending::{Family, Scratch};
+use super::value::date;
 use super::wanted::{Asked, Wanted};
 use crate::folders::Folder;
 use crate::options::Notation;
@@ -65,25 +66,77 @@ impl JsonLines {
     }
 
     #[inline]
-    pub fn parse<T: DeserializeOwned>(
-        &self,
+    pub fn parse<'a, F: Family>(
+        &'a self,
+        line: &'a str,
+        scratch: &'a mut Scratch,
+    ) -> Result<F::Record<'a>, Box<Fault>> {
+        match &self.columns {
+            Some(columns) => columns.parse(line, &self.notation, scratch),
+            None => self.parse_whole(line).or_else(|error| self.mend::<F>(line, error, scratch)),
+        }
+    }
+
+    /// Reads a line that has been refused from a respelt copy. That also serves a `&str`, which cannot
+    /// borrow a string with escapes from the line itself.
+    #[cold]
+    fn mend<'a, F: Family>(
+        &'a self,
         line: &str,
-        kinds: &mut Kinds,
-    ) -> Result<T, Box<Fault>> {
-        let Some(columns) = &self.columns else {
-            return repair::parse(line, &self.notation, |line| self.parse_whole(line));
+        error: serde_json::Error,
+        scratch: &'a mut Scratch,
+    ) -> Result<F::Record<'a>, Box<Fault>> {
+        let is_escaped =
+            |error: &serde_json::Error| error.to_string().contains("a borrowed string");
+        let mut attempt = |text: &str| match self.parse_whole(text) {
+            Ok(record) => {
+                Ok(F::detach(record).map_or_else(|| Mended::Line(text.into()), Mended::Record))
+            }
+            Err(error) if text.contains('\\') && is_escaped(&error) => {
+                let value = serde_json::from_str(text)?;
+                self.deserialize::<F::Record<'_>, _>(&value)?;
+                Ok(Mended::Value(value))
+            }
+            Err(error) => Err(error),
         };
-        repair::parse(line, &self.notation, |line| columns.parse(line, &self.notation, kinds))?
+        let first = if is_escaped(&error) { attempt(line) } else { Err(error) };
+        let again =
+            match first.or_else(|it| repair::repair(line, it, &self.notation, &mut attempt))? {
+                Mended::Record(record) => return Ok(record),
+                Mended::Line(line) => {
+                    scratch.line = line;
+                    self.parse_whole(&scratch.line)
+                }
+                Mended::Value(value) => {
+                    scratch.value = value;
+                    self.deserialize(&scratch.value)
+                }
+            };
+        again.map_err(|error| Fault::new(error.to_string()))
     }
 
     #[inline]
-    fn parse_whole<T: DeserializeOwned>(&self, line: &str) -> serde_json::Result<T> {
-        if self.folder_fields.is_empty() {
-            return serde_json::from_str(line);
-        }
+    fn parse_whole<'a, T: Deserialize<'a>>(&'a self, line: &'a str) -> serde_json::Result<T> {
         let mut json = serde_json::Deserializer::from_str(line);
-        let value =
-            T::deserialize(WithFolders::new(&mut json, &self.folder_fields, &self.notation))?;
+        let value = self.deserialize(&mut json)?;
         json.end().map(|()| value)
     }
+
+    #[inline]
+    fn deserialize<'a, T: Deserialize<'a>, D: Deserializer<'a>>(
+        &'a self,
+        json: D,
+    ) -> Result<T, D::Error> {
+        match self.folder_fields.is_empty() {
+            true => T::deserialize(json),
+            false => T::deserialize(WithFolders::new(json, &self.folder_fields, &self.notation)),
+        }
+    }
+}
+
+/// A record, or what one can borrow from.
+enum Mended<T> {
+    Record(T),
+    Line(String),
+    Value(serde_json::Value),
 }

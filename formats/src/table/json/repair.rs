@@ -25,7 +25,7 @@ pub fn parse<T>(
 }
 
 #[cold]
-fn repair<T>(
+pub fn repair<T>(
     line: &str,
     mut error: Error,
     notation: &Notation,

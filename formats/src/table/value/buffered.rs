@@ -43,7 +43,7 @@ pub(super) struct Kind {
     is_tag: bool,
 }
 
-type Refusal<'a> = &'a dyn Fn(&[Cell<'_>]) -> Option<Cause>;
+type Refusal<'r, 'a> = &'r dyn Fn(&[Cell<'a>]) -> Option<Cause>;
 
 impl Kinds {
     /// The kinds of the columns, if they are known and depend on no tag.
@@ -55,10 +55,10 @@ impl Kinds {
             .map(|variant| &*variant.kinds)
     }
 
-    pub(super) fn build<T>(
+    pub(super) fn build<'a, T>(
         &mut self,
-        cells: &mut [Cell<'_>],
-        attempt: impl Fn(&[Cell<'_>]) -> Result<T, Misfit>,
+        cells: &mut [Cell<'a>],
+        attempt: impl Fn(&[Cell<'a>]) -> Result<T, Misfit>,
     ) -> Result<T, Misfit> {
         let has_tags =
             |variant: &&Variant| variant.tags.iter().all(|(at, tag)| cells[*at].text == *tag);
@@ -66,7 +66,7 @@ impl Kinds {
             dress(cells, &variant.kinds);
             return attempt(cells);
         }
-        let refusal = |cells: &[Cell<'_>]| cause_of(|| attempt(cells));
+        let refusal = |cells: &[Cell<'a>]| cause_of(|| attempt(cells));
         let kinds = learn(cells, &refusal);
         // A bad cell hides what the type expects after it.
         if refusal(cells).is_none() && self.variants.len() < MOST_VARIANTS {
@@ -94,7 +94,7 @@ fn dress(cells: &mut [Cell<'_>], kinds: &[Option<Kind>]) {
 }
 
 /// Finds the kind of each column whose type is particular, and leaves the cells in those guises.
-pub(super) fn learn(cells: &mut [Cell<'_>], refusal: Refusal<'_>) -> Vec<Option<Kind>> {
+pub(super) fn learn<'a>(cells: &mut [Cell<'a>], refusal: Refusal<'_, 'a>) -> Vec<Option<Kind>> {
     let mut kinds = vec![None; cells.len()];
     // A column is reached only once those that the type takes before it are right.
     while cells.len() <= MOST_COLUMNS && has_more_to_learn(cells, &kinds, refusal) {
@@ -109,7 +109,11 @@ pub(super) fn learn(cells: &mut [Cell<'_>], refusal: Refusal<'_>) -> Vec<Option<
     kinds
 }
 
-fn has_more_to_learn(cells: &mut [Cell<'_>], kinds: &[Option<Kind>], refusal: Refusal<'_>) -> bool {
+fn has_more_to_learn<'a>(
+    cells: &mut [Cell<'a>],
+    kinds: &[Option<Kind>],
+    refusal: Refusal<'_, 'a>,
+) -> bool {
     let unknown = cells.iter_mut().zip(kinds).filter(|(_, kind)| kind.is_none());
     unknown.for_each(|(cell, _)| cell.guise = Guise::List);
     let is_refused = refusal(cells).is_some();
@@ -119,7 +123,7 @@ fn has_more_to_learn(cells: &mut [Cell<'_>], kinds: &[Option<Kind>], refusal: Re
 
 impl Kind {
     /// Leaves the cell in the guise that was found.
-    fn ask(cells: &mut [Cell<'_>], at: usize, refusal: Refusal<'_>) -> Option<Self> {
+    fn ask<'a>(cells: &mut [Cell<'a>], at: usize, refusal: Refusal<'_, 'a>) -> Option<Self> {
         let mut offer = |guise| {
             cells[at].guise = guise;
             let cause = refusal(cells);
@@ -158,7 +162,7 @@ impl Kind {
 /// `expected` is how a type describes itself in serde's errors.
 fn guise_for(expected: &str) -> Guise {
     match expected.trim_start_matches("a nonzero ") {
-        "a string" | "a character" | "string or map" => Guise::Text,
+        "a string" | "a borrowed string" | "a character" | "string or map" => Guise::Text,
         "a boolean" => Guise::Bool,
         "f32" => Guise::F32,
         "f64" => Guise::F64,

@@ -62,6 +62,11 @@ impl<'a> Cell<'a> {
         Self::new(text.into(), Null::No, Notation::PLAIN)
     }
 
+    /// For text that cannot be lent.
+    pub(super) fn owned(text: &str) -> Self {
+        Self::new(text.to_owned().into(), Null::No, Notation::PLAIN)
+    }
+
     /// A cell of a first row that may be the header.
     pub fn heading(text: &'a str, notation: &'a Notation) -> Self {
         let null =
@@ -88,14 +93,20 @@ impl<'a> Cell<'a> {
         Self::new(value.unwrap_or_default().into(), null, notation)
     }
 
-    pub(super) fn borrowed(&self) -> Cell<'_> {
-        Cell { text: Cow::Borrowed(&self.text), ..*self }
-    }
-
     /// A null is empty.
     #[inline]
     fn value(&self) -> &str {
         if self.null == Null::Yes { "" } else { &self.text }
+    }
+
+    /// Gives its value, as a loan if that can be.
+    #[inline(always)]
+    fn give<V: Visitor<'a>>(&self, visitor: V) -> Result<V::Value, Misfit> {
+        match &self.text {
+            _ if self.null == Null::Yes => visitor.visit_borrowed_str(""),
+            Cow::Borrowed(text) => visitor.visit_borrowed_str(text),
+            Cow::Owned(text) => visitor.visit_str(text),
+        }
     }
 
     /// The value, respelt if it is a number in a notation that was given.
@@ -146,10 +157,10 @@ impl<'a> Cell<'a> {
     }
 
     #[inline(never)]
-    fn in_guise<'de, V: Visitor<'de>>(&self, visitor: V) -> Result<V::Value, Misfit> {
+    fn in_guise<V: Visitor<'a>>(&self, visitor: V) -> Result<V::Value, Misfit> {
         match self.guise {
             Guise::Unknown | Guise::Heading => visitor.visit_str(&self.respelt()?),
-            Guise::Text => visitor.visit_str(self.value()),
+            Guise::Text => self.give(visitor),
             Guise::Bool => self.deserialize_bool(visitor),
             Guise::Integer => {
                 let whole: i128 = self.number("a whole number")?;
@@ -257,14 +268,14 @@ macro_rules! deserialize_texts {
         #[inline]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Misfit> {
             match Spelling::asked_by(&visitor) {
-                None => visitor.visit_str(self.value()),
+                None => self.give(visitor),
                 Some(spelling) => self.date(spelling, visitor),
             }
         }
     )*};
 }
 
-impl<'de> Deserializer<'de> for &Cell<'_> {
+impl<'de> Deserializer<'de> for &Cell<'de> {
     type Error = Misfit;
 
     #[inline]
@@ -274,7 +285,7 @@ impl<'de> Deserializer<'de> for &Cell<'_> {
         }
         let is_plain = self.notation.has_plain_numbers();
         if self.guise == Guise::Text || (self.guise == Guise::Unknown && is_plain) {
-            return visitor.visit_str(self.value());
+            return self.give(visitor);
         }
         self.in_guise(visitor)
     }

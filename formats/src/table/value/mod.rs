@@ -7,7 +7,7 @@ mod misfit;
 pub mod number;
 mod record;
 
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
 use serde::de::value::SeqAccessDeserializer;
 
 pub use self::buffered::{Buffering, Kinds};
@@ -37,7 +37,7 @@ impl Layout {
 
     /// `cell` gives the cell with an index of `columns`. `kinds` is kept from record to record.
     #[inline]
-    pub fn build<'a, T: DeserializeOwned>(
+    pub fn build<'a, T: Deserialize<'a>>(
         &'a self,
         kinds: &mut Kinds,
         cell: impl Fn(usize) -> Cell<'a>,
@@ -67,15 +67,15 @@ impl Layout {
     }
 
     #[inline(never)]
-    fn build_with_care<T: DeserializeOwned>(
+    fn build_with_care<'a, T: Deserialize<'a>>(
         &self,
         kinds: &mut Kinds,
-        mut cells: Vec<Cell<'_>>,
+        mut cells: Vec<Cell<'a>>,
     ) -> Result<T, Misfit> {
         if self.offered > 0 {
             cells.truncate(kinds.width.unwrap_or_else(|| self.width_taken::<T>(&cells)));
         }
-        let attempt = |cells: &[Cell<'_>]| self.attempt::<T>(&self.columns[..cells.len()], cells);
+        let attempt = |cells: &[Cell<'a>]| self.attempt::<T>(&self.columns[..cells.len()], cells);
         let outcome = match self.buffering {
             Buffering::None => attempt(&cells),
             Buffering::Flattened | Buffering::Enum => kinds.build(&mut cells, attempt),
@@ -84,11 +84,11 @@ impl Layout {
     }
 
     /// Leaves out the columns on offer unless `T` names one. A flattened map would take any.
-    fn width_taken<T: DeserializeOwned>(&self, cells: &[Cell<'_>]) -> usize {
+    fn width_taken<'a, T: Deserialize<'a>>(&self, cells: &[Cell<'a>]) -> usize {
         let own = cells.len() - self.offered;
         let takes_offered = |columns: &[Column]| {
             let refusal =
-                |cells: &[Cell<'_>]| misfit::cause_of(|| self.attempt::<T>(columns, cells));
+                |cells: &[Cell<'a>]| misfit::cause_of(|| self.attempt::<T>(columns, cells));
             let kinds = buffered::learn(&mut cells[..columns.len()].to_vec(), &refusal);
             kinds[own..].iter().any(Option::is_some)
         };
@@ -101,13 +101,12 @@ impl Layout {
         }
     }
 
-    fn attempt<T: DeserializeOwned>(
+    fn attempt<'a, T: Deserialize<'a>>(
         &self,
         columns: &[Column],
-        cells: &[Cell<'_>],
+        cells: &[Cell<'a>],
     ) -> Result<T, Misfit> {
-        let outcome =
-            T::deserialize(Cells::new(columns, self.has_header, &|at| cells[at].borrowed()));
+        let outcome = T::deserialize(Cells::new(columns, self.has_header, &|at| cells[at].clone()));
         match (outcome, cells) {
             // A decimal asks for anything, and was offered a map or a list.
             (Err(misfit), [only])
@@ -121,9 +120,9 @@ impl Layout {
 
     /// Tries what else a refused cell may mean. Nothing here changes a record that was accepted.
     #[cold]
-    fn mend<T: DeserializeOwned>(
+    fn mend<'a, T: Deserialize<'a>>(
         &self,
-        mut cells: Vec<Cell<'_>>,
+        mut cells: Vec<Cell<'a>>,
         mut misfit: Misfit,
     ) -> Result<T, Misfit> {
         let mut columns = self.columns[..cells.len()].to_vec();

@@ -7,6 +7,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 use tindra_store::walk::Name;
 
 use super::cell::{Cell, Guise, Null};
+use super::date::Spelling;
 use super::misfit::Misfit;
 use crate::folders::Folder;
 
@@ -58,7 +59,7 @@ impl<'a, 'c, F: Fn(usize) -> Cell<'c>> Cells<'a, F> {
     }
 
     #[inline(always)]
-    fn read<T>(&mut self, read: impl FnOnce(&Cell<'_>) -> Result<T, Misfit>) -> Result<T, Misfit> {
+    fn read<T>(&mut self, read: impl FnOnce(&Cell<'c>) -> Result<T, Misfit>) -> Result<T, Misfit> {
         let index = self.next;
         if index >= self.columns.len() {
             return Err(self.too_few());
@@ -141,7 +142,7 @@ macro_rules! for_single_values {
     };
 }
 
-impl<'de, 'c, F: Fn(usize) -> Cell<'c>> Deserializer<'de> for Cells<'_, F> {
+impl<'de, F: Fn(usize) -> Cell<'de>> Deserializer<'de> for Cells<'_, F> {
     type Error = Misfit;
 
     #[inline]
@@ -198,7 +199,7 @@ impl<'de, 'c, F: Fn(usize) -> Cell<'c>> Deserializer<'de> for Cells<'_, F> {
 }
 
 /// An element of a tuple takes as many cells as it needs.
-impl<'de, 'c, F: Fn(usize) -> Cell<'c>> Deserializer<'de> for &mut Cells<'_, F> {
+impl<'de, F: Fn(usize) -> Cell<'de>> Deserializer<'de> for &mut Cells<'_, F> {
     type Error = Misfit;
 
     fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Misfit> {
@@ -271,7 +272,7 @@ impl<'de, 'c, F: Fn(usize) -> Cell<'c>> Deserializer<'de> for &mut Cells<'_, F> 
     }
 }
 
-impl<'de, 'c, F: Fn(usize) -> Cell<'c>> de::SeqAccess<'de> for Cells<'_, F> {
+impl<'de, F: Fn(usize) -> Cell<'de>> de::SeqAccess<'de> for Cells<'_, F> {
     type Error = Misfit;
 
     #[inline]
@@ -292,7 +293,7 @@ impl<'de, 'c, F: Fn(usize) -> Cell<'c>> de::SeqAccess<'de> for Cells<'_, F> {
     }
 }
 
-impl<'de, 'c, F: Fn(usize) -> Cell<'c>> de::MapAccess<'de> for Cells<'_, F> {
+impl<'de, F: Fn(usize) -> Cell<'de>> de::MapAccess<'de> for Cells<'_, F> {
     type Error = Misfit;
 
     #[inline(always)]
@@ -325,7 +326,7 @@ impl<'de, 'c, F: Fn(usize) -> Cell<'c>> de::MapAccess<'de> for Cells<'_, F> {
 /// The cells of a struct that has one for each field, in order. No names need be compared.
 pub(super) struct InOrder<'a, F>(pub Cells<'a, F>);
 
-impl<'de, 'c, F: Fn(usize) -> Cell<'c>> de::SeqAccess<'de> for InOrder<'_, F> {
+impl<'de, F: Fn(usize) -> Cell<'de>> de::SeqAccess<'de> for InOrder<'_, F> {
     type Error = Misfit;
 
     #[inline(always)]
@@ -344,7 +345,12 @@ macro_rules! forward_to_plain_cell {
     ($($method:ident($($argument:ident: $type:ty),*))*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, Misfit> {
-            Cell::plain(self.0).$method($($argument,)* visitor)
+            match stringify!($method) {
+                "deserialize_str" | "deserialize_string" if Spelling::asked_by(&visitor).is_none() => {
+                    visitor.visit_str(self.0)
+                }
+                _ => Cell::owned(self.0).$method($($argument,)* visitor),
+            }
         }
     )*};
 }
