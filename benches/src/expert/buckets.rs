@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 
 use foldhash::fast::FixedState;
+use prefetch_index::prefetch_index;
 use rayon::prelude::*;
 
 use crate::records::Pair;
@@ -23,6 +24,15 @@ pub(super) fn hash(key: &impl Hash) -> u64 {
 #[inline]
 pub fn bucket_of(key: &impl Hash) -> usize {
     (hash(key) >> 32) as usize % BUCKETS
+}
+
+/// How far ahead of its writing a part is fetched into the cache.
+pub(super) const AHEAD_BYTES: usize = 128;
+
+#[inline]
+pub(super) fn push<T>(part: &mut Vec<T>, record: T) {
+    prefetch_index(&*part, part.len() + AHEAD_BYTES / size_of::<T>());
+    part.push(record);
 }
 
 /// Runs `work` on each thread's share of `0..count`.
@@ -61,7 +71,7 @@ pub(super) fn scatter_pairs(
     scatter(count, Vec::with_capacity, |share, parts| {
         for index in share {
             let pair = pair(index);
-            parts[place(&pair.0)].push(pair);
+            push(&mut parts[place(&pair.0)], pair);
         }
     })
 }

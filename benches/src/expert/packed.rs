@@ -3,7 +3,9 @@
 //! Moving the records themselves into buckets is several times slower: their strings are then read
 //! and freed in random order, half of them by another thread than the one that made them.
 
-use super::buckets::{Bucket, bucket_of, scatter};
+use prefetch_index::prefetch_index;
+
+use super::buckets::{AHEAD_BYTES, Bucket, bucket_of, push, scatter};
 use crate::records::Purchase;
 
 /// A guess at a record's text, which only saves growing.
@@ -27,10 +29,11 @@ impl Packed {
     }
 
     fn push(&mut self, key: &str, Purchase { time, cents, item }: Purchase) {
+        prefetch_index(self.text.as_bytes(), self.text.len() + AHEAD_BYTES);
         self.text.push_str(key);
         self.text.push_str(&item);
         let purchase = Purchase { time, cents, item: item.len() };
-        self.records.push(Lengths { key: key.len(), purchase });
+        push(&mut self.records, Lengths { key: key.len(), purchase });
     }
 
     pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, Purchase<&str>)> {

@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 use hashbrown::hash_map::Entry;
 use rayon::prelude::*;
 
-use super::buckets::{Bucket, bucket_of, hash, scatter, scatter_pairs};
+use super::buckets::{Bucket, bucket_of, hash, push, scatter, scatter_pairs};
 use super::packed::{Packed, scatter_purchases};
 use crate::Table;
 use crate::records::{Digest, Fingerprint, Pair, Purchase};
@@ -26,7 +26,7 @@ pub fn reduce_hot_keys_first(count: u64, pair: impl Fn(u64) -> Pair + Sync) -> D
         let mut hot: Vec<Pair> = vec![(EMPTY, 0); SLOTS];
         let mut evict = |pair: Pair| {
             if pair.0 != EMPTY {
-                parts[bucket_of(&pair.0)].push(pair);
+                push(&mut parts[bucket_of(&pair.0)], pair);
             }
         };
         for (key, value) in share.map(&pair) {

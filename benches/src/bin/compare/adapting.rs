@@ -13,12 +13,13 @@ use tindra_benches::{churn, mix};
 use crate::contest::Contest;
 use crate::row::Row;
 use crate::source::numbers;
+use crate::threads;
 
 const LOOKUP: u64 = 100_000;
 
 /// Our side has the small dataset on the left. Each of the large one's records finds one match.
 pub fn join_order() -> Result<Vec<Row>> {
-    let engine = Engine::new()?;
+    let engine = threads::engine()?;
     let small = || numbers(&engine, LOOKUP).map(distinct_pair);
     let large = || numbers(&engine, 20_000_000).map(|n| (distinct_pair(mix(n) % LOOKUP).0, n));
     let small_left = || {
@@ -91,7 +92,7 @@ impl PartialEq for Parts {
 /// tasks, in one stage, that do nothing.
 pub fn doubling_loop() -> Result<Vec<Row>> {
     const ROUNDS: u32 = 16;
-    let engine = Engine::new()?;
+    let engine = threads::engine()?;
     let components = || {
         let edges = engine.range(0..20, 1).map(|n| (n, n + 1)).boxed();
         let mut labels: Dataset<(u64, u64)> = engine.range(0..21, 1).map(|n| (n, n)).boxed();

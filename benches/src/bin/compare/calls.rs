@@ -10,13 +10,14 @@ use anyhow::{Result, ensure};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use reqwest::Client;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tindra::{Dataset, Engine};
+use tindra::Dataset;
 use tindra_benches::timing::quantile;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::contest::Contest;
 use crate::guest::{SHORT_TASK, big_record};
 use crate::row::Row;
+use crate::threads;
 
 const LATENCY: Duration = Duration::from_millis(20);
 /// Each place in the limit makes this many calls, so a run takes at least two seconds.
@@ -98,7 +99,7 @@ impl Caller {
 pub fn async_calls() -> Result<Vec<Row>> {
     let (service, mut rows) = (Service::start()?, Vec::new());
     for (in_flight, partitions) in [(64, 1), (64, 1000), (1000, 1), (1000, 1000)] {
-        let (engine, end) = (Engine::new()?, (WAVES * in_flight) as u64);
+        let (engine, end) = (threads::engine()?, (WAVES * in_flight) as u64);
         let (calls, caller) =
             (engine.limit().concurrency(in_flight).calls().unordered(), service.caller()?);
         let answers = engine.range(0..end, partitions).try_map_async(calls, |n| caller.ask(n));
@@ -124,7 +125,7 @@ pub fn async_calls() -> Result<Vec<Row>> {
 /// it beside the same traffic from plain tokio. The calls themselves take CPU, at both ends.
 pub fn beside_waiting() -> Result<Vec<Row>> {
     const IN_FLIGHT: usize = 64;
-    let (service, engine, runtime) = (Service::start()?, Engine::new()?, Runtime::new()?);
+    let (service, engine, runtime) = (Service::start()?, threads::engine()?, Runtime::new()?);
     let (limit, ours, theirs) =
         (engine.limit().concurrency(IN_FLIGHT), service.caller()?, service.caller()?);
     let tenants = |answers: &Dataset<u64>| {

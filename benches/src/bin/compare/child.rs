@@ -3,6 +3,7 @@
 //! The process is this program again, told by variables what to do. It answers in JSON.
 
 use std::env;
+use std::num::NonZero;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
@@ -11,26 +12,36 @@ use serde_json::json;
 use tindra_benches::process;
 
 use crate::row::Row;
+use crate::threads;
 
 const WORKLOAD: &str = "COMPARE_WORKLOAD";
 const ONLY_SIDE: &str = "COMPARE_ONLY_SIDE";
 
-/// Runs a workload once.
-pub fn run(workload: &str) -> Result<Vec<Row>> {
-    ask(workload, None)
+/// Starts the processes.
+#[derive(Clone, Copy)]
+pub struct Launcher {
+    pub threads: Option<NonZero<usize>>,
 }
 
-/// The peak resident bytes of a process that runs one side of a workload, where the OS tells.
-pub fn peak_memory(workload: &str, side: &str) -> Result<Option<u64>> {
-    ask(workload, Some(side))
-}
+impl Launcher {
+    /// Runs a workload once.
+    pub fn run(self, workload: &str) -> Result<Vec<Row>> {
+        self.ask(workload, None)
+    }
 
-fn ask<A: DeserializeOwned>(workload: &str, only_side: Option<&str>) -> Result<A> {
-    let mut child = Command::new(env::current_exe()?);
-    child.env(WORKLOAD, workload).envs(only_side.map(|side| (ONLY_SIDE, side)));
-    let output = child.stderr(Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "{workload} failed ({})", output.status);
-    Ok(serde_json::from_slice(&output.stdout)?)
+    /// The peak resident bytes of a process that runs one side of a workload, where the OS tells.
+    pub fn peak_memory(self, workload: &str, side: &str) -> Result<Option<u64>> {
+        self.ask(workload, Some(side))
+    }
+
+    fn ask<A: DeserializeOwned>(self, workload: &str, only_side: Option<&str>) -> Result<A> {
+        let mut child = Command::new(env::current_exe()?);
+        child.env(WORKLOAD, workload).envs(only_side.map(|side| (ONLY_SIDE, side)));
+        child.envs(self.threads.map(|threads| (threads::VARIABLE, threads.to_string())));
+        let output = child.stderr(Stdio::inherit()).output()?;
+        ensure!(output.status.success(), "{workload} failed ({})", output.status);
+        Ok(serde_json::from_slice(&output.stdout)?)
+    }
 }
 
 /// The workload that this process was started to run, if it is a child.

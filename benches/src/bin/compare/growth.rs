@@ -9,6 +9,7 @@ use tindra_benches::timing::with_freeing;
 use crate::contest::Contest;
 use crate::row::Row;
 use crate::text::count_words;
+use crate::threads;
 
 /// Runs at a size, and returns a count that should equal it.
 type Scaled = fn(&Engine, u64) -> Result<u64>;
@@ -54,7 +55,7 @@ pub fn long_lineage() -> Result<Vec<Row>> {
 }
 
 fn tenfold(workloads: &[(&str, u64, Scaled)], limit: f64) -> Result<Vec<Row>> {
-    let (engine, mut rows) = (Engine::new()?, Vec::new());
+    let (engine, mut rows) = (threads::engine()?, Vec::new());
     for &(suffix, size, run) in workloads {
         let at = |size| {
             let count = with_freeing(&engine, || run(&engine, size))?;
@@ -123,7 +124,9 @@ fn jobs(engine: &Engine, jobs: u64) -> Result<u64> {
 
 /// Two threads against one.
 pub fn two_threads() -> Result<Vec<Row>> {
-    let (two, one) = (Engine::builder().threads(2).build()?, Engine::builder().threads(1).build()?);
+    let several = threads::chosen().unwrap_or(2);
+    let (two, one) =
+        (Engine::builder().threads(several).build()?, Engine::builder().threads(1).build()?);
     let text = Text::load()?;
     let reduce = |engine| with_freeing(engine, || records(engine, 20_000_000));
     let count = |engine| count_words(engine, &text);

@@ -15,6 +15,7 @@ use tindra_benches::timing::quantile;
 use tindra_benches::{Table, churn, mix};
 
 use crate::row::Row;
+use crate::threads;
 
 const BIG_JOBS: usize = 6;
 /// Records of a job that takes an idle thread about 1 ms, and a third of that.
@@ -190,7 +191,7 @@ fn small_beside(
     task_records: u64,
     one_pool: bool,
 ) -> Result<Vec<Row>> {
-    let (engine, job) = (Engine::new()?, SmallJob::new(records));
+    let (engine, job) = (threads::engine()?, SmallJob::new(records));
     let sample = async |is_ours: bool| job.time(is_ours.then_some(&engine)).await;
     let load = |is_ours| match is_ours {
         true => Load::ours(&engine, task_records, one_pool),
@@ -206,7 +207,7 @@ fn small_beside(
 
 /// Beside 100 long jobs in 50 pools, against a limit of twice its time beside six.
 pub fn small_beside_crowd() -> Result<Vec<Row>> {
-    let (engine, job) = (Engine::new()?, SmallJob::new(SMALL_JOB));
+    let (engine, job) = (threads::engine()?, SmallJob::new(SMALL_JOB));
     let load = |is_crowd| match is_crowd {
         true => Load::in_pools(&engine, LONG_TASK, (0..100).map(|job| format!("big-{}", job % 50))),
         false => Load::ours(&engine, LONG_TASK, false),
@@ -246,7 +247,7 @@ pub fn endpoint_p99() -> Result<Vec<Row>> {
         ensure!(answer.ends_with("pong"), "the endpoint answered {answer:?}");
         Ok(start.elapsed())
     }
-    let engine = Engine::new()?;
+    let engine = threads::engine()?;
     System::new().block_on(async {
         let server = HttpServer::new(|| App::new().route("/", web::get().to(async || "pong")))
             .disable_signals()

@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldhash::fast::FixedState;
 use hashbrown::hash_map::Entry;
 use rayon::prelude::*;
-use tindra::{Data, Engine, Key};
+use tindra::{Data, Key};
 use tindra_benches::records::{Digest, Fingerprint, distinct_pair, purchase};
 use tindra_benches::timing::with_freeing;
 use tindra_benches::{Table, expert, mix};
@@ -14,6 +14,7 @@ use tindra_benches::{Table, expert, mix};
 use crate::contest::Contest;
 use crate::row::Row;
 use crate::source::numbers;
+use crate::threads;
 
 const SIDE: u64 = 10_000_000;
 
@@ -38,7 +39,7 @@ fn contest<K: Key + Fingerprint, V: Data + Fingerprint>(
     left: impl Fn(u64) -> (K, V) + Copy + Send + Sync + 'static,
     right: impl Fn(u64) -> (K, V) + Copy + Send + Sync + 'static,
 ) -> Result<Contest<'static, Digest>> {
-    let engine = Engine::new()?;
+    let engine = threads::engine()?;
     let add = |digest: Digest, (key, (left, right))| digest.with_match(&key, &left, &right);
     let ours = move || {
         with_freeing(&engine, || {

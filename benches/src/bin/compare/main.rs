@@ -1,4 +1,4 @@
-//! Measures Tindra beside its peers: `compare [--json] [--runs N] [WORKLOAD...]`.
+//! Measures Tindra beside its peers: `compare [--json] [--runs N] [--threads N] [WORKLOAD...]`.
 //!
 //! A ratio is our speed over the peer's. The sides take turns in one process, and their results are
 //! checked equal.
@@ -20,6 +20,7 @@ mod sort;
 mod source;
 mod storing;
 mod text;
+mod threads;
 
 use std::io;
 use std::num::NonZero;
@@ -27,6 +28,7 @@ use std::num::NonZero;
 use anyhow::{Context, Result};
 use clap::Parser;
 
+use self::child::Launcher;
 use self::row::Row;
 
 /// Measures Tindra beside its peers. A ratio above 1 means that Tindra is faster.
@@ -38,6 +40,9 @@ struct Args {
     /// How often to run each workload, for a median and a range [default: 5 for small jobs, else 1]
     #[arg(long, value_name = "N")]
     runs: Option<NonZero<usize>>,
+    /// Threads for Tindra and for rayon; `two_threads` compares so many with one [default: one a core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
     /// What to measure; everything by default
     #[arg(value_name = "WORKLOAD")]
     workloads: Vec<String>,
@@ -125,16 +130,16 @@ fn find(name: &str) -> Result<&'static Workload> {
 }
 
 fn measure(args: &Args) -> Result<()> {
-    let mut out = io::stdout();
+    let (mut out, launcher) = (io::stdout(), Launcher { threads: args.threads });
     if !args.json {
         report::write_headings(&mut out)?;
     }
     let is_wanted = |name| args.workloads.is_empty() || args.workloads.iter().any(|w| w == name);
     for Workload { name, default_runs, .. } in WORKLOADS.iter().filter(|it| is_wanted(it.name)) {
         let runs = args.runs.map_or(*default_runs, NonZero::get);
-        let runs = (0..runs).map(|_| child::run(name)).collect::<Result<Vec<_>>>()?;
+        let runs = (0..runs).map(|_| launcher.run(name)).collect::<Result<Vec<_>>>()?;
         let write = if args.json { report::write_json } else { report::write_table };
-        write(&mut out, name, &row::summarize(&runs))?;
+        write(&mut out, launcher, name, &row::summarize(&runs))?;
     }
     Ok(())
 }

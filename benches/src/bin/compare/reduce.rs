@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use anyhow::Result;
 use rayon::prelude::*;
-use tindra::{Data, Engine, Key};
+use tindra::{Data, Key};
 use tindra_benches::records::{Digest, Fingerprint, purchase, uniform_pair};
 use tindra_benches::timing::with_freeing;
 use tindra_benches::{Table, expert, mix};
@@ -12,6 +12,7 @@ use tindra_benches::{Table, expert, mix};
 use crate::contest::Contest;
 use crate::row::Row;
 use crate::source::numbers;
+use crate::threads;
 
 const PAIRS: u64 = 20_000_000;
 const KEYS: u64 = 5_000_000;
@@ -53,7 +54,7 @@ where
     K: Key + Fingerprint,
     V: Data + Default + AddAssign + Fingerprint,
 {
-    let engine = Engine::new()?;
+    let engine = threads::engine()?;
     let add = |mut sum: V, value| {
         sum += value;
         sum

@@ -5,11 +5,16 @@ use std::io::Write;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::child;
+use crate::child::Launcher;
 use crate::contest::OURS;
 use crate::row::Summary;
 
-pub fn write_json(out: &mut impl Write, workload: &str, summaries: &[Summary]) -> Result<()> {
+pub fn write_json(
+    out: &mut impl Write,
+    _: Launcher,
+    workload: &str,
+    summaries: &[Summary],
+) -> Result<()> {
     for Summary { median, lowest, highest, runs } in summaries {
         let line = json!({
             "workload": format!("{workload}{}", median.suffix),
@@ -34,9 +39,14 @@ pub fn write_headings(out: &mut impl Write) -> Result<()> {
 }
 
 /// Also measures each side's memory, which takes one more run of it.
-pub fn write_table(out: &mut impl Write, workload: &str, summaries: &[Summary]) -> Result<()> {
+pub fn write_table(
+    out: &mut impl Write,
+    launcher: Launcher,
+    workload: &str,
+    summaries: &[Summary],
+) -> Result<()> {
     let peak = |side, runs_alone| {
-        let bytes = if runs_alone { child::peak_memory(workload, side)? } else { None };
+        let bytes = if runs_alone { launcher.peak_memory(workload, side)? } else { None };
         anyhow::Ok(bytes.map_or("-".into(), |bytes| (bytes >> 20).to_string()))
     };
     let our_peak = peak(OURS, summaries.iter().any(|summary| summary.median.runs_alone))?;

@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
-use tindra::Engine;
 use tindra_benches::timing::quantile;
 use tindra_benches::{churn, mix};
 
 use crate::contest::Contest;
 use crate::row::Row;
 use crate::source::numbers;
+use crate::threads;
 
 pub fn job_latency() -> Result<Vec<Row>> {
     let (engine, runtime) =
-        (Engine::new()?, tokio::runtime::Builder::new_current_thread().build()?);
+        (threads::engine()?, tokio::runtime::Builder::new_current_thread().build()?);
     runtime.block_on(async {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for _ in 0..40 {
@@ -37,7 +37,7 @@ pub fn job_latency() -> Result<Vec<Row>> {
 /// Every side runs each task, keeps its result, and adds those up.
 pub fn empty_tasks() -> Result<Vec<Row>> {
     const TASKS: usize = 1_000_000;
-    let (engine, task) = (Engine::new()?, |index| black_box(index..index + 1).count() as u64);
+    let (engine, task) = (threads::engine()?, |index| black_box(index..index + 1).count() as u64);
     let one_job_a_task = || {
         let mut results = vec![0; TASKS];
         rayon::scope(|scope| {
@@ -60,7 +60,7 @@ pub fn short_tasks() -> Result<Vec<Row>> {
     let start = Instant::now();
     black_box(churn(black_box(1), 10_000_000));
     let steps = (1e7 * Duration::from_micros(10).div_duration_f64(start.elapsed())) as u64;
-    let (engine, task) = (Engine::new()?, move |seed| churn(seed, steps) >> 20);
+    let (engine, task) = (threads::engine()?, move |seed| churn(seed, steps) >> 20);
     let ours = || Ok(engine.range(0..TASKS, TASKS as usize).map(task).sum().wait()?);
     let theirs = || Ok((0..TASKS).into_par_iter().map(task).sum());
     Contest::new(ours).against_rayon("rayon", theirs).run(9)
@@ -68,7 +68,8 @@ pub fn short_tasks() -> Result<Vec<Row>> {
 
 pub fn narrow_chain() -> Result<Vec<Row>> {
     const RECORDS: u64 = 50_000_000;
-    let (engine, keep, shrink) = (Engine::new()?, |n: &u64| !n.is_multiple_of(3), |n: u64| n >> 32);
+    let (engine, keep, shrink) =
+        (threads::engine()?, |n: &u64| !n.is_multiple_of(3), |n: u64| n >> 32);
     let ours = || Ok(numbers(&engine, RECORDS).map(mix).filter(keep).map(shrink).sum().wait()?);
     let theirs = || Ok((0..RECORDS).into_par_iter().map(mix).filter(keep).map(shrink).sum());
     Contest::new(ours).against_rayon("rayon", theirs).run(21)
@@ -78,7 +79,7 @@ pub fn narrow_chain() -> Result<Vec<Row>> {
 pub fn engine_start() -> Result<Vec<Row>> {
     let start_one = |_| {
         let start = Instant::now();
-        let engine = Engine::new()?;
+        let engine = threads::engine()?;
         engine.range(0..1, 1).count().wait()?;
         Ok(start.elapsed())
     };

@@ -13,9 +13,10 @@ use tindra_benches::{churn, mix};
 use crate::contest::Contest;
 use crate::guest::{SHORT_TASK, big_record};
 use crate::row::Row;
+use crate::threads;
 
 pub fn lone_big_job() -> Result<Vec<Row>> {
-    let (lending, keeping) = (Engine::new()?, Engine::builder().lending(false).build()?);
+    let (lending, keeping) = (threads::engine()?, threads::builder().lending(false).build()?);
     let run =
         |engine: &Engine| Ok(engine.range(0..16 * SHORT_TASK, 16).map(big_record).sum().wait()?);
     Contest::new(|| run(&lending)).against("no_lending", || run(&keeping)).run(11)
@@ -23,7 +24,7 @@ pub fn lone_big_job() -> Result<Vec<Row>> {
 
 /// The work done by a pool of weight 3, over three times that of a pool of weight 1. Best at 1.
 pub fn pool_weights() -> Result<Vec<Row>> {
-    let engine = Engine::builder()
+    let engine = threads::builder()
         .pools(|name| PoolOptions::new().weight(if name == "heavy" { 3 } else { 1 }))
         .build()?;
     let start = |pool| {
@@ -47,7 +48,7 @@ pub fn cancel_delay() -> Result<Vec<Row>> {
             let _ = self.0.send(Instant::now());
         }
     }
-    let engine = Engine::new()?;
+    let engine = threads::engine()?;
     let mut worst = Duration::ZERO;
     for round in 0..30 {
         let (sender, stopped) = std::sync::mpsc::channel();

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use rayon::prelude::*;
-use tindra::Engine;
 use tindra_benches::records::SequenceDigest;
 use tindra_benches::timing::with_freeing;
 use tindra_benches::{expert, mix};
@@ -10,11 +9,12 @@ use tindra_benches::{expert, mix};
 use crate::contest::Contest;
 use crate::row::Row;
 use crate::source::numbers;
+use crate::threads;
 
 const PAIRS: u64 = 5_000_000;
 
 pub fn sort() -> Result<Vec<Row>> {
-    let (engine, pair) = (Engine::new()?, |index| (mix(index) >> 1, index));
+    let (engine, pair) = (threads::engine()?, |index| (mix(index) >> 1, index));
     let ours = || {
         let sorted = numbers(&engine, PAIRS).map(pair).sort_by_key();
         sorted

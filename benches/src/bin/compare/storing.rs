@@ -8,11 +8,12 @@ use tindra_benches::timing::with_freeing;
 
 use crate::contest::Contest;
 use crate::row::Row;
+use crate::threads;
 
 const BUDGET: usize = 64 << 20;
 
 fn small_engine() -> Result<Engine> {
-    Ok(Engine::builder().memory_limit(BUDGET).build()?)
+    Ok(threads::builder().memory_limit(BUDGET).build()?)
 }
 
 /// A spilled reduce with 1,000 partitions a side, against a limit of three times its time with 16.

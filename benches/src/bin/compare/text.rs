@@ -13,13 +13,14 @@ use tindra_benches::{Table, expert};
 
 use crate::contest::Contest;
 use crate::row::Row;
+use crate::threads;
 
 type Counts = Table<CompactString, u64>;
 
 const TOP: usize = 20;
 
 pub fn word_count() -> Result<Vec<Row>> {
-    let (text, engine) = (Text::load()?, Engine::new()?);
+    let (text, engine) = (Text::load()?, threads::engine()?);
     let rows = Contest::new(|| count_words(&engine, &text))
         .against_rayon("rayon", || one_table_a_thread(text.path()))
         .against_rayon("rayon_expert", || Ok(expert::top_words(text.path(), TOP)?))
@@ -29,7 +30,7 @@ pub fn word_count() -> Result<Vec<Row>> {
 
 pub fn status_cost() -> Result<Vec<Row>> {
     let (text, tracking, silent) =
-        (Text::load()?, Engine::new()?, Engine::builder().history(0).build()?);
+        (Text::load()?, threads::engine()?, threads::builder().history(0).build()?);
     let rows = Contest::new(|| count_words(&tracking, &text))
         .against("no_status", || count_words(&silent, &text))
         .run(21)?;
