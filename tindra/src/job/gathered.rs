@@ -83,12 +83,8 @@ impl<T: Data> Gathered<T> {
         Self { part, records: PhantomData }
     }
 
-    pub(super) fn into_parts(all: Vec<Self>) -> Vec<Part> {
-        let mut parts = Vec::new();
-        for gathered in all {
-            parts.push(gathered.part);
-        }
-        parts
+    pub(super) fn into_parts(mut all: Vec<Self>) -> Vec<Part> {
+        Part::in_order(&mut || Some(all.pop()?.part))
     }
 
     /// The records of all `parts`, in order. It may read the disk.
@@ -109,6 +105,13 @@ impl<T: Data> Gathered<T> {
 }
 
 impl Part {
+    /// Takes them last first.
+    fn in_order(last: &mut dyn FnMut() -> Option<Self>) -> Vec<Self> {
+        let mut parts = Vec::from_iter(iter::from_fn(last));
+        parts.reverse();
+        parts
+    }
+
     pub(super) fn sizes(parts: &[Self]) -> Sizes {
         parts.iter().fold(Sizes::default(), |sum, part| sum + part.block.sizes())
     }

@@ -215,7 +215,7 @@ impl<'a, K: Key, C: Data> Combiner<'a, K, C> {
         if self.pace.mode == Mode::Sifting && self.sieve.is_empty() {
             // It is smaller than the table that has just had room.
             self.sieve_memory = Some(hold(&self.table.task, SIEVE_BYTES));
-            for _ in 0..Self::SIEVE_SLOTS {
+            while self.sieve.len() < Self::SIEVE_SLOTS {
                 self.sieve.push(None);
             }
         } else if self.pace.mode == Mode::Direct && has_room && !was_grouped {

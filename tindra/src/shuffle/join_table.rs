@@ -74,16 +74,8 @@ impl<K: Key, W: Data> JoinTable<K, W> {
 
     /// Call it after the last `add`.
     pub(super) fn link(&mut self) {
-        let places = self.firsts.num_buckets();
-        if !self.further.is_empty() {
-            self.links = vec![END; places + self.further.len()];
-        }
-        // Backwards, since each goes straight after its key's first row.
-        for at in (0..self.further.len()).rev() {
-            let first = self.find(&self.further[at].0) as usize;
-            self.links[places + at] = self.links[first];
-            self.links[first] = (places + at) as u32;
-        }
+        let Self { firsts, further, .. } = &*self;
+        self.links = links(firsts.num_buckets(), further.len(), &|at| self.find(&further[at].0));
     }
 
     #[inline(always)]
@@ -123,4 +115,16 @@ impl<K: Key, W: Data> JoinTable<K, W> {
         let further = self.further.len() * (size_of::<(K, W)>() + size_of::<u32>());
         (self.firsts.allocation_size() + further) / 2 * 3 + self.heap
     }
+}
+
+/// For a table of so many `places`, and `further` rows whose keys' first rows are at `first_of` them.
+fn links(places: usize, further: usize, first_of: &dyn Fn(usize) -> u32) -> Vec<u32> {
+    let mut links = vec![END; if further > 0 { places + further } else { 0 }];
+    // Backwards, since each goes straight after its key's first row.
+    for at in (0..further).rev() {
+        let first = first_of(at) as usize;
+        links[places + at] = links[first];
+        links[first] = (places + at) as u32;
+    }
+    links
 }

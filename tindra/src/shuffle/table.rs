@@ -120,11 +120,9 @@ impl<K: Key, C: Data> Table<K, C> {
         self.entries.len() == self.entries.capacity()
     }
 
-    /// A task of a wide shuffle has few keys, and would spend much of its time on doubling.
     #[cold]
     fn grow(&mut self) {
-        let leaps = LEAPING_BYTES.contains(&self.entries.allocation_size());
-        self.reserve(if leaps { 7 * self.entries.len() } else { 1 });
+        self.reserve(more_keys(self.entries.len(), self.entries.allocation_size()));
     }
 
     #[inline]
@@ -152,6 +150,11 @@ impl<K: Key, C: Data> Table<K, C> {
         (self.growth, self.guessed) = (Growth::default(), 0);
         mem::take(&mut self.entries).into_iter()
     }
+}
+
+/// For a full table. A task of a wide shuffle has few keys, and would spend much of its time on doubling.
+fn more_keys(keys: usize, bytes: usize) -> usize {
+    if LEAPING_BYTES.contains(&bytes) { 7 * keys } else { 1 }
 }
 
 /// Says whether the combiner may have grown.
