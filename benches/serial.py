@@ -1,6 +1,7 @@
 """Profiles a command on two or more cores, and prints how much of its CPU time is serial.
 
     serial.py COMMAND...
+    serial.py WORKLOAD    # Tindra's side of one of `compare`, without the thread that sets it up
 
 It needs Linux's `perf`. *Alone* is the time in which no other thread of the command ran. That
 includes the last task of each stage, which is shorter on more cores. *Serial* is the part of it
@@ -9,11 +10,14 @@ that more cores would not shorten: all that is outside tasks, and what a task do
 
 import collections
 import dataclasses
+import os
 import re
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
+COMPARE = Path(__file__).resolve().parent.parent / "target/release/compare"
 HERTZ = 10_000
 WORKER = "tindra-worker"
 FOR_ALL_TASKS = re.compile(r"tindra_store::(index::(?!reader)|shelf)|input::(shape|agreement)")
@@ -46,8 +50,13 @@ def is_alone(samples: list[Sample], position: int) -> bool:
     )
 
 
+def profile_workload(name: str) -> list[Sample]:
+    os.environ.update(COMPARE_WORKLOAD=name, COMPARE_ONLY_SIDE="tindra")
+    return [sample for sample in profile([str(COMPARE)]) if sample.thread_name != COMPARE.name]
+
+
 def main(command: list[str]) -> None:
-    samples = profile(command)
+    samples = profile_workload(command[0]) if len(command) == 1 else profile(command)
     alone = [sample for position, sample in enumerate(samples) if is_alone(samples, position)]
     serial = [it for it in alone if it.thread_name != WORKER or FOR_ALL_TASKS.search(it.function)]
     print(f"alone {len(alone) / len(samples):.1%}, serial {len(serial) / len(samples):.1%}")
