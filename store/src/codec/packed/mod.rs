@@ -2,7 +2,7 @@
 //!
 //! A string that waits in a shuffle is read and freed in scattered order, often by another thread than
 //! its maker, which takes several times as long as the rest of the job. Packing frees it at once.
-//! Records are packed while they are in memory, so only if that is [proven](proof) to change nothing.
+//! Records are packed while they are in memory, so only if that is proven to change nothing.
 
 mod proof;
 mod read;
