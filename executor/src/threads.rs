@@ -67,7 +67,7 @@ struct State {
     /// How many of them have yet to look at the queue.
     starting: usize,
     handles: Vec<JoinHandle<()>>,
-    alarm: Option<(Instant, Work)>,
+    alarm: Option<(Instant, Box<dyn FnOnce() + Send>)>,
     closed: bool,
 }
 
@@ -128,11 +128,7 @@ impl ThreadPool {
     /// No thread is taken up by waiting for it.
     pub(crate) fn set_alarm(&self, time: Instant, work: impl FnOnce() + Send + 'static) {
         let mut state = self.0.state.lock();
-        let work = Box::new(|| {
-            work();
-            None
-        });
-        state.alarm = Some((time, work));
+        state.alarm = Some((time, Box::new(work)));
         state.idle.iter().for_each(|idle| idle.thread.unpark());
         if state.live == 0 && !state.closed {
             self.0.grow(&mut state);
@@ -241,12 +237,18 @@ impl Shared {
             self.grow(&mut state);
         }
         let mut last_step = None;
+        // Alarms do not reset it, or frequent ones would keep the extra threads alive.
+        let mut idle_since = None;
         loop {
             if let Some((_, work)) = state.alarm.take_if(|(time, _)| *time <= Instant::now()) {
-                state.queue.push_back(work);
+                MutexGuard::unlocked(&mut state, || {
+                    last_step.take().map(guarded);
+                    guarded(work)
+                });
             }
             let leaves_it_to_others = me.os.is_demoted() && state.starting >= state.queue.len();
             if let Some(work) = state.queue.pop_front_if(|_| !leaves_it_to_others) {
+                idle_since = None;
                 last_step = MutexGuard::unlocked(&mut state, || {
                     last_step.take().map(guarded);
                     guarded(work).flatten()
@@ -267,13 +269,15 @@ impl Shared {
             }
             let (closed, extra) = (state.closed, state.live > self.kept);
             state.idle.push(Arc::clone(&me));
-            let since = Instant::now();
-            let until_alarm = state.alarm.as_ref().map(|(time, _)| *time - since);
+            let now = Instant::now();
+            let since = *idle_since.get_or_insert(now);
+            let until_retirement = extra.then(|| (since + LINGER).saturating_duration_since(now));
+            let until_alarm = state.alarm.as_ref().map(|(time, _)| *time - now);
             MutexGuard::unlocked(&mut state, || {
                 if last_step.take().and_then(guarded) == Some(Rest::StayAwake) {
                     self.vigil.keep_until(|| me.given.lock().is_some());
                 }
-                match extra.then_some(LINGER).into_iter().chain(until_alarm).min() {
+                match until_retirement.into_iter().chain(until_alarm).min() {
                     _ if closed => {}
                     Some(timeout) => thread::park_timeout(timeout),
                     None => thread::park(),
@@ -281,6 +285,7 @@ impl Shared {
             });
             let given = me.given.lock().take();
             if let Some(work) = given {
+                idle_since = None;
                 last_step = MutexGuard::unlocked(&mut state, || {
                     me.os.unpin();
                     guarded(work).flatten()
@@ -303,4 +308,33 @@ pub(crate) fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
     result
         .inspect_err(|failure| tracing::error!(message = failure.message, "background work failed"))
         .ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    fn ring_often(pool: ThreadPool) {
+        pool.clone().set_alarm(Instant::now() + LINGER / 50, || ring_often(pool));
+    }
+
+    #[test]
+    fn extra_threads_retire_although_alarms_keep_ringing() {
+        let (pool, all_started) = (ThreadPool::new("test", 1, 3), Arc::new(Barrier::new(4)));
+        for _ in 0..3 {
+            let all_started = Arc::clone(&all_started);
+            pool.spawn(move || {
+                all_started.wait();
+            });
+        }
+        all_started.wait();
+        ring_often(pool.clone());
+        let (mut state, patience) = (pool.0.state.lock(), Duration::from_secs(10));
+        pool.0.thread_ended.wait_while_for(&mut state, |state| state.live > 1, patience);
+        assert_eq!(state.live, 1);
+        drop(state);
+        pool.shut_down(Instant::now() + patience);
+    }
 }
