@@ -186,9 +186,9 @@ impl Task {
     /// The records of a block that this task wrote itself, without checking whether the task must end.
     pub fn read_back_batches<T: Record>(
         &self,
-        cursor: Cursor<T>,
+        mut cursor: Cursor<T>,
     ) -> impl Iterator<Item = Vec<T>> + use<T> {
-        let (task, mut cursor) = (self.clone(), cursor);
+        let task = self.clone();
         iter::from_fn(move || match cursor.next()? {
             Ok(batch) => Some(batch),
             Err(error) => {

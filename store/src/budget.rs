@@ -159,7 +159,7 @@ impl Account {
     }
 
     /// Holds `bytes`, whatever the budget says.
-    pub(crate) fn hold(self: &Arc<Self>, purpose: Purpose, bytes: usize) -> Reservation {
+    pub fn hold(self: &Arc<Self>, purpose: Purpose, bytes: usize) -> Reservation {
         let mut reservation = self.reserve(purpose);
         reservation.resize(bytes);
         reservation

@@ -40,7 +40,7 @@ pub struct RecordType {
     pub(crate) name: &'static str,
     pub(crate) size: usize,
     /// With room for so many.
-    pub(crate) new_list: fn(usize) -> Box<dyn List>,
+    new_list: fn(usize) -> Box<dyn List>,
     pub(crate) is_packable: fn() -> bool,
 }
 

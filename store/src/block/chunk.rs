@@ -174,7 +174,7 @@ impl Chunk {
         if let Some(packed) = codec::decode_packed(records) {
             return Ok(Self { body: Body::Packed(packed), marks });
         }
-        let mut list = (of.new_list)(0);
+        let mut list = of.list_with_capacity(0);
         list.decode(records)?;
         Ok(Self { body: Body::Typed(list), marks })
     }

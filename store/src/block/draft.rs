@@ -93,7 +93,7 @@ impl Draft {
 
     /// Takes the records of `open`, and leaves it with no room.
     pub(super) fn add_open_page(&mut self, bucket: u32, open: &mut dyn List, heap: usize) {
-        let mut page = (self.record_type.new_list)(0);
+        let mut page = self.record_type.list_with_capacity(0);
         page.exchange(open);
         self.add_page(bucket, Body::Typed(page), heap);
     }
@@ -209,12 +209,12 @@ impl Draft {
     }
 
     fn cut_pages(&mut self, cutter: &mut Cutter) {
-        let (mut pages, new_list) = (mem::take(&mut self.pages), self.record_type.new_list);
+        let (mut pages, record_type) = (mem::take(&mut self.pages), self.record_type);
         pages.sort_by_key(|page| page.bucket);
         let mut small = Vec::new();
         let join = |small: &mut Vec<Body>| {
             // Exactly sized from the start, or it would not fit the holes that evicted chunks leave.
-            let mut all = new_list(small.iter().map(Body::records).sum());
+            let mut all = record_type.list_with_capacity(small.iter().map(Body::records).sum());
             for mut body in small.drain(..) {
                 body.move_into(&mut *all).expect("what has been packed can be unpacked");
             }

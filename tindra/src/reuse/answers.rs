@@ -78,8 +78,7 @@ impl Memo {
         }
         places.sort_unstable();
         log.pending.lock().number = segment;
-        let mut _memory = task.account().reserve(Purpose::Working);
-        _memory.resize(size_of_val(&places[..]));
+        let _memory = task.account().hold(Purpose::Working, size_of_val(&places[..]));
         Ok(Some(KnownAnswers { log: Arc::new(log), places, open: VecDeque::new(), _memory }))
     }
 }

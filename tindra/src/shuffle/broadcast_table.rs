@@ -129,14 +129,13 @@ impl BroadcastTable {
         // Backwards, since each goes before those of its key that are there already.
         for &position in own.flatten().rev() {
             let link = Link { position, next: u32::MAX, shard: shard as u32 };
-            match firsts
-                .find_mut(rehash(&link), |it: &Link| (keys.are_equal)(it.position, position))
-            {
+            let key_hash = rehash(&link);
+            match firsts.find_mut(key_hash, |it: &Link| (keys.are_equal)(it.position, position)) {
                 Some(first) => {
                     let next = further.len().try_into().expect("a shard has under 2^32 records");
                     further.push(std::mem::replace(first, Link { next, ..link }));
                 }
-                None => drop(firsts.insert_unique(rehash(&link), link, rehash)),
+                None => drop(firsts.insert_unique(key_hash, link, rehash)),
             }
         }
         firsts.shrink_to_fit(rehash);

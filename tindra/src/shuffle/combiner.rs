@@ -214,7 +214,7 @@ impl<'a, K: Key, C: Data> Combiner<'a, K, C> {
         self.pace.on_flush(keys, can_sift && has_room);
         if self.pace.mode == Mode::Sifting && self.sieve.is_empty() {
             // It is smaller than the table that has just had room.
-            self.sieve_memory = Some(hold(&self.table.task, SIEVE_BYTES));
+            self.sieve_memory = Some(self.table.task.account().hold(Purpose::Working, SIEVE_BYTES));
             while self.sieve.len() < Self::SIEVE_SLOTS {
                 self.sieve.push(None);
             }
@@ -284,12 +284,6 @@ fn sift<K: Key, V, F: Combine<V>>(
         }
         _ => slot.replace((key, combine.create(value))),
     }
-}
-
-fn hold(task: &Task, bytes: usize) -> Reservation {
-    let mut memory = task.account().reserve(Purpose::Working);
-    memory.resize(bytes);
-    memory
 }
 
 fn require(task: &Task, memory: &mut Reservation, bytes: usize) {
