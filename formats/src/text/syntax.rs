@@ -81,10 +81,14 @@ impl Syntax {
         self.escapes == Some(Escapes::Everywhere)
     }
 
-    /// Whether every separator in `record` ends a cell, and no byte needs reading otherwise.
+    /// How many bytes at the start of a record can be split at every separator.
     #[inline]
-    pub fn is_plain(self, record: &[u8]) -> bool {
-        !self.has_bare_escapes() && (!self.has_quotes || memchr(b'"', record).is_none())
+    pub fn plain_run(self, record: &[u8]) -> usize {
+        match self.has_quotes {
+            _ if self.has_bare_escapes() => 0,
+            true => memchr(b'"', record).unwrap_or(record.len()),
+            false => record.len(),
+        }
     }
 
     /// How many of `bytes` leave a quoted cell as it is.

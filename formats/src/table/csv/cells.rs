@@ -20,7 +20,7 @@ pub struct Width {
     pub cells: usize,
     /// Whether one that is not kept has text.
     pub overflows: bool,
-    /// Whether it is known to have no quotes or escapes.
+    /// Whether it has no escapes, and no doubled quotes.
     pub is_plain: bool,
 }
 
@@ -34,29 +34,37 @@ pub fn split(
 ) -> Result<Width, Box<Fault>> {
     spans.clear();
     let bytes = record.as_bytes();
-    if syntax.is_plain(bytes) && split_plain(syntax.separator, bytes, room.kept, spans) {
-        return Ok(Width { cells: spans.len(), overflows: false, is_plain: true });
+    let plain = &bytes[..syntax.plain_run(bytes)];
+    match split_plain(syntax.separator, plain, room.kept, spans) {
+        Some(start) if plain.len() == bytes.len() => {
+            spans.push(Span::bare(start, bytes.len()));
+            Ok(Width { cells: spans.len(), overflows: false, is_plain: true })
+        }
+        Some(start) => split_rest(syntax, record, start, room, spans),
+        None => {
+            spans.clear();
+            split_rest(syntax, record, 0, room, spans)
+        }
     }
-    split_any(syntax, record, room, spans)
 }
 
-/// Splits at every separator. Gives up, and returns false, if that makes more than `most` cells.
+/// Ends a cell at every separator, and returns where the next starts. Gives up if that would make
+/// more than `most` cells.
 #[inline]
-fn split_plain(separator: u8, bytes: &[u8], most: usize, spans: &mut Vec<Span>) -> bool {
+fn split_plain(separator: u8, bytes: &[u8], most: usize, spans: &mut Vec<Span>) -> Option<usize> {
     let mut start = 0;
     for (index, chunk) in bytes.chunks(64).enumerate() {
         let mut found = positions_of(separator, chunk);
-        while found != 0 {
+        spans.extend((0..found.count_ones()).map(|_| {
             let end = index * 64 + found.trailing_zeros() as usize;
-            spans.push(Span::bare(start, end));
-            (start, found) = (end + 1, found & (found - 1));
-        }
+            found &= found - 1;
+            Span::bare(std::mem::replace(&mut start, end + 1), end)
+        }));
         if spans.len() >= most {
-            return false;
+            return None;
         }
     }
-    spans.push(Span::bare(start, bytes.len()));
-    spans.len() <= most
+    (spans.len() < most).then_some(start)
 }
 
 /// A bit for each of up to 64 bytes that is `byte`. Unlike a search for each, this has no branch
@@ -79,15 +87,16 @@ fn positions_of(byte: u8, chunk: &[u8]) -> u64 {
     words.fold(in_word(last) << (chunk.len() - 8), |found, (word, at)| found | in_word(word) << at)
 }
 
-fn split_any(
+/// Adds the cells from `start` on, whatever they hold.
+fn split_rest(
     syntax: Syntax,
     record: &str,
+    mut start: usize,
     room: Room,
     spans: &mut Vec<Span>,
 ) -> Result<Width, Box<Fault>> {
-    spans.clear();
     let bytes = record.as_bytes();
-    let (mut start, mut width) = (0, Width { cells: 0, overflows: false, is_plain: false });
+    let mut width = Width { cells: spans.len(), overflows: false, is_plain: true };
     loop {
         let (span, end) = match simple_cell(syntax, bytes, start) {
             Some(found) => found,
@@ -95,6 +104,7 @@ fn split_any(
                 .map_err(|opening| stray_quote(record, opening, width.cells))?,
         };
         width.cells += 1;
+        width.is_plain &= !span.is_escaped;
         if width.cells <= room.kept {
             spans.push(span);
         } else if width.cells <= room.limit {
