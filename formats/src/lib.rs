@@ -2,26 +2,35 @@
 //!
 //! Reading goes from a listing of [`Entry`]s, through an [`Input`] that divides them among
 //! partitions, to a [`Reader`] for each. Writing goes through [`Staging`], which commits a folder
-//! whole. Nothing here knows of tasks or threads: the caller says when to [`Stop`].
+//! whole. Nothing here knows of tasks or threads: the [`Host`] says when to stop, and how to wait.
 //!
 //! This crate is internal; programs use `tindra`.
 
 #![allow(missing_docs, reason = "options are documented once, on their setters in `tindra`")]
+#![cfg_attr(
+    not(feature = "parquet"),
+    allow(dead_code, unused_imports, reason = "Parquet uses them")
+)]
 
+mod caller;
 mod compression;
+mod condition;
 mod folders;
 mod input;
 mod listing;
 mod notes;
 mod options;
 mod output;
+mod ranges;
 mod source;
 mod stamp;
 mod table;
 mod text;
 mod trouble;
 
+pub use caller::{Caller, Host, plain_thread};
 pub use compression::Compression;
+pub use condition::{Condition, Operand, Span};
 pub use input::layout::Division;
 pub use input::parser::{FileLineParser, LineParser, Parser, TableParser};
 pub use input::reader::{MOST_LISTED, Reader, Skipped, SkippedRecord};
@@ -34,8 +43,10 @@ pub use output::{
     Attempts, CsvEncoder, CsvStyle, Encoder, JsonEncoder, LineEncoder, Output, Part, Staging,
     Writing, check_folder_columns,
 };
-pub use source::{Entry, Stop};
+pub use source::Entry;
 pub use stamp::Stamp;
 pub use table::lending::{Family, Owned};
+pub use table::value::known::{DATE_NAME, FIXED_NAMES, iso_days};
 pub use table::value::same_name;
+pub use table::value::scaled::{Scaled, write_scaled};
 pub use table::wanted::Wanted;

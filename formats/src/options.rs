@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::condition::Condition;
+
 /// Queued jobs hold this by the names of its fields. A new one must be left out while it is unset, or
 /// the same job would no longer have the same digest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,6 +28,8 @@ pub struct Options {
     pub keep_blank_rows: bool,
     pub short_rows: bool,
     pub notation: Notation,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
 }
 
 /// How the values in cells are written.

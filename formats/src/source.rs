@@ -1,17 +1,17 @@
 //! Where bytes come from. Every reader gets them from [`Entry::open`], and knows nothing of the
 //! entry's [`Place`]. Every read notices a stopped task and a changed file.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
-use std::rc::Rc;
 use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::caller::Caller;
 use crate::compression::Compression;
 use crate::notes::Notes;
 use crate::trouble::Trouble;
@@ -22,9 +22,6 @@ const PIPE_LIMIT: u64 = 256 << 20;
 const SMALL: u64 = 64 << 10;
 /// Enough of a compressed file to hold a few blocks of zstd.
 const SAMPLED: u64 = 256 << 10;
-
-/// Tells whether the task should stop.
-pub type Stop = Rc<dyn Fn() -> bool>;
 
 pub type Stream = Box<dyn Read>;
 
@@ -89,34 +86,37 @@ impl Entry {
     }
 
     /// Opens a range of the bytes as they are stored.
-    pub(crate) fn open(&self, range: Range<u64>, stop: &Stop) -> io::Result<Stream> {
+    pub(crate) fn open(&self, range: Range<u64>, caller: &Caller) -> io::Result<Stream> {
         let (start, end) = (range.start.min(self.len), range.end.min(self.len));
         let inner: Stream = match &self.place {
             Place::Memory(bytes) => Box::new(Cursor::new(bytes.slice(start as usize..))),
             Place::Disk { path, modified } => {
-                let mut file = File::open(path)?;
-                file.seek(SeekFrom::Start(start))?;
-                Box::new(Unchanged { file, len: self.len, modified: *modified })
+                let mut file = Unchanged::open(path, self.len, *modified)?;
+                file.seek(start)?;
+                Box::new(file)
             }
         };
-        Ok(Box::new(Stoppable { inner: inner.take(end.saturating_sub(start)), stop: stop.clone() }))
+        Ok(Box::new(Stoppable {
+            inner: inner.take(end.saturating_sub(start)),
+            caller: caller.clone(),
+        }))
     }
 
     /// The same entry in memory, if it is small and on disk. Then its top can be read many times.
-    pub(crate) fn load_if_small(&self, stop: &Stop) -> io::Result<Option<Self>> {
+    pub(crate) fn load_if_small(&self, caller: &Caller) -> io::Result<Option<Self>> {
         if self.len > SMALL || matches!(self.place, Place::Memory(_)) {
             return Ok(None);
         }
         let mut bytes = Vec::with_capacity(self.len as usize);
-        self.open(0..self.len, stop)?.read_to_end(&mut bytes)?;
+        self.open(0..self.len, caller)?.read_to_end(&mut bytes)?;
         Ok(Some(Self { place: Place::Memory(bytes.into()), ..self.clone() }))
     }
 
     /// How much text each byte at the start of a compressed file holds.
-    pub(crate) fn expansion(&self, zstd_window: u64, stop: &Stop) -> io::Result<f64> {
+    pub(crate) fn expansion(&self, zstd_window: u64, caller: &Caller) -> io::Result<f64> {
         let Some(compression) = self.compression else { return Ok(1.0) };
         let mut head = Vec::new();
-        self.open(0..SAMPLED, stop)?.read_to_end(&mut head)?;
+        self.open(0..SAMPLED, caller)?.read_to_end(&mut head)?;
         let mut text = compression.decoder(Box::new(Cursor::new(head)), zstd_window)?;
         let (mut buffer, mut total) = (vec![0; SMALL as usize], 0);
         // It ends in an error, being cut short.
@@ -129,11 +129,11 @@ impl Entry {
     }
 
     /// Opens all of it, decompressed.
-    pub(crate) fn content(&self, zstd_window: u64, stop: &Stop) -> io::Result<Stream> {
-        let stored = self.open(0..self.len, stop)?;
+    pub(crate) fn content(&self, zstd_window: u64, caller: &Caller) -> io::Result<Stream> {
+        let stored = self.open(0..self.len, caller)?;
         let Some(compression) = self.compression else { return Ok(stored) };
         let inner = compression.decoder(stored, zstd_window)?;
-        Ok(Box::new(Stoppable { inner, stop: stop.clone() }))
+        Ok(Box::new(Stoppable { inner, caller: caller.clone() }))
     }
 }
 
@@ -147,30 +147,55 @@ fn modified(metadata: &Metadata) -> Option<i128> {
 
 struct Stoppable<R> {
     inner: R,
-    stop: Stop,
+    caller: Caller,
 }
 
 impl<R: Read> Read for Stoppable<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if (self.stop)() { Err(Trouble::Stopped.into()) } else { self.inner.read(buffer) }
+        if self.caller.should_stop() {
+            Err(Trouble::Stopped.into())
+        } else {
+            self.inner.read(buffer)
+        }
     }
 }
 
-struct Unchanged {
+pub(crate) struct Unchanged {
     file: File,
     len: u64,
     modified: Option<i128>,
 }
 
+impl Unchanged {
+    pub fn open(path: &OsStr, len: u64, modified: Option<i128>) -> io::Result<Self> {
+        Ok(Self { file: File::open(path)?, len, modified })
+    }
+
+    fn seek(&mut self, offset: u64) -> io::Result<()> {
+        self.file.seek(SeekFrom::Start(offset)).map(drop)
+    }
+
+    /// Straight from the file, which can fill a buffer that has not been cleared.
+    pub fn read_range(&mut self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
+        self.seek(range.start)?;
+        (&self.file).take(range.end - range.start).read_to_end(&mut bytes)?;
+        self.check().map(|()| bytes)
+    }
+
+    /// Called after each read, so that no byte of a later version is handed on.
+    fn check(&self) -> io::Result<()> {
+        let now = self.file.metadata()?;
+        if now.len() != self.len || modified(&now) != self.modified {
+            return Err(Trouble::changed().into());
+        }
+        Ok(())
+    }
+}
+
 impl Read for Unchanged {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
-        // Checked after the read, so that no byte of a later version is handed on.
-        let now = self.file.metadata()?;
-        if now.len() != self.len || modified(&now) != self.modified {
-            let message = "the file changed after it was listed; run again once it is complete";
-            return Err(Trouble::File(message.into()).into());
-        }
-        Ok(count)
+        self.check().map(|()| count)
     }
 }

@@ -3,12 +3,12 @@
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use tindra_store::Digest;
 
-use crate::source::{Entry, Place, Stop};
+use crate::caller::plain_thread;
+use crate::source::{Entry, Place};
 
 /// The coarsest clock of any file system.
 const TICK: Duration = Duration::from_secs(2);
@@ -49,7 +49,7 @@ impl Entry {
 
     /// Reads all of it, as it is stored.
     pub fn content_digest(&self) -> io::Result<Digest> {
-        let stop: Stop = Rc::new(|| false);
-        Digest::of_stream(self.open(0..self.len, &stop)?)
+        let caller = plain_thread();
+        Digest::of_stream(self.open(0..self.len, &caller)?)
     }
 }

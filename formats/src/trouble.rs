@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use tindra_lineage::InputFault;
+use tindra_lineage::{Failure, InputFault};
 
 #[derive(Debug)]
 pub enum Trouble {
@@ -15,6 +15,16 @@ pub enum Trouble {
     NoColumn(String),
     /// The record that starts at this offset of the text is at fault.
     Record(u64, Box<Fault>),
+    /// A column is at fault, or a row of a file that has no lines.
+    Table(Box<Fault>),
+    /// Nothing is wrong with the file, but the job cannot go on.
+    Failed(Box<Failure>),
+}
+
+impl Trouble {
+    pub fn changed() -> Self {
+        Self::File("the file changed after it was listed; run again once it is complete".into())
+    }
 }
 
 impl From<io::Error> for Trouble {
@@ -39,7 +49,8 @@ impl fmt::Display for Trouble {
             Self::Stopped => f.write_str("the task was stopped"),
             Self::Io(error) => error.fmt(f),
             Self::File(message) | Self::NoColumn(message) => f.write_str(message),
-            Self::Record(_, fault) => f.write_str(&fault.message),
+            Self::Record(_, fault) | Self::Table(fault) => f.write_str(&fault.message),
+            Self::Failed(failure) => f.write_str(&failure.message),
         }
     }
 }
@@ -121,4 +132,10 @@ pub fn shorten(text: &str, characters: usize) -> String {
         Some((cut, _)) => format!("{}…", &text[..cut]),
         None => text.to_owned(),
     }
+}
+
+/// `Option<String>` for `core::option::Option<alloc::string::String>`.
+pub fn short_type_name(full: &str) -> String {
+    let parts = full.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
+    parts.filter_map(|path| path.rsplit("::").next()).collect()
 }

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::Input;
-use super::shape::Shape;
-use crate::source::Stop;
+use super::shape::{Content, Shape};
+use crate::caller::Caller;
 use crate::table::value::same_name;
 use crate::table::wanted::Asked;
 use crate::trouble::{Fault, Trouble, excerpt};
@@ -18,6 +18,9 @@ pub(super) struct FirstHeader {
 
 impl FirstHeader {
     fn of(file: usize, shape: &Shape) -> Option<Self> {
+        if let Content::Parquet(table) = &shape.content {
+            return Some(Self { file, line: table.names().join(","), names: table.names() });
+        }
         let table = shape.table()?;
         let names = table.layout.columns.iter().map(|column| column.name.clone()).collect();
         Some(Self { file, line: table.header.as_ref()?.line.clone(), names })
@@ -29,18 +32,27 @@ impl Input {
         &self,
         file: usize,
         shape: &Shape,
-        stop: &Stop,
+        caller: &Caller,
     ) -> Result<(), Trouble> {
         if file == 0 || !matches!(self.wanted.asked, Asked::AllByPosition) {
             return Ok(());
         }
         let Some(own) = FirstHeader::of(file, shape) else { return Ok(()) };
-        let Some(first) = self.first_header(stop)? else { return Ok(()) };
+        let Some(first) = self.first_header(caller)? else { return Ok(()) };
         let are_same = |own: &[String], first: &[String]| {
             own.len() == first.len() && own.iter().zip(first).all(|(a, b)| same_name(a, b))
         };
         if are_same(&own.names, &first.names) {
             return Ok(());
+        }
+        if matches!(shape.content, Content::Parquet(_)) {
+            let (own, theirs) = (excerpt(&own.line), excerpt(&first.line));
+            let mut fault = Fault::new(format!(
+                "its columns are {own}, but another file's are {theirs}; \
+                 read them into a struct, or name them with `Files::columns`"
+            ));
+            fault.other_file = Some(first.file);
+            return Err(Trouble::Table(fault));
         }
         let sorted =
             |names: &[String]| names.iter().map(|name| name.to_uppercase()).sorted().collect_vec();
@@ -58,13 +70,13 @@ impl Input {
         Err(Trouble::Record(shape.data_start() - 1, fault))
     }
 
-    pub(super) fn first_header(&self, stop: &Stop) -> Result<Option<&FirstHeader>, Trouble> {
+    pub(super) fn first_header(&self, caller: &Caller) -> Result<Option<&FirstHeader>, Trouble> {
         // Not `get_or_init`: a task that has lent its slot must not hold up the others.
         for file in 0..self.entries.len() {
             if self.first_header.get().is_some() {
                 break;
             }
-            match self.find_shape(file, stop) {
+            match self.find_shape(file, caller) {
                 Ok(shape) => FirstHeader::of(file, &shape)
                     .into_iter()
                     .for_each(|it| _ = self.first_header.set(it)),

@@ -14,9 +14,9 @@ pub mod survey;
 mod unmatched;
 
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
+use itertools::Itertools;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tindra_lineage::Failure;
 
@@ -25,9 +25,11 @@ use self::layout::{Division, Share, WHOLE};
 use self::shape::{Content, Format, Shape};
 use self::survey::Cut;
 use self::unmatched::Tally;
+use crate::caller::{Caller, plain_thread};
+use crate::condition::FolderTests;
 use crate::folders::Folder;
 use crate::options::Options;
-use crate::source::{Entry, Stop};
+use crate::source::Entry;
 use crate::table::value::{Buffering, Cell, Column, Kinds, Layout};
 use crate::table::wanted::{Wanted, folder_named};
 use crate::text::Text;
@@ -39,6 +41,8 @@ const JSON_GLANCE: usize = 1000;
 /// Files, divided among partitions.
 pub struct Input {
     entries: Arc<[Entry]>,
+    /// Where each is in the listing. Empty if that has no others.
+    positions: Vec<usize>,
     options: Options,
     format: Format,
     wanted: Wanted,
@@ -62,7 +66,9 @@ impl Input {
         wanted: Wanted,
         division: Division,
     ) -> Self {
+        let (entries, positions) = without_ruled_out(entries, &options);
         Self {
+            positions,
             shares: layout::divide(&entries, options.split_size, division),
             shapes: entries.iter().map(|_| OnceLock::new()).collect(),
             entries,
@@ -79,12 +85,12 @@ impl Input {
         let wanted = Wanted::of::<IgnoredAny>(&options.columns);
         let input = Self::new(entries, options, Format::ByName, wanted, Division::ForCores(1));
         let Self { entries, options, format, wanted, .. } = &input;
-        let stop: Stop = Rc::new(|| false);
+        let caller = plain_thread();
         for (file, entry) in entries.iter().enumerate() {
-            match Shape::find(entry, options, *format, wanted, JSON_GLANCE, &stop) {
+            match Shape::find(entry, options, *format, wanted, JSON_GLANCE, &caller) {
                 Ok(Shape { content: Content::Nothing, .. }) | Err(Trouble::NoColumn(_)) => {}
                 Ok(_) => return Ok(true),
-                Err(trouble) => return Err(input.blame(FileTrouble { file, trouble }, &stop)),
+                Err(trouble) => return Err(input.blame(FileTrouble { file, trouble }, &caller)),
             }
         }
         Ok(false)
@@ -94,25 +100,36 @@ impl Input {
         self.shares.len()
     }
 
-    fn find_shape(&self, file: usize, stop: &Stop) -> Result<Shape, Trouble> {
-        Shape::find(&self.entries[file], &self.options, self.format, &self.wanted, usize::MAX, stop)
+    fn listed_at(&self, file: usize) -> usize {
+        self.positions.get(file).copied().unwrap_or(file)
     }
 
-    fn shape(&self, file: usize, is_shared: bool, stop: &Stop) -> Result<Arc<Shape>, Trouble> {
+    fn find_shape(&self, file: usize, caller: &Caller) -> Result<Shape, Trouble> {
+        Shape::find(
+            &self.entries[file],
+            &self.options,
+            self.format,
+            &self.wanted,
+            usize::MAX,
+            caller,
+        )
+    }
+
+    fn shape(&self, file: usize, is_shared: bool, caller: &Caller) -> Result<Arc<Shape>, Trouble> {
         // Not `get_or_init`: a task that has lent its slot must not hold up the others.
         if let Some(shape) = self.shapes[file].get() {
             return Ok(shape.clone());
         }
-        let shape = Arc::new(self.find_shape(file, stop)?);
-        self.check_agrees(file, &shape, stop)?;
+        let shape = Arc::new(self.find_shape(file, caller)?);
+        self.check_agrees(file, &shape, caller)?;
         if is_shared {
             let _ = self.shapes[file].set(shape.clone());
         }
         Ok(shape)
     }
 
-    fn text<'a>(&'a self, file: usize, shape: &Shape, stop: &'a Stop) -> Text<'a> {
-        Text { entry: &self.entries[file], options: &self.options, form: shape.form, stop }
+    fn text<'a>(&'a self, file: usize, shape: &Shape, caller: &'a Caller) -> Text<'a> {
+        Text { entry: &self.entries[file], options: &self.options, form: shape.form, caller }
     }
 
     /// The range of whole records that `piece` owns, given the cuts at its two ends. In a compressed
@@ -148,6 +165,16 @@ impl Input {
         let furthest = piece.end.max(first).saturating_add(limit).saturating_add(3);
         Ok(Some(start..next_record(piece.end..furthest, at_end)?.unwrap_or(furthest)))
     }
+}
+
+/// Leaves out the files whose folders fail a condition. One that cannot be tested is left for its task to report.
+fn without_ruled_out(entries: Arc<[Entry]>, options: &Options) -> (Arc<[Entry]>, Vec<usize>) {
+    if options.conditions.is_empty() {
+        return (entries, Vec::new());
+    }
+    let tests = FolderTests::new(options);
+    let kept = entries.iter().positions(|it| tests.passes(&it.name).unwrap_or(true)).collect_vec();
+    (kept.iter().map(|&position| entries[position].clone()).collect(), kept)
 }
 
 /// The value that the `key=value` folder above a file gives to `column`.

@@ -6,6 +6,7 @@ use super::Input;
 use super::shape::{Content, Shape};
 use super::unmatched::{self, Watch};
 use crate::table::lending::{Family, Scratch};
+use crate::table::parquet::Rows;
 use crate::table::value::Kinds;
 use crate::text::records::Record;
 use crate::trouble::Fault;
@@ -17,9 +18,17 @@ pub trait Parser: 'static {
     /// It may borrow from the text.
     type Item<'a>;
 
+    /// If not, no code for Parquet is compiled for it.
+    const READS_PARQUET: bool = false;
+
     fn new(input: &Input) -> Self;
 
     fn parse<'a>(&'a mut self, record: Record<'a>, content: &'a Content) -> Parsed<Self::Item<'a>>;
+
+    /// Makes a value of the row of Parquet that `rows` is at.
+    fn parse_row(_rows: &Rows) -> Parsed<Self::Item<'_>> {
+        Ok(None)
+    }
 
     /// Hears which file the next records are from.
     fn begin_file(&mut self, _: &Input, _file: usize, _: &Shape) {}
@@ -63,8 +72,8 @@ impl Parser for FileLineParser {
         Ok(Some((self.0, line.text)))
     }
 
-    fn begin_file(&mut self, _: &Input, file: usize, _: &Shape) {
-        self.0 = file;
+    fn begin_file(&mut self, input: &Input, file: usize, _: &Shape) {
+        self.0 = input.listed_at(file);
     }
 }
 
@@ -76,6 +85,8 @@ pub struct TableParser<F> {
 
 impl<F: Family> Parser for TableParser<F> {
     type Item<'a> = F::Record<'a>;
+
+    const READS_PARQUET: bool = cfg!(feature = "parquet");
 
     fn new(input: &Input) -> Self {
         let watch = Watch::new(input.wanted.fields());
@@ -89,10 +100,18 @@ impl<F: Family> Parser for TableParser<F> {
             Content::JsonLines(_) if record.text.trim_ascii_start().is_empty() => Ok(None),
             Content::JsonLines(lines) => {
                 self.watch.see_json(record.text);
+                if !lines.passes(record.text)? {
+                    return Ok(None);
+                }
                 lines.parse::<F>(record.text, &mut self.scratch).map(Some)
             }
-            Content::Lines | Content::Nothing => Ok(None),
+            Content::Lines | Content::Parquet(_) | Content::Nothing => Ok(None),
         }
+    }
+
+    #[inline(always)]
+    fn parse_row(rows: &Rows) -> Parsed<F::Record<'_>> {
+        rows.record().map(Some)
     }
 
     fn begin_file(&mut self, input: &Input, _: usize, shape: &Shape) {

@@ -1,15 +1,17 @@
 //! Reads one partition's records.
 
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::layout::WHOLE;
 use super::parser::Parser;
-use super::shape::Shape;
+use super::shape::{Content, Shape};
 use super::survey::Cut;
 use super::{FileTrouble, Input};
+use crate::caller::Caller;
 use crate::options::OnBadRecord;
-use crate::source::Stop;
+use crate::table::parquet::Rows;
 use crate::text::lines::LineFinder;
 use crate::text::records::{Record, Records};
 use crate::trouble::{Fault, Trouble};
@@ -34,17 +36,19 @@ pub struct SkippedRecord {
 
 pub struct Reader<P> {
     pub input: Arc<Input>,
-    stop: Stop,
+    caller: Caller,
     partition: usize,
     /// The files that are still to be opened.
     files: Range<usize>,
     piece: Range<u64>,
     cuts: [Cut; 2],
     open: Option<Open>,
+    /// In place of `open`, in a Parquet file.
+    rows: Option<(usize, Box<Rows>)>,
     parser: P,
     pub skipped: Skipped,
-    /// The stored size of the pieces that have been opened.
-    pub bytes: u64,
+    /// The stored size of the pieces of text that have been opened, and of the Parquet that is done with.
+    bytes: u64,
 }
 
 struct Open {
@@ -60,17 +64,18 @@ struct Open {
 
 impl<P: Parser> Reader<P> {
     /// `cuts` are those of all partitions, or none if no survey was needed.
-    pub fn new(input: Arc<Input>, partition: usize, cuts: &[Cut], stop: Stop) -> Self {
+    pub fn new(input: Arc<Input>, partition: usize, cuts: &[Cut], caller: Caller) -> Self {
         let share = input.shares[partition].clone();
         Self {
             parser: P::new(&input),
             input,
-            stop,
+            caller,
             partition,
             files: share.files,
             piece: share.bytes,
             cuts: [partition, partition + 1].map(|at| cuts.get(at).copied().unwrap_or_default()),
             open: None,
+            rows: None,
             skipped: Skipped::default(),
             bytes: 0,
         }
@@ -83,6 +88,19 @@ impl<P: Parser> Reader<P> {
         mut take: impl FnMut(P::Item<'_>) -> U,
     ) -> Result<Option<U>, FileTrouble> {
         loop {
+            if P::READS_PARQUET
+                && let Some((file, rows)) = &mut self.rows
+            {
+                let file = *file;
+                if rows.advance().map_err(|trouble| FileTrouble { file, trouble })? {
+                    let (fault, row) = match P::parse_row(rows) {
+                        Ok(item) => return Ok(item.map(&mut take)),
+                        Err(fault) => (fault, rows.number()),
+                    };
+                    self.skip_row_or_fail(file, row, fault)?;
+                    continue;
+                }
+            }
             let read = match &mut self.open {
                 Some(open) => open.read(&mut self.parser, &mut take),
                 None => Ok(None),
@@ -96,10 +114,16 @@ impl<P: Parser> Reader<P> {
         }
     }
 
+    /// How much has been read since the last call.
+    pub fn take_bytes(&mut self) -> u64 {
+        mem::take(&mut self.bytes) + self.rows.as_ref().map_or(0, |(_, rows)| rows.take_bytes())
+    }
+
     /// Returns false if there is no other file.
     #[cold]
     fn open_next(&mut self) -> Result<bool, FileTrouble> {
-        self.open = None;
+        self.bytes = self.take_bytes();
+        (self.open, self.rows) = (None, None);
         let Some(file) = self.files.next() else {
             self.parser.finish(&self.input, self.partition);
             return Ok(false);
@@ -109,9 +133,19 @@ impl<P: Parser> Reader<P> {
     }
 
     fn open_piece(&mut self, file: usize) -> Result<Option<Open>, Trouble> {
-        let shape = self.input.shape(file, self.piece != WHOLE, &self.stop)?;
+        let shape = self.input.shape(file, self.piece != WHOLE, &self.caller)?;
         self.parser.begin_file(&self.input, file, &shape);
-        let text = self.input.text(file, &shape, &self.stop);
+        if let Content::Parquet(table) = &shape.content {
+            let rows = Rows::open(
+                table.clone(),
+                &self.input.entries[file],
+                self.piece.clone(),
+                &self.caller,
+            )?;
+            self.rows = Some((file, Box::new(rows)));
+            return Ok(None);
+        }
+        let text = self.input.text(file, &shape, &self.caller);
         self.bytes += self.piece.end.min(text.entry.len) - self.piece.start;
         let range = self.input.align(text, &shape, self.piece.clone(), self.cuts)?;
         range.map(|range| self.open_range(file, shape, range)).transpose()
@@ -123,7 +157,7 @@ impl<P: Parser> Reader<P> {
         shape: Arc<Shape>,
         range: Range<u64>,
     ) -> Result<Open, Trouble> {
-        let text = self.input.text(file, &shape, &self.stop);
+        let text = self.input.text(file, &shape, &self.caller);
         let (range, owned) = match text.is_seekable() {
             true => (range.clone(), range.start..WHOLE.end),
             false => (text.form.start..WHOLE.end, range),
@@ -155,12 +189,34 @@ impl<P: Parser> Reader<P> {
         outcome.map_err(|trouble| FileTrouble { file, trouble })
     }
 
+    #[cold]
+    fn skip_row_or_fail(
+        &mut self,
+        file: usize,
+        row: u64,
+        mut fault: Box<Fault>,
+    ) -> Result<(), FileTrouble> {
+        let on_bad_record = self.input.options.bad_records;
+        if on_bad_record == OnBadRecord::Fail || !fault.is_skippable {
+            if fault.is_skippable {
+                fault.message.insert_str(0, &format!("in row {row}, "));
+            }
+            return Err(FileTrouble { file, trouble: Trouble::Table(fault) });
+        }
+        self.skipped.count += 1;
+        if on_bad_record == OnBadRecord::List && self.skipped.listed.len() < MOST_LISTED {
+            let file = self.input.entries[file].name.clone();
+            self.skipped.listed.push(SkippedRecord { file, line: row, reason: fault.to_string() });
+        }
+        Ok(())
+    }
+
     fn skip(&mut self, open: &mut Open, offset: u64, fault: &Fault) -> Result<(), Trouble> {
         self.skipped.count += 1;
         if self.input.options.bad_records == OnBadRecord::List
             && self.skipped.listed.len() < MOST_LISTED
         {
-            let text = self.input.text(open.file, &open.shape, &self.stop);
+            let text = self.input.text(open.file, &open.shape, &self.caller);
             let first_counted = if text.is_seekable() { self.piece.start } else { 0 };
             let lines = match &mut open.lines {
                 Some(lines) => lines,

@@ -4,10 +4,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::layout::{Share, WHOLE};
-use super::shape::Format;
+use super::shape::{Content, Format};
 use super::{FileTrouble, Input};
+use crate::caller::Caller;
 use crate::options::{Escapes, OnBadRecord};
-use crate::source::Stop;
 use crate::text::lines::LineFinder;
 use crate::text::records::Framing;
 use crate::text::syntax::{State, Transition};
@@ -60,33 +60,38 @@ impl Input {
             !self.options.no_quotes || self.options.escapes == Some(Escapes::Everywhere);
         let is_csv =
             |share: &Share| self.format.of(&self.entries[share.files.start]) == Format::Csv;
-        let mut pieces = self.shares.iter().filter(|share| share.bytes != WHOLE);
-        pieces.any(|piece| {
+        let pieces = self.shares.iter().filter(|share| share.bytes != WHOLE);
+        let is_text =
+            |share: &&Share| self.format.of(&self.entries[share.files.start]) != Format::Parquet;
+        pieces.filter(is_text).any(|piece| {
             self.options.bad_records == OnBadRecord::List
                 || (hides_breaks && is_csv(piece))
                 || self.entries[piece.files.start].compression.is_some()
         })
     }
 
-    pub fn survey(&self, partition: usize, stop: &Stop) -> Result<Survey, FileTrouble> {
+    pub fn survey(&self, partition: usize, caller: &Caller) -> Result<Survey, FileTrouble> {
         let share = &self.shares[partition];
         if share.bytes.end == WHOLE.end {
             return Ok(Survey(None));
         }
-        let findings = self.survey_piece(share, stop);
+        let findings = self.survey_piece(share, caller);
         findings.map(Survey).map_err(|trouble| FileTrouble { file: share.files.start, trouble })
     }
 
     fn survey_piece(
         &self,
         Share { files, bytes }: &Share,
-        stop: &Stop,
+        caller: &Caller,
     ) -> Result<Option<Findings>, Trouble> {
-        let shape = self.shape(files.start, true, stop)?;
-        let text = self.text(files.start, &shape, stop);
+        let shape = self.shape(files.start, true, caller)?;
+        if matches!(shape.content, Content::Parquet(_)) {
+            return Ok(None);
+        }
+        let text = self.text(files.start, &shape, caller);
         let mut findings = Findings { transition: Transition::IDENTITY, breaks: 0, text_end: 0 };
         if text.entry.compression.is_some() {
-            let expansion = text.entry.expansion(self.options.zstd_window(), stop)?;
+            let expansion = text.entry.expansion(self.options.zstd_window(), caller)?;
             return Ok(Some(Findings {
                 text_end: (bytes.end as f64 * expansion) as u64,
                 ..findings

@@ -51,6 +51,12 @@ impl Watch {
                 self.unseen.retain(|unseen| !fields[unseen.field].names.iter().any(has));
                 self.has_read_a_table = true;
             }
+            Content::Parquet(table) => {
+                let names = table.names();
+                self.unseen
+                    .retain(|unseen| !names.iter().any(|it| it == fields[unseen.field].names[0]));
+                self.has_read_a_table = true;
+            }
             Content::Csv(_) => self.unseen.clear(),
             Content::JsonLines(lines) => {
                 self.unseen.retain(|unseen| !lines.has_folder_for(fields[unseen.field].names[0]));

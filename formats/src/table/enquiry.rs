@@ -16,6 +16,7 @@ pub enum Expected {
     Flattened,
     Map,
     Tuple,
+    List,
     /// Whatever the input says that it is.
     Anything,
     #[default]
@@ -135,11 +136,12 @@ impl<'de> Deserializer<'de> for Enquiry<'_> {
         Anything: deserialize_any();
         Flattened: deserialize_identifier();
         Tuple: deserialize_tuple(usize) deserialize_tuple_struct(Name, usize);
+        List: deserialize_seq();
         Other: deserialize_bool() deserialize_char() deserialize_str() deserialize_string()
             deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
             deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
             deserialize_f32() deserialize_f64() deserialize_bytes() deserialize_byte_buf()
-            deserialize_unit() deserialize_unit_struct(Name) deserialize_seq()
+            deserialize_unit() deserialize_unit_struct(Name)
             deserialize_enum(Name, &'static [Name]) deserialize_ignored_any();
     }
 }

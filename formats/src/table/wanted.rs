@@ -17,7 +17,8 @@ const MOST_PARTS: usize = 2000;
 pub struct Wanted {
     pub(crate) asked: Asked,
     pub(crate) buffering: Buffering,
-    takes_list: bool,
+    pub(super) expected: Expected,
+    pub(super) takes_list: bool,
     identify_field: fn(&str) -> Option<u64>,
 }
 
@@ -63,10 +64,16 @@ impl Wanted {
             Expected::Struct(names) => Asked::Fields(fields::<T>(names)),
             Expected::Map | Expected::Flattened => Asked::AllByName,
             Expected::Anything => Asked::Anything,
-            Expected::Tuple | Expected::Other => Asked::AllByPosition,
+            Expected::Tuple | Expected::List | Expected::Other => Asked::AllByPosition,
         };
         let takes_list = matches!(asked, Asked::Fields(_)) && enquiry::takes_list::<T>();
-        Self { asked, buffering, takes_list, identify_field: enquiry::identify_field::<T> }
+        Self {
+            asked,
+            buffering,
+            expected,
+            takes_list,
+            identify_field: enquiry::identify_field::<T>,
+        }
     }
 
     /// The name of the field that a folder is for, in a struct that also has a flattened field.

@@ -14,8 +14,9 @@ use std::ops::Range;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use self::lines::{LineCounter, LineFinder};
+use crate::caller::Caller;
 use crate::options::Options;
-use crate::source::{Entry, Stop, Stream};
+use crate::source::{Entry, Stream};
 use crate::trouble::Trouble;
 
 /// How much of a file tells its kind of line ends.
@@ -34,6 +35,9 @@ pub struct Form {
 }
 
 impl Form {
+    /// That of a file which is not text.
+    pub const BINARY: Self = Self { encoding: UTF_8, start: 0, cr_ends_lines: false };
+
     pub fn is_converted(self) -> bool {
         self.encoding != UTF_8 && !self.encoding.is_single_byte()
     }
@@ -44,7 +48,7 @@ pub struct Text<'a> {
     pub entry: &'a Entry,
     pub options: &'a Options,
     pub form: Form,
-    pub stop: &'a Stop,
+    pub caller: &'a Caller,
 }
 
 impl<'a> Text<'a> {
@@ -52,10 +56,10 @@ impl<'a> Text<'a> {
         entry: &'a Entry,
         options: &'a Options,
         is_csv: bool,
-        stop: &'a Stop,
+        caller: &'a Caller,
     ) -> Result<Self, Trouble> {
         let mut head = Vec::new();
-        entry.content(options.zstd_window(), stop)?.take(HEAD).read_to_end(&mut head)?;
+        entry.content(options.zstd_window(), caller)?.take(HEAD).read_to_end(&mut head)?;
         if let Some(message) = signature::not_text(&head, &entry.extension()) {
             return Err(Trouble::File(message));
         }
@@ -72,7 +76,7 @@ impl<'a> Text<'a> {
         // The head may end between a CR and its LF.
         let has_cr_lines = !head.contains('\n') && head.trim_end_matches('\r').contains('\r');
         let form = Form { encoding, start, cr_ends_lines: is_csv || has_cr_lines };
-        Ok(Self { entry, options, form, stop })
+        Ok(Self { entry, options, form, caller })
     }
 
     /// The same text, starting `count` lines further down.
@@ -113,9 +117,9 @@ impl<'a> Text<'a> {
 
     pub fn open(&self, range: Range<u64>) -> io::Result<Stream> {
         if self.is_seekable() {
-            return self.entry.open(range, self.stop);
+            return self.entry.open(range, self.caller);
         }
-        let mut stream = self.entry.content(self.options.zstd_window(), self.stop)?;
+        let mut stream = self.entry.content(self.options.zstd_window(), self.caller)?;
         if self.form.is_converted() {
             let decoder = Some(self.form.encoding.new_decoder_without_bom_handling());
             let converter = Converter { input: BufReader::new(stream), decoder };

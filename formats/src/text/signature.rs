@@ -5,11 +5,16 @@ use encoding_rs::Encoding;
 use crate::compression::Compression;
 
 const TAR_MARK_AT: usize = 257;
+pub const SEARCHED: usize = 1024;
+
+pub fn is_binary(head: &[u8]) -> bool {
+    head.iter().take(SEARCHED).any(|byte| matches!(byte, 0..=8 | 0x0e..=0x19))
+}
 
 /// Says what `head`, which is decompressed, starts, and what to do. `extension` is the file's.
 pub fn not_text(head: &[u8], extension: &str) -> Option<String> {
     // Text may start with the letters of a signature, as a column named `ORC` does.
-    let is_binary = || head.iter().take(1024).any(|byte| matches!(byte, 0..=8 | 0x0e..=0x19));
+    let is_binary = || is_binary(head);
     let is = |mark: &[u8], name: &str| head.starts_with(mark) && (extension == name || is_binary());
     let export = |what| format!("this is {what}, not text; export it as CSV or JSON Lines");
     let repack = |what| {
@@ -37,7 +42,9 @@ pub fn not_text(head: &[u8], extension: &str) -> Option<String> {
         _ if Compression::of(head).is_some() => {
             "the file is compressed twice; decompress it once".into()
         }
-        _ if is(b"PAR1", "parquet") => export("a Parquet file"),
+        _ if is(b"PAR1", "parquet") => {
+            "this is a Parquet file, not text; read it with `read_parquet` or `read_table`".into()
+        }
         _ if is(b"ORC", "orc") => export("an ORC file"),
         _ if is(b"Obj\x01", "avro") => export("an Avro file"),
         _ if is(b"ARROW1", "arrow") => export("an Arrow file"),

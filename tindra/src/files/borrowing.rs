@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use serde::Deserialize;
 use tindra_formats::{Family, LineParser, Parser, TableParser};
 
+use super::{Date, Fixed};
+
 /// A row type that borrows its text from the reader. Implement it for the `'static` form of a struct:
 ///
 /// ```
@@ -19,7 +21,7 @@ use tindra_formats::{Family, LineParser, Parser, TableParser};
 /// }
 /// ```
 ///
-/// `&str`, `String`, numbers, `bool` and `char` have it, and so do options and tuples of those. A `&str`
+/// `&str`, `String`, numbers, [`Date`], [`Fixed`], `bool` and `char` have it, and so do options and tuples of those. A `&str`
 /// takes any cell, also one that was written with escapes.
 pub trait Borrowing: 'static {
     /// The same type, for text that lives as long as `'a`.
@@ -42,7 +44,11 @@ macro_rules! borrow_nothing {
     )*};
 }
 
-borrow_nothing!(String bool char f32 f64 u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+impl<const PLACES: u32> Borrowing for Fixed<PLACES> {
+    type Row<'a> = Self;
+}
+
+borrow_nothing!(Date String bool char f32 f64 u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
 
 macro_rules! borrow_in_tuples {
     () => {};

@@ -1,11 +1,15 @@
-//! Reading and writing files: lines, CSV and JSON Lines.
+//! Reading and writing files: lines, CSV, JSON Lines and Parquet.
 //!
 //! [`Files`] lists the inputs and holds the options for reading them. The readers are methods of
 //! [`Engine`](crate::Engine), and the writers are methods of [`Dataset`](crate::Dataset).
 
 mod bad_records;
 mod borrowing;
+mod condition;
+mod date;
 mod dialect;
+mod fixed;
+mod host;
 mod key_folders;
 mod listed;
 mod options;
@@ -21,6 +25,9 @@ mod write;
 
 pub use self::bad_records::{BadRecord, BadRecords};
 pub use self::borrowing::{Borrowing, Lent, Lines, Rows};
+pub use self::condition::Condition;
+pub use self::date::Date;
+pub use self::fixed::Fixed;
 pub use self::key_folders::KeyFolders;
 pub use self::options::{Compression, DecimalMark, Encoding, Escapes};
 pub use self::output::Output;

@@ -92,8 +92,35 @@ impl Engine {
         read_records(self, "read_json_lines", files, Format::JsonLines)
     }
 
+    /// The rows of Parquet `files`, in order. Only the columns that `T` names are read. Needs the
+    /// `parquet` feature.
+    ///
+    /// A file that does not fit `T`, or is damaged, fails the job with
+    /// [`BadInput`](crate::ErrorKind::BadInput). [`Files::filter`] passes over row groups.
+    ///
+    /// ```no_run
+    /// # use tindra::{Engine, Files, files::{Condition, Date, Fixed}};
+    /// #[derive(serde::Deserialize)]
+    /// struct Sale {
+    ///     price: Fixed<2>,
+    /// }
+    ///
+    /// let since: Date = "2025-01-01".parse()?;
+    /// let sales = Files::find("sales/")?.filter(Condition::within("day", since..));
+    /// let cents = Engine::new()?.read_parquet(sales).map(|sale: Sale| sale.price.units()).sum().wait()?;
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn read_parquet<T>(&self, files: Files) -> Dataset<T, impl Pipe<Item = T> + use<T>>
+    where
+        T: DeserializeOwned + Send + 'static,
+    {
+        read_records(self, "read_parquet", files, Format::Parquet)
+    }
+
     /// Reads files named `.jsonl`, `.ndjson` or `.json`, before any `.gz` or `.zst`, as
-    /// [JSON Lines](Self::read_json_lines), and the others as [CSV](Self::read_csv).
+    /// [JSON Lines](Self::read_json_lines); those that are [Parquet](Self::read_parquet), by name or by
+    /// content, as that; and the others as [CSV](Self::read_csv).
     ///
     /// ```
     /// # use tindra::{Engine, Files};

@@ -71,6 +71,20 @@ impl Engine {
         Scan::new(self, reading, files)
     }
 
+    /// As [`read_parquet`](Self::read_parquet), but each row is lent as a type that [borrows](Borrowing).
+    ///
+    /// ```no_run
+    /// # use tindra::{Engine, Files};
+    /// let notes = Files::find("sales/")?.columns(["note"]);
+    /// let longest = Engine::new()?.scan_parquet::<&str>(notes).map(|note| note.len()).max().wait()?;
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn scan_parquet<T: Borrowing>(&self, files: Files) -> Scan<Rows<T>> {
+        let reading = Reading::records::<T::Row<'static>>("scan_parquet", Format::Parquet, &files);
+        Scan::new(self, reading, files)
+    }
+
     /// As [`read_table`](Self::read_table), but each row is lent as a type that [borrows](Borrowing).
     ///
     /// ```

@@ -1,20 +1,21 @@
 //! What all readers share: a dataset's node over an [`Input`], and how its tasks report to the engine.
 
 use std::mem::take;
-use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 use tindra_executor::Task;
 use tindra_formats::{
-    Cut, Division, FileTrouble, Format, Input, Options, Parser, Reader, Stop, Survey, Wanted,
+    Cut, Division, FileTrouble, Format, Input, Options, Parser, Reader, Survey, Wanted,
 };
 use tindra_lineage::Node;
 use tindra_store::Digest;
 
 use super::Files;
 use super::bad_records::SkipCounters;
+use super::host::caller_of;
 use super::listed::identify;
+use crate::error::invalid;
 use crate::graph::{Meta, Operator, Prelude};
 use crate::reuse::{Content, ShapeOf, call, shape_of};
 use crate::{Engine, TaskContext};
@@ -81,11 +82,15 @@ impl Source {
         } else {
             Division::ForCores(core.parallelism)
         };
+        let mistake = options.conditions.iter().find_map(|condition| condition.check().err());
         let input =
             Arc::new(Input::new(entries.into_entries(), options.clone(), format, wanted, division));
         let content = namer(&input, options, tells_file);
         call::reads_as(shape);
         let mut meta = Operator::new(core, operator, input.partitions()).content(content()).build();
+        if let Some(mistake) = mistake {
+            meta.flaw.get_or_insert_with(|| Arc::new(invalid(mistake)));
+        }
         let mut cuts = None;
         if input.needs_survey() {
             let pieces =
@@ -98,7 +103,7 @@ impl Source {
                 .for_each(|(own, reader)| own.serves(reader));
             let input = Arc::clone(&input);
             let survey = move |task: &Task, partition| {
-                input.survey(partition, &stop_of(task)).unwrap_or_else(|trouble| {
+                input.survey(partition, &caller_of(task)).unwrap_or_else(|trouble| {
                     fail(task, &input, trouble);
                     Survey::default()
                 })
@@ -119,7 +124,7 @@ impl Source {
         let cuts = cuts.as_ref().and_then(|cuts| cuts.get(task));
         let cuts = cuts.map_or(&[][..], Vec::as_slice);
         TaskReader {
-            reader: Reader::<P>::new(Arc::clone(input), partition, cuts, stop_of(task)),
+            reader: Reader::<P>::new(Arc::clone(input), partition, cuts, caller_of(task)),
             task: task.clone(),
             context: TaskContext::new(task, node, partition),
             records: 0,
@@ -128,14 +133,9 @@ impl Source {
     }
 }
 
-fn stop_of(task: &Task) -> Stop {
-    let task = task.clone();
-    Rc::new(move || task.should_stop())
-}
-
 #[cold]
 fn fail(task: &Task, input: &Input, trouble: FileTrouble) {
-    task.fail(input.blame(trouble, &stop_of(task)));
+    task.fail(input.blame(trouble, &caller_of(task)));
 }
 
 pub(super) struct TaskReader<P: Parser> {
@@ -149,7 +149,7 @@ pub(super) struct TaskReader<P: Parser> {
 
 impl<P: Parser> TaskReader<P> {
     fn report(&mut self) {
-        let (records, bytes) = (take(&mut self.records), take(&mut self.reader.bytes));
+        let (records, bytes) = (take(&mut self.records), self.reader.take_bytes());
         self.task.count(|metrics| {
             metrics.records_read += records;
             metrics.input_bytes += bytes;

@@ -67,6 +67,7 @@ impl Table {
             trims: !options.keep_spaces,
             keeps_blank_rows: options.keep_blank_rows,
             notation: options.notation.clone(),
+            tests: Vec::new(),
             has_plain_nulls: options.notation.has_plain_nulls() && !syntax.has_bare_escapes(),
         }
     }
@@ -96,7 +97,9 @@ impl Table {
             }
             _ => layout.columns.extend((0..len).map(|at| Column::in_row((at + 1).to_string(), at))),
         }
-        Ok(Self::new(text, syntax, layout, len, len))
+        let names = Names { cells: (1..=len).map(|at| at.to_string()).collect(), offset: 0 };
+        let tests = names.tests(text.options, folders)?;
+        Ok(Self { tests, ..Self::new(text, syntax, layout, len, len) })
     }
 
     fn with_header(
@@ -133,7 +136,8 @@ impl Table {
             offer_folders(&mut layout, wanted, folders);
         }
         let header = Header { offset: row.offset, line: row.line.clone(), width, is_assumed };
-        Ok(Self { header: Some(header), ..Self::new(text, row.syntax, layout, width, most) })
+        let tests = names.tests(text.options, folders)?;
+        Ok(Self { header: Some(header), tests, ..Self::new(text, row.syntax, layout, width, most) })
     }
 }
 

@@ -12,6 +12,7 @@ use self::cells::Room;
 pub use self::cells::Span;
 use super::lending::Scratch;
 use super::value::{Cell, Kinds, Layout, Misfit, Null, Origin};
+use crate::condition::CellTest;
 use crate::options::Notation;
 use crate::text::lines::breaks_in;
 use crate::text::records::Record;
@@ -34,6 +35,8 @@ pub struct Table {
     notation: Notation,
     /// Whether a cell is a null exactly if it is empty.
     has_plain_nulls: bool,
+    /// The conditions on its rows, each with the position of its cell.
+    tests: Vec<(usize, CellTest)>,
 }
 
 pub struct Header {
@@ -46,14 +49,16 @@ pub struct Header {
 }
 
 impl Table {
-    /// Returns `None` for an empty row.
+    /// Returns `None` for an empty row, or one that fails a condition.
     #[inline]
     pub fn parse<'a, T: Deserialize<'a>>(
         &'a self,
         record: Record<'a>,
         Scratch { kinds, spans, texts, .. }: &'a mut Scratch,
     ) -> Result<Option<T>, Box<Fault>> {
-        if !self.split(record, spans, texts)? {
+        if !self.split(record, spans, texts)?
+            || (!self.tests.is_empty() && !self.passes(record.text, spans)?)
+        {
             return Ok(None);
         }
         let (record, spans, texts) = (record.text, &spans[..], &texts[..]);
@@ -74,6 +79,23 @@ impl Table {
             Ok(value) => Ok(Some(value)),
             Err(misfit) => Err(self.place(misfit, record, spans)),
         }
+    }
+
+    #[inline(never)]
+    fn passes(&self, record: &str, spans: &[Span]) -> Result<bool, Box<Fault>> {
+        for (position, test) in &self.tests {
+            let passes = match spans.get(*position) {
+                Some(&span) => {
+                    let text = span.text(record, self.syntax, self.trims);
+                    test.passes(&self.cell(span, span.written(record, self.trims), &text))?
+                }
+                None => test.passes(&Cell::missing())?,
+            };
+            if !passes {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     #[inline(never)]

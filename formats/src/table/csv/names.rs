@@ -3,7 +3,9 @@
 use itertools::Itertools;
 use tindra_store::walk::Name;
 
+use crate::condition::{CellTest, Condition, beside_folders};
 use crate::folders::Folder;
+use crate::options::Options;
 use crate::table::value::{Column, Layout, Origin, same_name};
 use crate::table::wanted::{Asked, Field, Parts, Wanted, folder_column};
 use crate::trouble::{Fault, Trouble, excerpt};
@@ -37,6 +39,20 @@ impl Names {
     pub fn column(&self, name: &str, folders: &[Folder]) -> Result<Column, Trouble> {
         let own = self.position(name)?.map(|position| Column::in_row(name.to_owned(), position));
         own.or_else(|| folder_column(folders, name)).ok_or_else(|| self.lacks(name, ""))
+    }
+
+    /// The conditions that folders do not answer, each with the position of its column.
+    pub fn tests(
+        &self,
+        options: &Options,
+        folders: &[Folder],
+    ) -> Result<Vec<(usize, CellTest)>, Trouble> {
+        let test = |condition: &Condition| {
+            let position = self.position(&condition.column)?;
+            let position = position.ok_or_else(|| self.lacks(&condition.column, ""))?;
+            Ok((position, CellTest::new(condition).map_err(Trouble::Table)?))
+        };
+        beside_folders(options, folders).map(test).collect()
     }
 
     pub fn all_columns(&self, width: usize, wanted: &Wanted) -> Result<Vec<Column>, Trouble> {

@@ -8,6 +8,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::repair;
+use crate::condition::CellTest;
 use crate::folders::Folder;
 use crate::options::Notation;
 use crate::table::lending::Scratch;
@@ -57,15 +58,8 @@ impl Columns {
         }
         let texts = &texts[..];
         let cell = |index: usize| match (&fields[index], &columns[index].origin) {
-            (Some(Field::Text(text)), _) => {
-                let text = if let Cow::Borrowed(text) = text { *text } else { &texts[index] };
-                let null = match text {
-                    "" if notation.empty_as_text => Null::UnlessText,
-                    text if text.is_empty() || notation.is_null_marker(text) => Null::Yes,
-                    _ => Null::No,
-                };
-                Cell::new(Cow::Borrowed(text), null, notation)
-            }
+            (Some(Field::Text(Cow::Borrowed(text))), _) => string_cell(text, notation),
+            (Some(Field::Text(Cow::Owned(_))), _) => string_cell(&texts[index], notation),
             (Some(Field::Literal(literal)), _) => Cell::plain(literal),
             (None, Origin::Folder(value)) => Cell::of_folder(value.as_deref(), notation),
             (Some(Field::Null), _) | (None, Origin::Row(_)) => Cell::missing(),
@@ -74,6 +68,30 @@ impl Columns {
             Some(index) => misfit.into_fault().in_column(excerpt(&columns[index].name)),
             None => misfit.into_fault(),
         })
+    }
+
+    /// Whether each column passes the test at its position.
+    pub fn pass(
+        &self,
+        tests: &[CellTest],
+        line: &str,
+        notation: &Notation,
+    ) -> Result<bool, Box<Fault>> {
+        let judge = |line: &str| {
+            let mut fields = vec![None; tests.len()];
+            self.pick(line, &mut fields)?;
+            let mut verdicts = fields.iter().zip(tests).map(|(field, test)| match field {
+                // JSON has a null of its own, so an empty string is text to a condition.
+                Some(Field::Text(text)) if text.is_empty() => {
+                    test.passes(&Cell::new("".into(), Null::UnlessText, notation))
+                }
+                Some(Field::Text(text)) => test.passes(&string_cell(text, notation)),
+                Some(Field::Literal(literal)) => test.passes(&Cell::plain(literal)),
+                Some(Field::Null) | None => test.passes(&Cell::missing()),
+            });
+            Ok(verdicts.find(|verdict| !matches!(verdict, Ok(true))).unwrap_or(Ok(true)))
+        };
+        repair::parse(line, notation, judge)?
     }
 
     /// Checks that each column is in one of the first `searched` objects. A field may be absent from
@@ -113,6 +131,16 @@ impl Columns {
         let mut json = serde_json::Deserializer::from_str(line);
         json.deserialize_map(Picker { columns: &self.0.columns, cells }).and_then(|()| json.end())
     }
+}
+
+#[inline]
+fn string_cell<'a>(text: &'a str, notation: &'a Notation) -> Cell<'a> {
+    let null = match text {
+        "" if notation.empty_as_text => Null::UnlessText,
+        text if text.is_empty() || notation.is_null_marker(text) => Null::Yes,
+        _ => Null::No,
+    };
+    Cell::new(Cow::Borrowed(text), null, notation)
 }
 
 #[derive(Clone)]

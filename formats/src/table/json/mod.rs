@@ -10,8 +10,9 @@ use serde::{Deserialize, Deserializer};
 use self::columns::Columns;
 use self::folders::{FolderField, WithFolders};
 use super::lending::{Family, Scratch};
-use super::value::date;
+use super::value::{Buffering, date};
 use super::wanted::{Asked, Wanted};
+use crate::condition::{CellTest, beside_folders};
 use crate::folders::Folder;
 use crate::options::Notation;
 use crate::text::Text;
@@ -23,6 +24,9 @@ pub struct JsonLines {
     /// The fields that the file's folders give, where a record lacks them.
     folder_fields: Vec<FolderField>,
     notation: Notation,
+    /// The conditions on its records, and their fields.
+    tests: Vec<CellTest>,
+    tested: Columns,
 }
 
 impl JsonLines {
@@ -30,7 +34,14 @@ impl JsonLines {
     pub fn new(text: Text<'_>, wanted: &Wanted, searched: usize) -> Result<Self, Trouble> {
         let folders = Folder::above(&text.entry.name);
         let notation = text.options.notation.clone();
-        let mut lines = Self { columns: None, folder_fields: Vec::new(), notation };
+        let tests = beside_folders(text.options, &folders).map(CellTest::new);
+        let tests: Vec<_> = tests.try_collect().map_err(Trouble::Table)?;
+        let names = tests.iter().map(|test| test.column.clone()).collect_vec();
+        let tested = Columns::new(&names, &[], Buffering::None);
+        if !tests.is_empty() {
+            tested.check(text, searched)?;
+        }
+        let mut lines = Self { columns: None, folder_fields: Vec::new(), notation, tests, tested };
         match &wanted.asked {
             Asked::Columns(names) => {
                 let columns = Columns::new(names, &folders, wanted.buffering);
@@ -63,6 +74,12 @@ impl JsonLines {
 
     pub fn has_folder_for(&self, field: &str) -> bool {
         self.folder_fields.iter().any(|folder| folder.names[0] == field)
+    }
+
+    /// Whether a line meets the conditions.
+    #[inline]
+    pub fn passes(&self, line: &str) -> Result<bool, Box<Fault>> {
+        Ok(self.tests.is_empty() || self.tested.pass(&self.tests, line, &self.notation)?)
     }
 
     #[inline]

@@ -8,6 +8,7 @@ use serde::de::{Deserializer, IntoDeserializer, Visitor};
 
 use super::date::{self, Spelling};
 use super::misfit::{Cause, Misfit};
+use super::scaled::Scaled;
 use super::{number, same_name, trim};
 use crate::options::Notation;
 use crate::trouble::{Fault, excerpt};
@@ -63,7 +64,7 @@ impl<'a> Cell<'a> {
     }
 
     /// For text that cannot be lent.
-    pub(super) fn owned(text: &str) -> Self {
+    pub fn owned(text: &str) -> Self {
         Self::new(text.to_owned().into(), Null::No, Notation::PLAIN)
     }
 
@@ -121,6 +122,12 @@ impl<'a> Cell<'a> {
             None if number::contradicts_mark(text, self.notation) => Err(self.is_not("a number")),
             None => Ok(self.value().into()),
         }
+    }
+
+    /// Its exact value, if it is a number.
+    #[inline]
+    pub fn scaled(&self, scale: u32) -> Option<Scaled> {
+        Scaled::parse(trim(&self.respelt().ok()?), scale)
     }
 
     #[inline(always)]

@@ -37,10 +37,12 @@ impl Spelling {
 
     /// Costs nothing for a visitor of another crate. One of the user's own has its own format.
     #[inline(always)]
-    pub(super) fn asked_by<V: Expected>(visitor: &V) -> Option<Self> {
+    pub fn asked_by<V: Expected>(visitor: &V) -> Option<Self> {
         let name = type_name::<V>();
         // The commonest are known without asking.
-        if name.starts_with("chrono::") && name.ends_with("::NaiveDateVisitor") {
+        if (name.starts_with("chrono::") && name.ends_with("::NaiveDateVisitor"))
+            || (name.starts_with("tindra::") && name.ends_with("::DateVisitor"))
+        {
             return Some(Self::Date);
         } else if name.starts_with("chrono::") && name.ends_with("::DateTimeVisitor") {
             return Some(Self::Instant);

@@ -31,12 +31,16 @@ struct Details {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Cause {
+pub enum Cause {
     /// The type was given a list, and says what it expects instead.
     GivenList(String),
     GivenMap,
     GivenNull,
     Missing(&'static str),
+    /// The column has a type that the field cannot take.
+    Mismatch,
+    /// A field has refused a null, and the record is worth trying without it.
+    MayHaveDefault,
     /// The message shows the cell already.
     Explained,
     Other,
@@ -44,13 +48,13 @@ pub(super) enum Cause {
 
 impl Misfit {
     #[cold]
-    pub(super) fn new(fault: Box<Fault>, cause: Cause) -> Self {
+    pub fn new(fault: Box<Fault>, cause: Cause) -> Self {
         Self(Box::new(Details { fault, cell: None, cause }))
     }
 
     /// One that every record of the file would have.
     #[cold]
-    pub(super) fn of_file(message: String) -> Self {
+    pub fn of_file(message: String) -> Self {
         Self::new(Fault::new(message).unskippable(), Cause::Explained)
     }
 
@@ -62,7 +66,7 @@ impl Misfit {
         self.0.fault
     }
 
-    pub(super) fn cause(&self) -> &Cause {
+    pub fn cause(&self) -> &Cause {
         &self.0.cause
     }
 

@@ -3,16 +3,18 @@
 mod buffered;
 mod cell;
 pub mod date;
+pub mod known;
 mod misfit;
 pub mod number;
 mod record;
+pub mod scaled;
 
 use serde::Deserialize;
 use serde::de::value::SeqAccessDeserializer;
 
 pub use self::buffered::{Buffering, Kinds};
 pub use self::cell::{Cell, Null};
-pub use self::misfit::Misfit;
+pub use self::misfit::{Cause, Misfit};
 use self::record::{Cells, InOrder};
 pub use self::record::{Column, Origin};
 
