@@ -1,7 +1,13 @@
 //! Who a file is being read or written for: when to stop, how to wait, and what memory it may hold.
 
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::{env, io};
 
+use bytes::Bytes;
 use tindra_lineage::Failure;
 use tindra_store::{Purpose, Reservation};
 
@@ -16,6 +22,18 @@ pub trait Host {
     fn should_stop(&self) -> bool {
         false
     }
+
+    /// Polls until it is ready, or should stop. It waits for the network, and so needs no slot.
+    fn wait(&self, poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) {
+        pollster::block_on(poll_fn(poll));
+    }
+
+    /// A place for files that their maker removes.
+    fn scratch_folder(&self) -> io::Result<PathBuf> {
+        Ok(env::temp_dir())
+    }
+
+    fn recent(&self) -> &Recent;
 
     fn memory_limit(&self) -> usize {
         usize::MAX
@@ -37,13 +55,29 @@ pub trait Host {
     }
 }
 
-struct PlainThread;
+/// The bytes with which a caller last began to read an object. The top of a file, and the place
+/// where it is cut, are each read several times over.
+#[derive(Default)]
+pub struct Recent(pub(crate) RefCell<Option<Fetched>>);
 
-impl Host for PlainThread {}
+pub(crate) struct Fetched {
+    /// Its URL and its version.
+    pub object: String,
+    pub start: u64,
+    pub bytes: Bytes,
+}
+
+struct PlainThread(Recent);
+
+impl Host for PlainThread {
+    fn recent(&self) -> &Recent {
+        &self.0
+    }
+}
 
 /// For work outside any task.
 pub fn plain_thread() -> Caller {
-    Rc::new(PlainThread)
+    Rc::new(PlainThread(Recent::default()))
 }
 
 /// Counts memory that a reader or writer cannot do without.

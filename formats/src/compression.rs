@@ -24,6 +24,10 @@ impl Compression {
         }
     }
 
+    pub(crate) fn by_name(name: &str) -> Option<Self> {
+        [Self::Gzip, Self::Zstd].into_iter().find(|it| name.ends_with(it.extension()))
+    }
+
     pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Gzip => ".gz",

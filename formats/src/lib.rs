@@ -8,8 +8,8 @@
 
 #![allow(missing_docs, reason = "options are documented once, on their setters in `tindra`")]
 #![cfg_attr(
-    not(feature = "parquet"),
-    allow(dead_code, unused_imports, reason = "Parquet uses them")
+    not(all(feature = "parquet", feature = "s3")),
+    allow(dead_code, unused_imports, reason = "those features use them")
 )]
 
 mod caller;
@@ -18,7 +18,9 @@ mod condition;
 mod folders;
 mod input;
 mod listing;
+mod names;
 mod notes;
+mod objects;
 mod options;
 mod output;
 mod ranges;
@@ -28,7 +30,7 @@ mod table;
 mod text;
 mod trouble;
 
-pub use caller::{Caller, Host, plain_thread};
+pub use caller::{Caller, Host, Recent, plain_thread};
 pub use compression::Compression;
 pub use condition::{Condition, Operand, Span};
 pub use input::layout::Division;
@@ -38,10 +40,11 @@ pub use input::shape::Format;
 pub use input::survey::{Cut, Survey};
 pub use input::{FileTrouble, Input, folder_value};
 pub use listing::Listing;
+pub use objects::{Settings, without_keys};
 pub use options::{DecimalMark, Encoding, Escapes, OnBadRecord, Options};
 pub use output::{
-    Attempts, CsvEncoder, CsvStyle, Encoder, JsonEncoder, LineEncoder, Output, Part, Staging,
-    Writing, check_folder_columns,
+    Attempts, CsvEncoder, CsvStyle, Encoder, JsonEncoder, LineEncoder, Output, ParquetWriter, Part,
+    Staging, Writing, Written, check_folder_columns,
 };
 pub use source::Entry;
 pub use stamp::Stamp;

@@ -3,16 +3,14 @@
 //! Each note is an empty hidden file, so a program that joins all of a folder's files sees none.
 //! Folders outlive releases: the names never change, and unknown ones are passed over.
 
-use std::fs::{self, File};
-use std::io;
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
 
 use crate::folders::{self, Folder};
+use crate::listing::tables::TableFormat;
+use crate::names;
 use crate::options::Options;
 
-pub const PREFIX: &str = ".tindra-csv-";
+const CSV: &str = "csv-";
 const NO_HEADER: &str = "no-header";
 const EMPTY_AS_TEXT: &str = "empty-as-text";
 const SEPARATOR: &str = "separator";
@@ -24,23 +22,25 @@ pub struct Notes {
     pub empty_as_text: bool,
     pub separator: Option<char>,
     pub null_marker: Option<String>,
+    /// The kind of table that the file was found in. That is told by the table's log, and not by a note.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<TableFormat>,
 }
 
 impl Notes {
-    /// Whether this is a file that the notes of its folder are about.
-    pub fn are_about(file: &Path) -> bool {
-        let name = file.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        part_format(name) == Some("csv")
+    /// Whether the file with this name is one that the notes of its folder are about.
+    pub fn are_about(name: &str) -> bool {
+        names::parse_part(name).is_some_and(|part| part.format == "csv")
     }
 
-    /// A folder that cannot be listed has none.
-    pub fn read(folder: &Path) -> Self {
+    /// Those for the file with this name, from the names of the files beside it.
+    pub fn among<'a>(name: &str, beside: impl IntoIterator<Item = &'a str>) -> Self {
         let mut notes = Self::default();
-        for child in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let name = child.file_name();
-            let Some(note) = name.to_str().and_then(|name| name.strip_prefix(PREFIX)) else {
-                continue;
-            };
+        let Some(part) = names::parse_part(name).filter(|_| Self::are_about(name)) else {
+            return notes;
+        };
+        let prefix = names::hidden(part.job, CSV);
+        for note in beside.into_iter().filter_map(|other| other.strip_prefix(&prefix)) {
             notes.no_header |= note == NO_HEADER;
             notes.empty_as_text |= note == EMPTY_AS_TEXT;
             match Folder::parse(note) {
@@ -56,7 +56,8 @@ impl Notes {
         notes
     }
 
-    pub fn write(&self, folder: &Path) -> io::Result<()> {
+    /// The names of the files that tell these, for the parts of `job`.
+    pub fn names(&self, job: &str) -> Vec<String> {
         let setting = |name, value: &str| {
             let mut note = String::new();
             folders::push_name(&mut note, name, Some(value));
@@ -68,8 +69,7 @@ impl Notes {
             self.separator.map(|separator| setting(SEPARATOR, &separator.to_string())),
             self.null_marker.as_ref().map(|marker| setting(NULL_MARKER, marker)),
         ];
-        let create = |note| File::create(folder.join(format!("{PREFIX}{note}"))).map(drop);
-        notes.into_iter().flatten().try_for_each(create)
+        notes.into_iter().flatten().map(|note| names::hidden(job, CSV) + &note).collect()
     }
 
     /// `options`, with what the notes say of cells.
@@ -81,11 +81,4 @@ impl Notes {
         options.notation.null_markers.extend(self.null_marker.clone().or(empty));
         options
     }
-}
-
-/// `csv` for `part-00012.csv` and `part-00012.csv.gz`. `None` if no writer gives a file this name.
-pub fn part_format(name: &str) -> Option<&str> {
-    let (number, extension) = name.strip_prefix("part-")?.split_once('.')?;
-    let format = extension.trim_end_matches(".gz").trim_end_matches(".zst");
-    (number.parse::<u64>().is_ok() && ["txt", "csv", "jsonl"].contains(&format)).then_some(format)
 }

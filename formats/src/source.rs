@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::caller::Caller;
 use crate::compression::Compression;
 use crate::notes::Notes;
+use crate::objects::{Location, Object};
+use crate::ranges::Ranges;
 use crate::trouble::Trouble;
 
 /// A pipe can be read only once, so it is kept in memory, up to this size.
@@ -44,6 +46,11 @@ pub(crate) enum Place {
         modified: Option<i128>,
     },
     Memory(Bytes),
+    /// With its ETag.
+    Object {
+        location: Location,
+        version: String,
+    },
 }
 
 impl Entry {
@@ -78,6 +85,22 @@ impl Entry {
         })
     }
 
+    /// Its compression is a guess by its name, since looking would take a request for each object.
+    pub(crate) fn of_object(
+        bucket: &Location,
+        Object { key, len, version }: Object,
+        notes: Notes,
+    ) -> Self {
+        let (compression, location) = (Compression::by_name(&key), bucket.with_key(key));
+        Self {
+            name: location.to_string(),
+            len,
+            compression,
+            notes,
+            place: Place::Object { location, version },
+        }
+    }
+
     /// The extension that tells the format, in lower case: `csv` for `Sales.CSV.gz`.
     pub(crate) fn extension(&self) -> String {
         let name = self.name.to_lowercase();
@@ -95,6 +118,9 @@ impl Entry {
                 file.seek(start)?;
                 Box::new(file)
             }
+            Place::Object { .. } => {
+                Box::new(Ranges::open(self, caller)?.stream(start..end.max(start))?)
+            }
         };
         Ok(Box::new(Stoppable {
             inner: inner.take(end.saturating_sub(start)),
@@ -102,19 +128,24 @@ impl Entry {
         }))
     }
 
-    /// The same entry in memory, if it is small and on disk. Then its top can be read many times.
+    /// The same entry in memory, if it is small and not there yet. Then its top can be read many times.
     pub(crate) fn load_if_small(&self, caller: &Caller) -> io::Result<Option<Self>> {
         if self.len > SMALL || matches!(self.place, Place::Memory(_)) {
             return Ok(None);
         }
         let mut bytes = Vec::with_capacity(self.len as usize);
         self.open(0..self.len, caller)?.read_to_end(&mut bytes)?;
-        Ok(Some(Self { place: Place::Memory(bytes.into()), ..self.clone() }))
+        let compression = Compression::of(&bytes);
+        Ok(Some(Self { place: Place::Memory(bytes.into()), compression, ..self.clone() }))
     }
 
     /// How much text each byte at the start of a compressed file holds.
-    pub(crate) fn expansion(&self, zstd_window: u64, caller: &Caller) -> io::Result<f64> {
-        let Some(compression) = self.compression else { return Ok(1.0) };
+    pub(crate) fn expansion(
+        &self,
+        compression: Compression,
+        zstd_window: u64,
+        caller: &Caller,
+    ) -> io::Result<f64> {
         let mut head = Vec::new();
         self.open(0..SAMPLED, caller)?.read_to_end(&mut head)?;
         let mut text = compression.decoder(Box::new(Cursor::new(head)), zstd_window)?;
@@ -128,10 +159,23 @@ impl Entry {
         Ok(total.max(SAMPLED) as f64 / SAMPLED as f64)
     }
 
+    /// By its first bytes.
+    pub(crate) fn true_compression(&self, caller: &Caller) -> io::Result<Option<Compression>> {
+        let Place::Object { .. } = self.place else { return Ok(self.compression) };
+        let mut head = Vec::new();
+        self.open(0..self.len, caller)?.take(4).read_to_end(&mut head)?;
+        Ok(Compression::of(&head))
+    }
+
     /// Opens all of it, decompressed.
-    pub(crate) fn content(&self, zstd_window: u64, caller: &Caller) -> io::Result<Stream> {
+    pub(crate) fn content(
+        &self,
+        compression: Option<Compression>,
+        zstd_window: u64,
+        caller: &Caller,
+    ) -> io::Result<Stream> {
         let stored = self.open(0..self.len, caller)?;
-        let Some(compression) = self.compression else { return Ok(stored) };
+        let Some(compression) = compression else { return Ok(stored) };
         let inner = compression.decoder(stored, zstd_window)?;
         Ok(Box::new(Stoppable { inner, caller: caller.clone() }))
     }

@@ -15,7 +15,7 @@ const TICK: Duration = Duration::from_secs(2);
 
 /// How an input stands just now.
 pub struct Stamp {
-    /// Of its name, its notes, and its path, size, times and inode; or in memory, of its bytes.
+    /// Of its name, its notes, and its path, size, times and inode; or of its ETag; or in memory, of its bytes.
     pub digest: Digest,
     /// Whether it changed so lately that it could change again and keep its stamp.
     pub is_fresh: bool,
@@ -27,6 +27,7 @@ impl Entry {
         let place = match &self.place {
             Place::Disk { path, modified } => Digest::of(&(path, modified, self.len)),
             Place::Memory(bytes) => Digest::of_bytes(bytes),
+            Place::Object { version, .. } => Digest::of(&(version, self.len)),
         };
         Digest::of(&(&self.name, place))
     }

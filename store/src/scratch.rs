@@ -63,7 +63,7 @@ impl Scratch {
         })
     }
 
-    fn folder(&self) -> io::Result<PathBuf> {
+    pub(crate) fn folder(&self) -> io::Result<PathBuf> {
         let mut folder = self.folder.lock();
         match &*folder {
             Folder::Removed => return Err(io::Error::other("the engine has shut down")),

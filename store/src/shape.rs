@@ -6,7 +6,7 @@
 use std::any::type_name;
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::de::value::{Error, U32Deserializer};
+use serde::de::value::{Error, StrDeserializer};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Error as _, Visitor};
 
 use crate::walk::Name;
@@ -236,7 +236,10 @@ impl<'de> Deserializer<'de> for &mut Tracer {
         let index = turn.taken.checked_rem(of).ok_or_else(|| Error::custom("it has no values"))?;
         turn.taken += 1;
         let label = format!("variant {index}");
-        visitor.visit_enum(Variant(Parts { tracer: self, owner, label, next: 0, count: 1 }, index))
+        visitor.visit_enum(Variant(
+            Parts { tracer: self, owner, label, next: 0, count: 1 },
+            variants[index],
+        ))
     }
 }
 
@@ -284,8 +287,8 @@ impl<'de> de::MapAccess<'de> for Parts<'_> {
     }
 }
 
-/// The contents of the variant at this position.
-struct Variant<'a>(Parts<'a>, usize);
+/// The contents of the variant with this name. A position would not do, since aliases are listed too.
+struct Variant<'a>(Parts<'a>, Name);
 
 impl<'de, 'a> de::EnumAccess<'de> for Variant<'a> {
     type Error = Error;
@@ -295,7 +298,7 @@ impl<'de, 'a> de::EnumAccess<'de> for Variant<'a> {
         self,
         seed: S,
     ) -> Result<(S::Value, Parts<'a>), Error> {
-        Ok((seed.deserialize(U32Deserializer::new(self.1 as u32))?, self.0))
+        Ok((seed.deserialize(StrDeserializer::new(self.1))?, self.0))
     }
 }
 

@@ -183,6 +183,11 @@ impl Store {
         self.space.engine.spares().sweep(now);
     }
 
+    /// Its scratch folder, for files that their maker removes.
+    pub fn scratch_folder(&self) -> std::io::Result<PathBuf> {
+        self.space.scratch.folder()
+    }
+
     /// Removes the scratch folders that killed processes have left.
     pub fn sweep_scratch(&self) {
         self.space.scratch.sweep();

@@ -142,7 +142,7 @@ impl Input {
         [at_start, at_end]: [Cut; 2],
     ) -> Result<Option<Range<u64>>, Trouble> {
         let first = text.form.start;
-        if text.entry.compression.is_some() && piece != WHOLE {
+        if text.form.compression.is_some() && piece != WHOLE {
             let end = if piece.end == WHOLE.end { piece.end } else { at_end.text_offset };
             return Ok(Some(at_start.text_offset..end));
         }

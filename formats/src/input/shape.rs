@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::caller::Caller;
 use crate::condition::{FolderTests, beside_folders};
 use crate::folders::Folder;
+use crate::listing::tables::TableFormat;
 use crate::options::Options;
 use crate::source::Entry;
 use crate::table::csv::Table;
@@ -65,12 +66,21 @@ impl Shape {
         date::check_formats(&options.notation.date_formats).map_err(Trouble::File)?;
         FolderTests::new(options).passes(&entry.name).map_err(Trouble::Table)?;
         let is_guessed = format == Format::ByName && !matches!(&*entry.extension(), "csv" | "tsv");
+        let table =
+            entry.notes.table.filter(|_| matches!(format, Format::Parquet | Format::ByName));
+        // Its log is listed with its data.
+        if let Some(table @ TableFormat::Iceberg) = table {
+            return Err(Trouble::File(table.refusal()));
+        }
         let (format, options) = (format.of(entry), &entry.notes.amend(options));
         let loaded = if format == Format::Csv { entry.load_if_small(caller)? } else { None };
         // Hive and Athena give their files no extension.
         if format == Format::Parquet
             || (is_guessed && is_parquet(loaded.as_ref().unwrap_or(entry), caller)?)
         {
+            if let Some(table) = table {
+                return Err(Trouble::File(table.refusal()));
+            }
             let content = Content::Parquet(parquet::Table::find(entry, options, wanted, caller)?);
             return Ok(Self { form: Form::BINARY, framing: Framing::Lf, content });
         }

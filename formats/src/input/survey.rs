@@ -90,8 +90,9 @@ impl Input {
         }
         let text = self.text(files.start, &shape, caller);
         let mut findings = Findings { transition: Transition::IDENTITY, breaks: 0, text_end: 0 };
-        if text.entry.compression.is_some() {
-            let expansion = text.entry.expansion(self.options.zstd_window(), caller)?;
+        if let Some(compression) = text.form.compression {
+            let expansion =
+                text.entry.expansion(compression, self.options.zstd_window(), caller)?;
             return Ok(Some(Findings {
                 text_end: (bytes.end as f64 * expansion) as u64,
                 ..findings

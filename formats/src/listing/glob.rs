@@ -9,14 +9,22 @@ use std::{fs, io};
 use glob::{MatchOptions, Pattern};
 
 use super::children;
-use super::leftovers::is_hidden;
+use super::leftovers::{is_hidden, is_leftover};
+use crate::names::folder_and_name;
+
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+const OPTIONS: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: false,
+    require_literal_leading_dot: true,
+};
 
 pub fn is_glob(path: &Path) -> bool {
     has_wildcard(path.as_os_str()) && !path.exists()
 }
 
 fn has_wildcard(text: &OsStr) -> bool {
-    text.as_encoded_bytes().iter().any(|byte| b"*?[".contains(byte))
+    text.to_string_lossy().contains(WILDCARDS)
 }
 
 /// The files and folders that match. There is at least one.
@@ -49,13 +57,16 @@ fn is_folder(path: &Path) -> bool {
     path.as_os_str().is_empty() || path.is_dir()
 }
 
-fn matches(folder: &Path, pattern: &OsStr) -> io::Result<Vec<PathBuf>> {
-    let pattern = Pattern::new(&pattern.to_string_lossy()).map_err(|error| {
+fn pattern(component: &str) -> io::Result<Pattern> {
+    Pattern::new(component).map_err(|error| {
         let message = format!("no such file, nor a glob: {}", error.msg);
         io::Error::new(io::ErrorKind::InvalidInput, message)
-    })?;
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-    let is_match = |name: &OsStr| pattern.matches_with(&name.to_string_lossy(), options);
+    })
+}
+
+fn matches(folder: &Path, component: &OsStr) -> io::Result<Vec<PathBuf>> {
+    let pattern = pattern(&component.to_string_lossy())?;
+    let is_match = |name: &OsStr| pattern.matches_with(&name.to_string_lossy(), OPTIONS);
     let mut paths = children(folder)?;
     paths.retain(|path| path.file_name().is_some_and(is_match));
     Ok(paths)
@@ -75,4 +86,65 @@ fn with_subfolders(root: PathBuf) -> io::Result<Vec<PathBuf>> {
         folders.push(folder);
     }
     Ok(folders)
+}
+
+/// A folder or a glob in an object store, where one listing has all the keys to choose from.
+pub struct KeyPattern {
+    /// What comes before the first wildcard's component, with its slash.
+    pub folder: String,
+    components: Vec<Pattern>,
+    wants_folders: bool,
+}
+
+impl KeyPattern {
+    pub fn folder(folder: String) -> Self {
+        Self { folder, components: Vec::new(), wants_folders: true }
+    }
+
+    /// `None` if it has no wildcard.
+    pub fn glob(key: &str) -> Option<io::Result<Self>> {
+        let (folder, _) = folder_and_name(&key[..key.find(WILDCARDS)?]);
+        let components =
+            key[folder.len()..].split_terminator('/').map(pattern).collect::<io::Result<_>>();
+        Some(components.map(|components| Self {
+            folder: folder.into(),
+            components,
+            wants_folders: key.ends_with('/'),
+        }))
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.components.is_empty()
+    }
+
+    /// What all keys that match start with.
+    pub fn prefix(&self) -> String {
+        let first = self.components.first().map_or("", Pattern::as_str);
+        format!("{}{}", self.folder, first.split(WILDCARDS).next().unwrap_or_default())
+    }
+
+    pub fn matches(&self, key: &str) -> bool {
+        let names = key.strip_prefix(&self.folder).map(|rest| Vec::from_iter(rest.split('/')));
+        names.is_some_and(|names| {
+            !key.contains("_logs/history/") && self.match_from(&self.components, &names)
+        })
+    }
+
+    fn match_from(&self, components: &[Pattern], names: &[&str]) -> bool {
+        let is_data = |name: &&str| !is_hidden(name.as_ref()) && !is_leftover(name);
+        match (components, names) {
+            ([], []) => !self.wants_folders,
+            ([], inside) => inside.iter().all(is_data),
+            (_, []) => false,
+            ([first, rest @ ..], [name, inside @ ..]) if first.as_str() == "**" => {
+                self.match_from(rest, names)
+                    || (is_data(name) && !inside.is_empty() && self.match_from(components, inside))
+            }
+            ([first, rest @ ..], [name, inside @ ..]) => {
+                let is_match = first.as_str() == *name
+                    || (first.matches_with(name, OPTIONS) && !is_leftover(name));
+                is_match && self.match_from(rest, inside)
+            }
+        }
+    }
 }

@@ -19,8 +19,10 @@ const NAMES: [&str; 11] = [
     "Thumbs.db",
     "desktop.ini",
 ];
-/// An unfinished `hdfs dfs -put`, and the stand-in for a folder in an object store.
-const ENDINGS: [&str; 2] = ["._COPYING_", "_$folder$"];
+/// Hadoop ends the name of an object so, to make it stand for a folder.
+pub const FOLDER_STAND_IN: &str = "_$folder$";
+/// The first is an unfinished `hdfs dfs -put`.
+const ENDINGS: [&str; 2] = ["._COPYING_", FOLDER_STAND_IN];
 
 pub fn is_hidden(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")

@@ -1,7 +1,9 @@
-//! Turns paths, folders and globs into a list that holds each data file once.
+//! Turns paths, URLs, folders and globs into a list that holds each data file once.
 
 mod glob;
 pub mod leftovers;
+mod objects;
+pub mod tables;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
@@ -10,7 +12,10 @@ use std::{fs, io};
 
 use itertools::Itertools;
 
+use self::tables::LocalTables;
+use crate::names::OWN_PREFIX;
 use crate::notes::Notes;
+use crate::objects::{Location, without_keys};
 use crate::source::Entry;
 
 /// The files that several patterns name, in the order of the patterns.
@@ -19,7 +24,9 @@ pub struct Listing {
     pub entries: Vec<Entry>,
     /// How each file came to be listed, by its real path.
     listed: HashMap<PathBuf, Mention>,
-    notes: HashMap<PathBuf, Notes>,
+    /// By folder.
+    own_files: HashMap<PathBuf, Vec<String>>,
+    tables: LocalTables,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,6 +39,13 @@ enum Mention {
 impl Listing {
     /// Appends the files that `pattern` names, in name order. Errors name the path at fault.
     pub fn add(&mut self, pattern: &Path) -> io::Result<()> {
+        if let Some(location) = Location::parse(pattern).map_err(|error| naming(pattern, error))? {
+            let (mut entries, mention) =
+                objects::list(&location).map_err(|error| naming(pattern, error))?;
+            entries.retain(|entry| self.is_wanted(entry.name.as_ref(), mention));
+            self.entries.append(&mut entries);
+            return Ok(());
+        }
         let roots = if glob::is_glob(pattern) {
             glob::expand(pattern).map_err(|error| naming(pattern, error))?
         } else if pattern.is_dir() {
@@ -46,22 +60,40 @@ impl Listing {
     }
 
     fn add_file(&mut self, path: &Path, real: PathBuf, mention: Mention) -> io::Result<()> {
-        let is_wanted = match (self.listed.get(&real), mention) {
-            (Some(_), Mention::Found) => return Ok(()),
+        if !self.is_wanted(&real, mention) {
+            return Ok(());
+        }
+        let mut entry = Entry::at(path, &real).map_err(|error| naming(path, error))?;
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        if let Some(folder) = real.parent().filter(|_| Notes::are_about(&name)) {
+            let beside =
+                self.own_files.entry(folder.to_owned()).or_insert_with(|| own_files(folder));
+            entry.notes = Notes::among(&name, beside.iter().map(String::as_str));
+        }
+        if mention == Mention::Found {
+            entry.notes.table = self.tables.around(&real);
+        }
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    /// Notes a mention of a file, and tells whether it is to be read for that.
+    fn is_wanted(&mut self, real: &Path, mention: Mention) -> bool {
+        let is_wanted = match (self.listed.get(real), mention) {
+            (Some(_), Mention::Found) => return false,
             (Some(Mention::Found), Mention::Named) => false,
             (Some(Mention::Named), Mention::Named) | (None, _) => true,
         };
-        if is_wanted {
-            let mut entry = Entry::at(path, &real).map_err(|error| naming(path, error))?;
-            if let Some(folder) = real.parent().filter(|_| Notes::are_about(&real)) {
-                let notes = self.notes.entry(folder.to_owned());
-                entry.notes = notes.or_insert_with(|| Notes::read(folder)).clone();
-            }
-            self.entries.push(entry);
-        }
-        self.listed.insert(real, mention);
-        Ok(())
+        self.listed.insert(real.to_owned(), mention);
+        is_wanted
     }
+}
+
+/// The names of our writers' hidden files. A folder that cannot be listed has none.
+fn own_files(folder: &Path) -> Vec<String> {
+    let children = fs::read_dir(folder).into_iter().flatten().flatten();
+    let names = children.filter_map(|child| child.file_name().into_string().ok());
+    names.filter(|name| name.starts_with(OWN_PREFIX)).collect()
 }
 
 /// A path that a listing has come to.
@@ -147,5 +179,6 @@ fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn naming(path: &Path, error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
+    let path = without_keys(path).unwrap_or_else(|| path.display().to_string());
+    io::Error::new(error.kind(), format!("cannot read {path}: {error}"))
 }

@@ -92,6 +92,7 @@ impl CsvStyle {
             !USUAL_SEPARATORS.iter().any(|usual| *separator == char::from(*usual))
         };
         let notes = Notes {
+            table: None,
             no_header: all.as_ref().is_some_and(|all| all.header.is_empty()),
             empty_as_text: all.as_ref().is_some_and(|all| all.has_some_empty),
             separator: self.separator.filter(is_unusual),

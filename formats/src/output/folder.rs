@@ -4,12 +4,13 @@
 //! That of a durable job is left for that job to resume, until another one writes to the same target.
 
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tindra_store::Digest;
+
+use super::unique_id;
 
 const PREFIX: &str = ".tindra-staging-";
 const RESUMABLE_PREFIX: &str = ".tindra-resumable-";
@@ -36,7 +37,7 @@ fn resumable_start(target: &Path) -> String {
 /// Makes a new staging folder, or takes up the `resumable` one.
 pub fn create_locked(target: &Path, resumable: Option<PathBuf>) -> io::Result<(PathBuf, File)> {
     loop {
-        let unique = || format!("{PREFIX}{:016x}", RandomState::new().hash_one(()));
+        let unique = || format!("{PREFIX}{}", unique_id());
         let folder = resumable.clone().unwrap_or_else(|| target.with_file_name(unique()));
         fs::create_dir_all(&folder)?;
         // Until the lock is held, another job's sweep may take the folder for abandoned.

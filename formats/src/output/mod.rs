@@ -4,13 +4,19 @@ mod csv;
 mod flatten;
 mod folder;
 mod json;
+mod local;
+#[cfg_attr(not(feature = "parquet"), path = "parquet/absent.rs")]
+mod parquet;
 mod part;
+mod prefix;
 mod shares;
 mod staging;
 mod target;
+mod upload;
 
 use std::ffi::OsString;
 use std::fmt::Display;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -20,9 +26,12 @@ use tindra_lineage::{Failure, FailureKind};
 use self::csv::CsvFacts;
 pub use self::csv::{CsvEncoder, CsvStyle};
 pub use self::json::JsonEncoder;
-pub use self::part::{Attempts, Part, check_folder_columns};
+pub use self::parquet::ParquetWriter;
+pub use self::part::{Attempts, Part, Written, check_folder_columns};
 pub use self::staging::Staging;
 use crate::compression::Compression;
+use crate::notes::Notes;
+use crate::objects::Location;
 
 /// A folder to write part files to, and how.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,9 +48,9 @@ impl Output {
         Path::new(&self.path)
     }
 
-    /// Whether anything is at its path.
-    pub fn exists(&self) -> bool {
-        self.path().exists()
+    /// Whether several tasks can each write a share of one part, which the commit then joins.
+    pub fn takes_shares(&self, writing: &Writing) -> bool {
+        !matches!(writing, Writing::Parquet) && matches!(Location::parse(self.path()), Ok(None))
     }
 
     fn io_failure(&self, error: &io::Error) -> Failure {
@@ -70,16 +79,32 @@ pub enum Writing {
     Lines,
     JsonLines,
     Csv(CsvStyle),
+    Parquet,
 }
 
 impl Writing {
-    fn extension(&self) -> &'static str {
-        match self {
-            Self::Lines => "txt",
-            Self::JsonLines => "jsonl",
-            Self::Csv(_) => "csv",
-        }
+    /// That of its parts' names.
+    fn ending(&self, compression: Option<Compression>) -> String {
+        let format = match self {
+            Self::Lines => ".txt",
+            Self::JsonLines => ".jsonl",
+            Self::Csv(_) => ".csv",
+            // Its pages are compressed, and not the file.
+            Self::Parquet => return ".parquet".into(),
+        };
+        format!("{format}{}", compression.map_or("", Compression::extension))
     }
+}
+
+/// What a commit adds to the parts, once it knows of them all.
+struct Settled {
+    /// For those with no records.
+    header: Vec<u8>,
+    notes: Notes,
+}
+
+fn unique_id() -> String {
+    format!("{:016x}", RandomState::new().hash_one(()))
 }
 
 /// Turns one task's records into bytes, or says why one would not read back.

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{io, iter};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -13,10 +13,13 @@ use tindra_lineage::Failure;
 
 use super::csv::CsvFacts;
 use super::flatten::{Flat, Kind};
+use super::upload::{Destination, Upload};
 use super::{Encoder, Output};
+use crate::caller::{Caller, plain_thread};
 use crate::compression::Compressor;
-use crate::folders;
+use crate::objects::wait_each;
 use crate::trouble::excerpt;
+use crate::{folders, names};
 
 const WRITE_SIZE: usize = 64 << 10;
 /// What a task that writes to many folders holds for them all, before it writes to each.
@@ -31,7 +34,13 @@ pub struct Attempts {
     pub(super) output: Output,
     /// The partition that the task has only a share of, if that is so.
     pub(super) shared_partition: Option<usize>,
+    /// Where its files go from `folder`, if that is an object store, and the name of the task's part.
+    destination: Option<Destination>,
+    part_name: String,
 }
+
+/// `None` if the task was stopped, and so may not have seen every record.
+pub type Written = Result<Option<Part>, Box<Failure>>;
 
 /// What one attempt has written.
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,16 +57,45 @@ pub(super) struct PartFile {
     /// Where it belongs, inside the output.
     pub folder: String,
     pub bytes: u64,
+    /// In an object store. A part of text with no records has none, and the commit makes it.
+    pub upload: Option<Upload>,
 }
 
 impl Attempts {
-    /// Returns `None` if the task was stopped, and so may not have seen every record.
+    pub(super) fn in_folder(output: &Output, folder: PathBuf) -> Self {
+        let (folder, output) = (folder.into(), output.clone());
+        Self { folder, output, shared_partition: None, destination: None, part_name: String::new() }
+    }
+
+    pub(super) fn uploading(output: &Output, destination: Destination) -> Self {
+        Self { destination: Some(destination), ..Self::in_folder(output, PathBuf::new()) }
+    }
+
+    /// Where the task of one of so many `partitions` writes. What it uploads is first a scratch file.
+    pub fn for_partition(
+        &self,
+        partition: usize,
+        partitions: usize,
+        caller: &Caller,
+    ) -> Result<Self, Box<Failure>> {
+        let Some(Destination { job, ending, .. }) = &self.destination else {
+            return Ok(self.clone());
+        };
+        let folder =
+            caller.scratch_folder().map_err(|error| self.output.io_failure(&error))?.into();
+        Ok(Self {
+            folder,
+            part_name: names::part(partition, partitions, job, ending),
+            ..self.clone()
+        })
+    }
+
     pub fn write<T>(
         &self,
         records: impl Iterator<Item = T>,
         mut encoder: impl Encoder<T>,
-        is_stopped: impl Fn() -> bool,
-    ) -> Result<Option<Part>, Box<Failure>> {
+        caller: &Caller,
+    ) -> Written {
         let failed = |error| Box::new(self.output.io_failure(&error));
         let mut records = records.peekable();
         self.align(&mut encoder, records.peek())?;
@@ -69,11 +107,16 @@ impl Attempts {
             count += 1;
             if file.buffer.len() >= WRITE_SIZE { file.flush().map_err(failed) } else { Ok(()) }
         })?;
-        if is_stopped() {
-            return Ok(None);
-        }
-        let files = vec![file.keep(String::new()).map_err(failed)?];
-        Ok(Some(self.part(count, files, encoder.facts())))
+        let file = iter::once_with(|| match self.destination {
+            Some(_) if count == 0 => Ok(PartFile {
+                name: self.part_name.clone(),
+                folder: String::new(),
+                bytes: 0,
+                upload: None,
+            }),
+            _ => self.keep(file.finish()?, String::new(), caller),
+        });
+        self.part_of(file, count, encoder.facts(), caller)
     }
 
     /// As [`write`](Self::write), with a file for each key. At most one is open at a time.
@@ -82,8 +125,8 @@ impl Attempts {
         columns: &[String],
         pairs: impl Iterator<Item = (K, V)>,
         mut encoder: impl Encoder<V>,
-        is_stopped: impl Fn() -> bool,
-    ) -> Result<Option<Part>, Box<Failure>> {
+        caller: &Caller,
+    ) -> Written {
         let failed = |error| Box::new(self.output.io_failure(&error));
         let refused = |reason: String| Box::new(self.output.refusal(&reason));
         let mut pairs = pairs.peekable();
@@ -91,14 +134,12 @@ impl Attempts {
         let mut files = HashMap::<String, AttemptFile<'_>>::new();
         let (mut flat, mut folder, mut count, mut held) = (Flat::default(), String::new(), 0, 0);
         pairs.try_for_each(|(key, value)| {
-            flat.fill(&key).and_then(|()| name_folder(columns, &flat, &mut folder)).map_err(refused)?;
+            flat.fill(&key)
+                .and_then(|()| name_folder(columns, &flat, &mut folder))
+                .map_err(refused)?;
             let is_first = !files.contains_key(&folder);
-            if is_first && files.len() == MOST_FOLDERS {
-                return Err(refused(format!(
-                    "one partition has more than {MOST_FOLDERS} keys, and each makes a folder; \
-                     choose a coarser key, or spread the keys over partitions with `partition_by` first"
-                )));
-            } else if is_first {
+            if is_first {
+                self.check_has_room_for_folder(files.len())?;
                 files.insert(folder.clone(), self.create().map_err(failed)?);
             }
             let buffer = &mut files.get_mut(&folder).expect("it has just been checked").buffer;
@@ -108,30 +149,84 @@ impl Attempts {
             if held >= FOLDERS_BUFFER {
                 held = 0;
                 let mut filled = files.values_mut().filter(|file| !file.buffer.is_empty());
-                filled.try_for_each(|file| file.close().map(drop)).map_err(failed)?;
+                filled.try_for_each(|file| file.close()).map_err(failed)?;
             }
-            Ok(())
+            Ok::<_, Box<Failure>>(())
         })?;
-        let files = files.into_iter().take_while(|_| !is_stopped());
-        let files = files.map(|(folder, file)| file.keep(folder)).try_collect().map_err(failed)?;
-        Ok((!is_stopped()).then(|| self.part(count, files, encoder.facts())))
+        let files =
+            files.into_iter().map(|(folder, file)| self.keep(file.finish()?, folder, caller));
+        self.part_of(files, count, encoder.facts(), caller)
+    }
+
+    pub(super) fn check_has_room_for_folder(&self, folders: usize) -> Result<(), Box<Failure>> {
+        if folders < MOST_FOLDERS {
+            return Ok(());
+        }
+        Err(Box::new(self.output.refusal(&format!(
+            "one partition has more than {MOST_FOLDERS} keys, and each makes a folder; \
+             choose a coarser key, or spread the keys over partitions with `partition_by` first"
+        ))))
     }
 
     /// Whether the files of `part` are all here, and whole.
-    pub fn has(&self, part: &Part) -> bool {
-        let length = |file| Some(self.path_of(file).metadata().ok()?.len());
-        part.files.iter().all(|file| length(file) == Some(file.bytes))
+    pub fn has(&self, part: &Part, caller: &Caller) -> bool {
+        let Some(destination) = &self.destination else {
+            let length = |file| Some(self.path_of(file).metadata().ok()?.len());
+            return part.files.iter().all(|file| length(file) == Some(file.bytes));
+        };
+        // An upload's receipt is deleted when it is aborted.
+        let uploads = part.files.iter().filter_map(|file| file.upload.as_ref());
+        destination.location.store().is_ok_and(|store| {
+            wait_each(caller, uploads.map(|it| store.head(&it.receipt_key)))
+                .all(|found| found.is_ok())
+        })
     }
 
-    fn part(&self, records: u64, files: Vec<PartFile>, facts: CsvFacts) -> Part {
-        Part { records, files, facts, shared_partition: self.shared_partition }
+    /// Takes each of `files` as it is finished, unless the task is stopped.
+    pub(super) fn part_of(
+        &self,
+        files: impl IntoIterator<Item = io::Result<PartFile>>,
+        records: u64,
+        facts: CsvFacts,
+        caller: &Caller,
+    ) -> Written {
+        let mut files = files.into_iter();
+        let files =
+            iter::from_fn(|| if caller.should_stop() { None } else { files.next() }).try_collect();
+        if caller.should_stop() {
+            return Ok(None);
+        }
+        let files = files.map_err(|error| self.output.io_failure(&error))?;
+        Ok(Some(Part { records, files, facts, shared_partition: self.shared_partition }))
+    }
+
+    /// Leaves a finished file for the commit, which puts it in `folder`.
+    pub(super) fn keep(
+        &self,
+        mut path: TempPath,
+        folder: String,
+        caller: &Caller,
+    ) -> io::Result<PartFile> {
+        let bytes = path.metadata()?.len();
+        if let Some(destination) = &self.destination {
+            let name = self.part_name.clone();
+            let upload =
+                destination.upload(&path, destination.key(&format!("{folder}{name}")), caller)?;
+            return Ok(PartFile { name, folder, bytes, upload: Some(upload) });
+        }
+        if !self.output.skips_sync {
+            File::options().append(true).open(&path)?.sync_all()?;
+        }
+        path.disable_cleanup(true);
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        Ok(PartFile { name, folder, bytes, upload: None })
     }
 
     /// Makes a file with just `content` in it, such as the header of a partition that has no records.
     pub(super) fn write_bytes(&self, content: &[u8]) -> io::Result<PartFile> {
         let mut file = self.create()?;
         file.buffer.extend(content);
-        file.keep(String::new())
+        self.keep(file.finish()?, String::new(), &plain_thread())
     }
 
     pub(super) fn path_of(&self, file: &PartFile) -> PathBuf {
@@ -163,7 +258,11 @@ pub fn check_folder_columns(columns: &[String]) -> Result<(), &'static str> {
         .ok_or("give one name for each part of the key, with none empty or repeated")
 }
 
-fn name_folder(columns: &[String], key: &Flat, folder: &mut String) -> Result<(), String> {
+pub(super) fn name_folder(
+    columns: &[String],
+    key: &Flat,
+    folder: &mut String,
+) -> Result<(), String> {
     if key.len() != columns.len() || key.is_map {
         return Err(format!(
             "the key must be a value, a tuple or a struct with one part for each of {columns:?}, and has {}",
@@ -208,23 +307,13 @@ impl AttemptFile<'_> {
     }
 
     /// Frees all that it holds. More may be written later.
-    fn close(&mut self) -> io::Result<File> {
+    fn close(&mut self) -> io::Result<()> {
         self.flush()?;
         self.buffer = Vec::new();
-        self.stream.take().expect("flushing opens it").finish()
+        self.stream.take().expect("flushing opens it").finish().map(drop)
     }
 
-    fn keep(mut self, folder: String) -> io::Result<PartFile> {
-        let file = self.close()?;
-        if !self.output.skips_sync {
-            file.sync_all()?;
-        }
-        let bytes = file.metadata()?.len();
-        self.path.disable_cleanup(true);
-        Ok(PartFile {
-            name: self.path.file_name().unwrap_or_default().to_string_lossy().into(),
-            folder,
-            bytes,
-        })
+    fn finish(mut self) -> io::Result<TempPath> {
+        self.close().map(|()| self.path)
     }
 }

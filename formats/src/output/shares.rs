@@ -12,17 +12,21 @@ use itertools::Itertools;
 use tindra_lineage::Failure;
 
 use super::part::PartFile;
-use super::{Attempts, Encoder, Output, Part};
+use super::{Attempts, Encoder, Part};
 
 impl Attempts {
     /// Where a task writes that has only a share of `partition`.
     pub fn for_share_of(&self, partition: usize) -> Self {
-        Self { shared_partition: Some(partition), ..self.for_pieces() }
+        let mut share = self.for_pieces();
+        share.shared_partition = Some(partition);
+        share
     }
 
     /// The pieces of a part are not synced, since the whole will be.
     fn for_pieces(&self) -> Self {
-        Self { output: Output { skips_sync: true, ..self.output.clone() }, ..self.clone() }
+        let mut pieces = self.clone();
+        pieces.output.skips_sync = true;
+        pieces
     }
 
     /// In a share, gives `encoder` the partition's columns. A first record decides those, and each

@@ -1,5 +1,6 @@
 //! The folder that an output is to become: whether it may be replaced, and what is kept of it.
 
+use std::fmt::Display;
 use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,8 +9,8 @@ use tindra_lineage::{Failure, FailureKind};
 
 use super::Output;
 use crate::folders::Folder;
-use crate::listing::leftovers::{self, SUCCESS};
-use crate::notes;
+use crate::listing::leftovers::SUCCESS;
+use crate::names;
 
 /// Makes the path absolute and free of links, creating the folders above it.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
@@ -48,8 +49,7 @@ impl Occupant {
         }
         match first_foreign(target, target.join(SUCCESS).is_file()).map_err(failed)? {
             Some(path) => {
-                let path = path.strip_prefix(target).unwrap_or(&path).display();
-                Err(foreign(output, &format!("holds other things than part files, such as {path}")))
+                Err(holds_foreign(output, path.strip_prefix(target).unwrap_or(&path).display()))
             }
             None if output.overwrites => Ok(Self::OldOutput(metadata)),
             None => Err(exists(output)),
@@ -72,31 +72,21 @@ fn is_mount_point(folder: &Path) -> bool {
     moved.is_err_and(|error| error.kind() == io::ErrorKind::CrossesDevices)
 }
 
-/// Finds something that no writer made. In a folder that is marked complete, Spark's files pass too.
+/// Finds something that no writer made.
 fn first_foreign(folder: &Path, is_marked: bool) -> io::Result<Option<PathBuf>> {
     for child in fs::read_dir(folder)? {
         let child = child?;
         let (name, path) = (child.file_name(), child.path());
         let name = name.to_string_lossy();
-        let is_ours = notes::part_format(&name).is_some()
-            || name.starts_with(notes::PREFIX)
-            || name == SUCCESS;
         if child.file_type()?.is_dir() && Folder::parse(&name).is_some() {
             if let Some(path) = first_foreign(&path, is_marked)? {
                 return Ok(Some(path));
             }
-        } else if !(path.is_file() && (is_ours || (is_marked && is_of_spark(&name)))) {
+        } else if !(path.is_file() && names::is_replaceable(&name, is_marked)) {
             return Ok(Some(path));
         }
     }
     Ok(None)
-}
-
-fn is_of_spark(name: &str) -> bool {
-    let number = ["part-r-", "part-m-", "part-"].iter().find_map(|start| name.strip_prefix(start));
-    number.is_some_and(|number| number.bytes().take_while(u8::is_ascii_digit).count() >= 5)
-        || (name.starts_with('.') && name.ends_with(".crc"))
-        || leftovers::is_commit_record(name)
 }
 
 /// Gives `folder` the owner, group and mode of `model`, as far as this process may, and leaves it
@@ -127,6 +117,10 @@ pub fn exists(output: &Output) -> Failure {
     let message =
         format!("{path} already exists; choose another folder, or set `Output::overwrite`");
     Failure::new(FailureKind::OutputExists, message)
+}
+
+pub fn holds_foreign(output: &Output, path: impl Display) -> Failure {
+    foreign(output, &format!("holds other things than part files, such as {path}"))
 }
 
 fn foreign(output: &Output, reason: &str) -> Failure {

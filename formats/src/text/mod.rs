@@ -15,6 +15,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use self::lines::{LineCounter, LineFinder};
 use crate::caller::Caller;
+use crate::compression::Compression;
 use crate::options::Options;
 use crate::source::{Entry, Stream};
 use crate::trouble::Trouble;
@@ -26,6 +27,7 @@ const CHUNK: usize = 64 << 10;
 /// What the start of a file says about all of it.
 #[derive(Clone, Copy)]
 pub struct Form {
+    pub compression: Option<Compression>,
     /// The file's own encoding.
     pub encoding: &'static Encoding,
     /// Where the text starts, after any byte-order mark and rows that are skipped.
@@ -36,7 +38,8 @@ pub struct Form {
 
 impl Form {
     /// That of a file which is not text.
-    pub const BINARY: Self = Self { encoding: UTF_8, start: 0, cr_ends_lines: false };
+    pub const BINARY: Self =
+        Self { compression: None, encoding: UTF_8, start: 0, cr_ends_lines: false };
 
     pub fn is_converted(self) -> bool {
         self.encoding != UTF_8 && !self.encoding.is_single_byte()
@@ -58,8 +61,11 @@ impl<'a> Text<'a> {
         is_csv: bool,
         caller: &'a Caller,
     ) -> Result<Self, Trouble> {
-        let mut head = Vec::new();
-        entry.content(options.zstd_window(), caller)?.take(HEAD).read_to_end(&mut head)?;
+        let (compression, mut head) = (entry.true_compression(caller)?, Vec::new());
+        entry
+            .content(compression, options.zstd_window(), caller)?
+            .take(HEAD)
+            .read_to_end(&mut head)?;
         if let Some(message) = signature::not_text(&head, &entry.extension()) {
             return Err(Trouble::File(message));
         }
@@ -75,7 +81,7 @@ impl<'a> Text<'a> {
         let (head, _) = encoding.decode_without_bom_handling(&head);
         // The head may end between a CR and its LF.
         let has_cr_lines = !head.contains('\n') && head.trim_end_matches('\r').contains('\r');
-        let form = Form { encoding, start, cr_ends_lines: is_csv || has_cr_lines };
+        let form = Form { compression, encoding, start, cr_ends_lines: is_csv || has_cr_lines };
         Ok(Self { entry, options, form, caller })
     }
 
@@ -112,14 +118,15 @@ impl<'a> Text<'a> {
 
     /// Whether a range can be opened without reading all that comes before it.
     pub fn is_seekable(&self) -> bool {
-        self.entry.compression.is_none() && !self.form.is_converted()
+        self.form.compression.is_none() && !self.form.is_converted()
     }
 
     pub fn open(&self, range: Range<u64>) -> io::Result<Stream> {
         if self.is_seekable() {
             return self.entry.open(range, self.caller);
         }
-        let mut stream = self.entry.content(self.options.zstd_window(), self.caller)?;
+        let mut stream =
+            self.entry.content(self.form.compression, self.options.zstd_window(), self.caller)?;
         if self.form.is_converted() {
             let decoder = Some(self.form.encoding.new_decoder_without_bom_handling());
             let converter = Converter { input: BufReader::new(stream), decoder };

@@ -125,6 +125,28 @@ impl de::Visitor<'_> for CellVisitor {
         f.write_str("a number")
     }
 
+    // Parquet's columns have types.
+    fn visit_i64<E: de::Error>(self, units: i64) -> Result<Amount, E> {
+        Ok(Amount::Small { units, scale: 0 })
+    }
+
+    fn visit_u64<E: de::Error>(self, whole: u64) -> Result<Amount, E> {
+        i64::try_from(whole)
+            .map_or_else(|_| Ok(Amount::Large(Box::new(whole.into()))), |it| self.visit_i64(it))
+    }
+
+    fn visit_f32<E: de::Error>(self, number: f32) -> Result<Amount, E> {
+        self.visit_str(&format!("{number:?}"))
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Amount, E> {
+        self.visit_str(&format!("{number:?}"))
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Amount, E> {
+        Ok(Amount::default())
+    }
+
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Amount, E> {
         Amount::parse(text).ok_or_else(|| {
             E::custom(format!("cannot add up {text:?}: write a plain number such as -1234.5, or leave the cell empty"))

@@ -24,7 +24,7 @@ use crate::amount::Amount;
 use crate::common::{Program, composed};
 use crate::dialect::Dialect;
 
-/// Counts and sums rows by a column. Reads CSV, TSV and JSON Lines, by file name.
+/// Counts and sums rows by a column. Reads CSV, TSV, JSON Lines and Parquet, by file name.
 #[derive(Parser)]
 struct Args {
     /// The column to group by

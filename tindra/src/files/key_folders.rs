@@ -4,11 +4,12 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tindra_formats::{
-    CsvEncoder, Encoder, JsonEncoder, LineEncoder, Writing, check_folder_columns,
+    CsvEncoder, Encoder, JsonEncoder, LineEncoder, ParquetWriter, Writing, check_folder_columns,
 };
 
-use super::write::write_parts;
+use super::write::{write_parquet, write_parts};
 use super::{CsvStyle, Output};
 use crate::error::invalid;
 use crate::{Action, Dataset, Pipe};
@@ -86,6 +87,22 @@ impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> K
         self.write(output.into(), Writing::JsonLines, JsonEncoder::default)
     }
 
+    /// As [`Dataset::write_parquet`], for the values.
+    #[track_caller]
+    pub fn write_parquet(&self, output: impl Into<Output>) -> Action<u64>
+    where
+        V: Serialize + DeserializeOwned,
+    {
+        let columns = self.columns.clone();
+        write_parquet(
+            &self.pairs,
+            output.into(),
+            move |writer: &ParquetWriter<V>, pairs, attempts, caller| {
+                writer.write_by_key(attempts, &columns, pairs, caller)
+            },
+        )
+    }
+
     #[track_caller]
     fn write<E: Encoder<V>>(
         &self,
@@ -94,8 +111,8 @@ impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> K
         encoder: impl Fn() -> E + Send + Sync + 'static,
     ) -> Action<u64> {
         let columns = self.columns.clone();
-        write_parts(&self.pairs, output, writing, move |pairs, attempts, is_stopped| {
-            attempts.write_by_key(&columns, pairs, encoder(), is_stopped)
+        write_parts(&self.pairs, output, writing, move |pairs, attempts, caller| {
+            attempts.write_by_key(&columns, pairs, encoder(), caller)
         })
     }
 }

@@ -5,6 +5,7 @@
 
 mod bad_records;
 mod borrowing;
+mod bucket;
 mod condition;
 mod date;
 mod dialect;
@@ -25,6 +26,7 @@ mod write;
 
 pub use self::bad_records::{BadRecord, BadRecords};
 pub use self::borrowing::{Borrowing, Lent, Lines, Rows};
+pub use self::bucket::Bucket;
 pub use self::condition::Condition;
 pub use self::date::Date;
 pub use self::fixed::Fixed;

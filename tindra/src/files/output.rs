@@ -7,11 +7,12 @@ use tindra_formats as formats;
 
 use super::Compression;
 
-/// A folder to write part files to. Any path converts into one.
+/// A folder to write part files to. Any path or `s3://` URL converts into one.
 ///
 /// The folder appears when the job has succeeded, whole, and not otherwise. It must be new or
 /// empty, and not a mount point; one that exists is replaced by one with its mode, owner and group.
-/// On a cluster it must be on a file system that all workers share.
+/// On a cluster it must be on a file system that all workers share, or be an `s3://` URL.
+/// In an object store, other programs should wait for the [`success_marker`](Self::success_marker).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[must_use]
 pub struct Output {
@@ -21,7 +22,10 @@ pub struct Output {
 impl Output {
     /// Names the folder. Nothing is created until the job runs.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self { inner: formats::Output { path: path.as_ref().into(), ..formats::Output::default() } }
+        // Such a URL is refused when the job runs. Until then, its keys must go nowhere.
+        let path =
+            formats::without_keys(path.as_ref()).map_or_else(|| path.as_ref().into(), Into::into);
+        Self { inner: formats::Output { path, ..formats::Output::default() } }
     }
 
     /// Allows earlier output to be replaced, once the new is complete. That may be Spark's, if it
@@ -31,7 +35,8 @@ impl Output {
         self
     }
 
-    /// Compresses each part, and adds `.gz` or `.zst` to its name.
+    /// Compresses each part, and adds `.gz` or `.zst` to its name. For Parquet it sets the codec of
+    /// the pages, which is otherwise Snappy.
     pub fn compression(mut self, compression: Compression) -> Self {
         self.inner.compression = Some(compression.inner());
         self

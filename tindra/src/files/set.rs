@@ -17,7 +17,7 @@ use crate::{Accumulator, Error};
 
 /// A list of inputs, with the options for reading them.
 ///
-/// The list is made once, and holds each file's size and time: a job that finds either changed
+/// The list is made once, and holds each file's size and time, or its ETag: a job that finds either changed
 /// fails. It is plain serde data and cheap to clone, so a plan can take it as an argument.
 /// Outside a queued job, that encoding holds only within one build, as do those of `Output` and `CsvStyle`.
 /// gzip and zstd are recognised by their content.
@@ -42,7 +42,8 @@ impl Files {
     ///
     /// Each data file is listed once. Hidden files are left out, and so is what Hadoop and Spark
     /// leave beside their data, such as `_SUCCESS` and `_temporary`. A pipe such as `/dev/stdin` is
-    /// read into memory now, and may hold up to 256 MiB.
+    /// read into memory now, and may hold up to 256 MiB. With the `s3` feature, a pattern may be an
+    /// `s3://` URL; see [`Bucket`](super::Bucket).
     ///
     /// # Errors
     /// [`Io`](crate::ErrorKind::Io) if a file is missing or unreadable, or a glob matches nothing.

@@ -26,9 +26,11 @@ impl Staged {
     ) -> Result<Begun<Self>, Box<Failure>> {
         if let Some(effect) = effect.as_ref().filter(|effect| effect.is_resumed()) {
             // If someone has removed the folder since, they want it written again.
-            let noted =
-                effect.note()?.filter(|_| output.exists()).map(|Committed { records }| records);
-            if let Some(records) = noted.or_else(|| Staging::committed(output, &effect.token())) {
+            let committed = match effect.note()? {
+                Some(Committed { records }) if Staging::exists(output)? => Some(records),
+                _ => Staging::committed(output, &effect.token())?,
+            };
+            if let Some(records) = committed {
                 effect.set_note(&Committed { records })?;
                 Staging::tidy(output, &effect.token());
                 return Ok(Begun::Committed(records));

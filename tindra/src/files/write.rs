@@ -4,13 +4,19 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tindra_executor::Task;
-use tindra_formats::{Attempts, CsvEncoder, Encoder, JsonEncoder, LineEncoder, Part, Writing};
+use tindra_formats::{
+    Attempts, Caller, CsvEncoder, Encoder, JsonEncoder, LineEncoder, ParquetWriter, Part, Writing,
+    Written, plain_thread,
+};
 use tindra_lineage::Failure;
 
+use super::host::caller_of;
 use super::staged::Staged;
 use super::{CsvStyle, Output};
 use crate::dataset::{Fetched, OnDriver};
+use crate::error::invalid;
 use crate::graph::{DriverValue, Meta};
 use crate::job::{Begun, Job, JobKind, Runner};
 use crate::{Action, Dataset, Pipe};
@@ -85,6 +91,33 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self.write(output.into(), Writing::JsonLines, JsonEncoder::default)
     }
 
+    /// As [`write_lines`](Self::write_lines), with each record as a row of Parquet. Needs the `parquet` feature.
+    ///
+    /// The columns are worked out from `T`, so every part has the same. The folder reads back as the
+    /// same records. A type or a record that would not fails the job with [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// ```no_run
+    /// # use tindra::{Engine, Files};
+    /// let engine = Engine::new()?;
+    /// engine.range(0..3, 1).map(|n| (n, vec![n; 2])).write_parquet("pairs").wait()?;
+    /// let pairs: Vec<(u64, Vec<u64>)> = engine.read_parquet(Files::find("pairs")?).collect().wait()?;
+    /// assert_eq!(pairs[2], (2, vec![2, 2]));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn write_parquet(&self, output: impl Into<Output>) -> Action<u64>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        write_parquet(
+            self,
+            output.into(),
+            |writer: &ParquetWriter<T>, records, attempts, caller| {
+                writer.write(attempts, records, caller)
+            },
+        )
+    }
+
     #[track_caller]
     fn write<E: Encoder<T>>(
         &self,
@@ -92,16 +125,32 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         writing: Writing,
         encoder: impl Fn() -> E + Send + Sync + 'static,
     ) -> Action<u64> {
-        write_parts(self, output, writing, move |records, attempts, is_stopped| {
-            attempts.write(records, encoder(), is_stopped)
+        write_parts(self, output, writing, move |records, attempts, caller| {
+            attempts.write(records, encoder(), caller)
         })
     }
 }
 
-/// `None` if it was stopped.
-type Written = Result<Option<Part>, Box<Failure>>;
-type WritePart<T> =
-    dyn Fn(&mut dyn Iterator<Item = T>, &Attempts, &dyn Fn() -> bool) -> Written + Send;
+type WritePart<T> = dyn Fn(&mut dyn Iterator<Item = T>, &Attempts, &Caller) -> Written + Send;
+
+/// As [`write_parts`], with the writer for records of the type `R`. If there can be none, no task runs.
+#[track_caller]
+pub(super) fn write_parquet<T: Send + 'static, R: Serialize + DeserializeOwned + 'static>(
+    dataset: &Dataset<T, impl Pipe<Item = T>>,
+    output: Output,
+    write_part: impl Fn(&ParquetWriter<R>, &mut dyn Iterator<Item = T>, &Attempts, &Caller) -> Written
+    + Send
+    + Sync
+    + 'static,
+) -> Action<u64> {
+    let (mut dataset, writer) = (dataset.clone(), ParquetWriter::new().map_err(invalid));
+    if let Err(refusal) = &writer {
+        dataset.meta.flaw.get_or_insert_with(|| Arc::new(refusal.clone()));
+    }
+    write_parts(&dataset, output, Writing::Parquet, move |records, attempts, caller| {
+        write_part(writer.as_ref().map_err(Failure::clone)?, records, attempts, caller)
+    })
+}
 
 /// The action that runs `write_part` for each partition, and commits what they have written.
 #[track_caller]
@@ -109,7 +158,7 @@ pub(super) fn write_parts<T: Send + 'static>(
     dataset: &Dataset<T, impl Pipe<Item = T>>,
     output: Output,
     writing: Writing,
-    write_part: impl Fn(&mut dyn Iterator<Item = T>, &Attempts, &dyn Fn() -> bool) -> Written
+    write_part: impl Fn(&mut dyn Iterator<Item = T>, &Attempts, &Caller) -> Written
     + Send
     + Sync
     + 'static,
@@ -117,7 +166,8 @@ pub(super) fn write_parts<T: Send + 'static>(
     if let Some(driver) = dataset.on_driver() {
         return write_on_driver(driver, output, writing, Box::new(write_part));
     }
-    let attempts = Whereabouts::new(&dataset.meta.core);
+    let (attempts, partitions) =
+        (Whereabouts::new(&dataset.meta.core), dataset.meta.node.partitions());
     let job = dataset.meta.job(job_kind(&attempts), {
         let (attempts, pipe) = (Arc::clone(&attempts), dataset.pipe.clone());
         move |task: &Task, partition| {
@@ -126,14 +176,18 @@ pub(super) fn write_parts<T: Send + 'static>(
                 records.for_each(drop);
                 return None;
             };
-            let share = task.share().map(|_| attempts.for_share_of(partition));
-            let attempts = share.as_ref().unwrap_or(attempts);
-            write_part(records, attempts, &|| task.is_stopped())
+            let caller = caller_of(task);
+            let own = match task.share() {
+                Some(_) => Ok(attempts.for_share_of(partition)),
+                None => attempts.for_partition(partition, partitions, &caller),
+            };
+            own.and_then(|own| write_part(records, &own, &caller))
                 .map_err(|failure| task.fail(failure))
                 .ok()?
         }
     });
-    write_in_tasks(&dataset.meta, output, writing, attempts, job.in_shares())
+    let job = if output.inner.takes_shares(&writing) { job.in_shares() } else { job };
+    write_in_tasks(&dataset.meta, output, writing, attempts, job)
 }
 
 /// Where tasks write. `None` if the output is there already, and they run only for their accumulators.
@@ -143,7 +197,9 @@ fn job_kind(attempts: &Arc<Whereabouts>) -> JobKind<Option<Part>> {
     let attempts = Arc::clone(attempts);
     JobKind::with_effects("write").checked_by(move |task, part: &Option<Part>| {
         let attempts = attempts.get(task).and_then(Option::as_ref);
-        attempts.is_none_or(|attempts| part.as_ref().is_some_and(|part| attempts.has(part)))
+        attempts.is_none_or(|attempts| {
+            part.as_ref().is_some_and(|part| attempts.has(part, &caller_of(task)))
+        })
     })
 }
 
@@ -181,10 +237,13 @@ fn write_on_driver<T: Send + 'static>(
         let begin = move |effect| Staged::begin(&output.inner, writing, effect);
         let reader = runner.clone();
         let write_all = move |staging: &Staged, _| {
-            let write = |records: &mut dyn Iterator<Item = T>| {
-                write_part(records, &staging.attempts(), &|| false)
-            };
-            let parts = partitions.into_iter().map(|records| records.read(&reader, write));
+            let (caller, count) = (plain_thread(), partitions.len());
+            let parts = partitions.into_iter().enumerate().map(|(partition, records)| {
+                let own = staging.attempts().for_partition(partition, count, &caller)?;
+                records.read(&reader, |records: &mut dyn Iterator<Item = T>| {
+                    write_part(records, &own, &caller)
+                })
+            });
             staging.commit(parts.collect::<Result<_, _>>()?)
         };
         runner.run_staged(OUTPUT, begin, &no_tasks, write_all).await
@@ -197,5 +256,6 @@ fn action_name(writing: &Writing) -> &'static str {
         Writing::Lines => "write_lines",
         Writing::JsonLines => "write_json_lines",
         Writing::Csv(_) => "write_csv",
+        Writing::Parquet => "write_parquet",
     }
 }

@@ -23,7 +23,7 @@ use crate::context::{Keeper, Run, State, unique_digest};
 use crate::deep::{Deep, with_stack};
 
 /// Raise this whenever the blocks of an earlier release would mean something else to this one.
-const BLOCKS_VERSION: u32 = 2;
+const BLOCKS_VERSION: u32 = 3;
 
 /// The name of some content, found when a job needs it, where blocking does no harm. In doubt it is unique.
 pub(crate) type Fact = Arc<dyn Fn(&dyn Vault) -> Digest + Send + Sync>;
