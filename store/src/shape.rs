@@ -44,9 +44,14 @@ impl<T: Deserialize<'static>> Shape<T> {
         let (mut tracer, mut samples) = (Tracer::default(), Vec::new());
         for _ in 0..MOST_PASSES {
             (tracer.depth, tracer.has_new_text) = (0, false);
+            let turns = tracer.variants.clone();
             match codec::unless_it_panics(|| Some(T::deserialize(&mut tracer)))? {
                 Ok(sample) => samples.push(sample),
-                Err(_) if tracer.has_new_text => continue,
+                // The variants that it took are in no sample yet.
+                Err(_) if tracer.has_new_text => {
+                    tracer.variants = turns;
+                    continue;
+                }
                 Err(_) => return None,
             }
             if tracer.variants.values().all(|turn| turn.taken >= turn.of) {
@@ -72,6 +77,7 @@ struct Tracer {
     steps: usize,
 }
 
+#[derive(Clone)]
 struct Turn {
     taken: usize,
     of: usize,

@@ -7,7 +7,6 @@ mod array;
 mod decoder;
 mod filter;
 mod footer;
-mod lengths;
 mod pages;
 mod projection;
 mod render;
@@ -16,6 +15,7 @@ mod schema;
 mod slot;
 mod value;
 mod values;
+mod vetting;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;

@@ -17,7 +17,7 @@ use parquet::schema::types::ColumnDescPtr;
 use send_wrapper::SendWrapper;
 
 use super::footer::Chunk;
-use super::lengths::{self, varint};
+use super::vetting::{varint, vetted};
 use super::{damaged, decoding};
 use crate::caller::{Buffers, Caller};
 use crate::ranges::Window;
@@ -181,13 +181,13 @@ impl Pages {
         } else {
             let left = self.values_left.checked_sub(values);
             self.values_left = left.ok_or_else(|| damaged("a page has too many values"))?;
-            lengths::check(page, &self.column)?;
         }
+        let bytes = vetted(page, &self.column)?;
         let (Page::DataPage { buf, .. }
         | Page::DataPageV2 { buf, .. }
         | Page::DictionaryPage { buf, .. }) = page;
         // Values point into their page, which may so outlive its turn.
-        *buf = Bytes::from_owner(Counted { _held: meter.count(buf.len()), bytes: buf.clone() });
+        *buf = Bytes::from_owner(Counted { _held: meter.count(bytes.len()), bytes });
         self.window = Some(meter.count(self.stored.0.window.borrow().footprint));
         meter.make_room(0)?;
         Ok(values > 0 || page.is_dictionary_page())
