@@ -9,9 +9,6 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
 export TINDRA_BENCH_DATA=${TINDRA_BENCH_DATA:-$PWD/benches/data}
 
 [ -e "$TINDRA_BENCH_DATA/wordnet-edges.txt" ] || benches/fetch-data.sh "$TINDRA_BENCH_DATA"
-venv=${XDG_CACHE_HOME:-$HOME/.cache}/tindra/peers
-python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet pyspark==4.3.0 duckdb==2.0.1
 cargo build --release --workspace --bins --examples
 cargo build --release --manifest-path benches/peers/Cargo.toml
-exec "$venv/bin/python" benches/peers/compare.py "$@"
+exec benches/with-peers.sh python benches/peers/compare.py "$@"

@@ -42,5 +42,7 @@ jobs! {
     many_collects_at_once_keep_the_bound: "many-collects",
     answers_behind_a_slow_call_keep_the_bound: "slow-answer",
     answers_of_many_partitions_keep_the_bound: "slow-answer-wide",
+    parquet_in_many_folders_keeps_the_bound: "parquet-folders",
+    parquet_with_long_rows_keeps_the_bound: "parquet-long-rows",
     calls_that_wait_for_a_rate_keep_the_bound: "large-futures",
 }

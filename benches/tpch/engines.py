@@ -1,6 +1,6 @@
 """One TPC-H query on DuckDB, DataFusion or Polars, on two threads.
 
-Usage: peers.py ENGINE QUERY DIR. Prints the result as CSV, and to standard error the seconds from
+Usage: engines.py ENGINE QUERY DIR. Prints the result as CSV, and to standard error the seconds from
 opening the engine to having the rows. Python's start and the imports are not counted.
 """
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tindra::{Data, Engine, ErrorKind, JobHandle, Partitioner};
+use tindra::{Data, Engine, ErrorKind, Files, JobHandle, Partitioner};
 use tindra_benches::records::{distinct_pair, uniform_pair};
 use tindra_benches::{mix, process};
 
@@ -69,6 +69,10 @@ enum Job {
     SlowAnswerWide,
     /// Endless calls with futures of 4 KB, under a limit of a million in flight, for a second
     LargeFutures,
+    /// Write 2M rows of 150 bytes as Parquet, into 50 folders from each task, and read them back
+    ParquetFolders,
+    /// The same with 4,000 rows of 64 KB and one folder
+    ParquetLongRows,
 }
 
 const TENANTS: u64 = 250;
@@ -116,6 +120,8 @@ fn run(job: Job, engine: &Engine, shrink: u64) -> Result<()> {
         }),
         Job::SlowAnswer => slow_answer(engine, 4000 / shrink, 1),
         Job::SlowAnswerWide => slow_answer(engine, 4000 / shrink, 1000),
+        Job::ParquetFolders => parquet(engine, 2_000_000 / shrink, 8, 50),
+        Job::ParquetLongRows => parquet(engine, 4000 / shrink, 4096, 1),
         Job::LargeFutures => large_futures(engine),
         Job::RoomyMaps => cache(engine, 100_000 / shrink, roomy_map),
         Job::RoomyMapsReduced => reduce_roomy_maps(engine, 100_000 / shrink),
@@ -143,6 +149,20 @@ fn run(job: Job, engine: &Engine, shrink: u64) -> Result<()> {
         }),
         Job::ManyCollects => many_collects(engine, (3 << 20) / shrink),
     }
+}
+
+fn parquet(engine: &Engine, rows: u64, words: u64, folders: u64) -> Result<()> {
+    let text = move |n| {
+        String::from_iter((0..words).map(|word| format!("{:016x}", mix(n * words + word))))
+    };
+    let folder = tempfile::tempdir()?;
+    let pairs = engine.range(0..rows, 2).map(move |n| (n % folders, (n, text(n))));
+    pairs.in_folders(["key"]).write_parquet(folder.path()).wait()?;
+    let lengths = engine
+        .scan_parquet::<(u64, &str)>(Files::find(folder.path())?)
+        .map(|(_, text)| text.len() as u64);
+    ensure!(lengths.sum().wait()? == rows * words * 16, "text is missing");
+    Ok(())
 }
 
 fn cut_string(n: u64) -> String {

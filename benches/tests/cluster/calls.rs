@@ -37,7 +37,7 @@ fn calls_in_flight(
 #[ignore = "needs ray/with-cluster.sh"]
 fn two_workers_share_a_limit_and_each_makes_its_own_resource() {
     on_two_nodes(|| {
-        let plans = add_plans(crate::recovery::plans());
+        let plans = crate::plans();
         let engine = Engine::builder().ray(nodes::address(), plans).build().unwrap();
         let folder = tempfile::tempdir().unwrap();
         let argument = (engine.limit().concurrency(3), folder.path().into());

@@ -1,7 +1,7 @@
 //! The engine on a real Ray cluster, with real faults:
 //!
 //!     cargo test --workspace --no-run
-//!     ray/with-cluster.sh cargo test --workspace --test cluster -- --ignored
+//!     benches/with-s3.sh ray/with-cluster.sh cargo test --workspace --test cluster -- --ignored
 //!
 //! This program is also its own worker, through the test `worker`.
 
@@ -9,11 +9,16 @@ mod calls;
 #[path = "../../../ray/tests/support/nodes.rs"]
 #[allow(dead_code, reason = "the transport's tests use the rest")]
 mod nodes;
+mod objects;
 mod programs;
 mod recovery;
 
 #[test]
 #[ignore = "the entry of worker processes"]
 fn worker() {
-    calls::add_plans(recovery::plans()).serve_if_worker();
+    plans().serve_if_worker();
+}
+
+fn plans() -> tindra::Plans {
+    calls::add_plans(recovery::plans())
 }

@@ -1,6 +1,8 @@
 //! The examples, as processes. `cargo test` builds them, unless one test target is named.
 
 mod enrich;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod state;
 
 use std::collections::BTreeMap;
