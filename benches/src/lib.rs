@@ -43,8 +43,10 @@ test_snippets! {
     guide: "../../docs/guide.md",
     memory: "../../docs/memory.md",
     observing: "../../docs/observing.md",
+    parquet: "../../docs/parquet.md",
     performance: "../../docs/performance.md",
     ray: "../../docs/ray.md",
+    s3: "../../docs/s3.md",
     services: "../../docs/services.md",
     spark: "../../docs/spark.md",
 }
