@@ -26,7 +26,9 @@
 //! | --- | --- |
 //! | `actix-web` | `ResponseError` for [`Error`], so that `?` works in a handler |
 //! | `durable` | State folders, and the queue of [`durable`] jobs |
+//! | `parquet` | Reading and writing Parquet |
 //! | `ray` | `EngineBuilder::ray` |
+//! | `s3` | `s3://` URLs for every reader and writer |
 //! | `testing` | Fault injection, in `testing` |
 //! | `zstd` (default) | Reading and writing `.zst` files |
 

@@ -5,7 +5,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 use tindra::files::{Condition, CsvStyle, Date, Fixed};
-use tindra::{ErrorKind, Files};
+use tindra::{Action, Engine, ErrorKind, Files, Plans};
 
 use crate::handmade::{file, floats, numbers, strings};
 use crate::{ENGINE, assert_fails, folder_with, named, read, spoil};
@@ -158,4 +158,24 @@ fn a_condition_that_cannot_be_tested_is_an_error() {
     );
     let lines = ENGINE.read_lines(text.filter(Condition::equals("n", 2))).count().wait();
     assert_fails(lines, ErrorKind::BadInput, &["lines have no columns"]);
+}
+
+#[test]
+fn conditions_reach_a_clusters_workers_and_tell_durable_calls_apart() {
+    fn sum(engine: &Engine, files: Files) -> Action<i64> {
+        engine.read_parquet::<i64>(files).sum()
+    }
+    let folder = folder_with(&[("a.parquet", &file("required int64 id;", &[vec![numbers(1..5)]]))]);
+    let from = |least| {
+        Files::find(folder.path().join("a.parquet"))
+            .unwrap()
+            .filter(Condition::within("id", least..))
+    };
+    let plans = Plans::new().queued("sum", sum);
+    let cluster = Engine::builder().in_process_cluster(2, plans.clone()).build().unwrap();
+    assert_eq!(cluster.plan(sum, from(3)).wait().unwrap(), 7);
+    let durable = Engine::builder().state_dir(folder.path().join("state"), plans).build().unwrap();
+    assert_eq!([3, 2].map(|least| durable.durable(sum, from(least)).wait().unwrap()), [7, 9]);
+    let queued = durable.enqueue("last", sum, from(4)).wait().unwrap();
+    assert_eq!(queued.result().wait().unwrap(), 4);
 }

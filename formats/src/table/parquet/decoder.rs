@@ -6,10 +6,12 @@ use std::rc::Rc;
 
 use half::f16;
 use num_bigint::BigInt;
+use parquet::basic::Type as Physical;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{DataType, Int96};
 
 use super::damaged;
+use super::dictionary::{Dictionary, of_positions};
 use super::footer::Chunk;
 use super::pages::{Meter, Pages};
 use super::schema::{Leaf, Meaning};
@@ -24,6 +26,8 @@ const EPOCH_DAY: i128 = 2_440_588;
 
 pub struct Decoder {
     reader: ColumnReader,
+    /// If there is one, `reader` gives positions in it.
+    dictionary: Option<Dictionary>,
     leaf: Leaf,
     pub entries: Entries,
 }
@@ -67,11 +71,20 @@ impl Decoder {
         window: Window,
         meter: &Rc<Meter>,
     ) -> Result<Self, Trouble> {
-        let pages = meter.decoding(|| Pages::new(&leaf.descriptor, chunk, window, meter))?;
+        let mut pages = meter.decoding(|| Pages::new(&leaf.descriptor, chunk, window, meter))?;
         let entries =
             Entries { definitions: Vec::new(), repetitions: Vec::new(), meter: meter.clone() };
-        let reader = get_column_reader(leaf.descriptor.clone(), Box::new(pages));
-        Ok(Self { reader, leaf: leaf.clone(), entries })
+        let (mut column, mut dictionary) = (leaf.descriptor.clone(), None);
+        if chunk.is_all_in_dictionary && column.physical_type() == Physical::BYTE_ARRAY {
+            dictionary = Some(meter.decoding(|| Dictionary::take_from(&mut pages))?);
+            column = meter.decoding(|| of_positions(&column))?;
+        }
+        Ok(Self {
+            reader: get_column_reader(column, Box::new(pages)),
+            dictionary,
+            leaf: leaf.clone(),
+            entries,
+        })
     }
 
     /// Adds the values of the next `rows` that are not null to `out`, and returns how many they are.
@@ -81,10 +94,20 @@ impl Decoder {
         meaning: Meaning,
         out: &mut Values,
     ) -> Result<usize, Trouble> {
-        let Self { reader, leaf, entries } = self;
+        let Self { reader, dictionary, leaf, entries } = self;
         match reader {
             ColumnReader::BoolColumnReader(reader) => {
                 out.narrow.extend(entries.read_new(reader, rows)?.into_iter().map(i64::from));
+            }
+            ColumnReader::Int32ColumnReader(reader) if let Some(dictionary) = dictionary => {
+                let positions = entries.read_new(reader, rows)?;
+                add_bytes(
+                    positions.iter().map(|&at| dictionary.get(at)),
+                    meaning,
+                    leaf,
+                    &entries.meter,
+                    out,
+                )?;
             }
             ColumnReader::Int32ColumnReader(reader) if leaf.is_unsigned => {
                 let numbers = entries.read_new(reader, rows)?;

@@ -9,6 +9,7 @@ use parquet::schema::types::SchemaDescriptor;
 
 use super::filter::Filter;
 use super::schema::Leaf;
+use super::vetting::is_by_dictionary;
 use super::{damaged, decoding};
 use crate::caller::{Buffers, Caller};
 use crate::ranges::Ranges;
@@ -47,6 +48,8 @@ pub struct Chunk {
     pub codec: CompressionCodec,
     pub values: u64,
     pub uncompressed: u64,
+    /// Whether it is known that each value is a position in its dictionary.
+    pub is_all_in_dictionary: bool,
 }
 
 impl Footer {
@@ -134,7 +137,10 @@ impl Footer {
         }
         let (values, uncompressed) =
             (count(column.num_values())?, count(column.uncompressed_size())?);
-        Ok(Chunk { position, range, codec, values, uncompressed })
+        let encodings =
+            column.page_encoding_stats_mask().filter(|it| it.encodings().next().is_some());
+        let is_all_in_dictionary = encodings.is_some_and(|it| it.encodings().all(is_by_dictionary));
+        Ok(Chunk { position, range, codec, values, uncompressed, is_all_in_dictionary })
     }
 }
 

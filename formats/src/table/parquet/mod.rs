@@ -5,6 +5,7 @@
 
 mod array;
 mod decoder;
+mod dictionary;
 mod filter;
 mod footer;
 mod pages;

@@ -17,7 +17,7 @@ use parquet::schema::types::ColumnDescPtr;
 use send_wrapper::SendWrapper;
 
 use super::footer::Chunk;
-use super::vetting::{varint, vetted};
+use super::vetting::{is_by_dictionary, varint, vetted};
 use super::{damaged, decoding};
 use crate::caller::{Buffers, Caller};
 use crate::ranges::Window;
@@ -119,6 +119,8 @@ pub struct Pages {
     largest: u64,
     dictionary: Option<Held>,
     window: Option<Held>,
+    is_all_in_dictionary: bool,
+    first: Option<Page>,
 }
 
 impl Pages {
@@ -143,7 +145,14 @@ impl Pages {
             largest: chunk.uncompressed.max(PLAUSIBLE),
             dictionary: None,
             window: None,
+            is_all_in_dictionary: chunk.is_all_in_dictionary,
+            first: None,
         })
+    }
+
+    /// Puts a page before those that are left.
+    pub fn give_first(&mut self, page: Page) {
+        self.first = Some(page);
     }
 
     /// The crate allocates whatever size a header gives, so that is looked at first.
@@ -178,6 +187,8 @@ impl Pages {
                 return Err(damaged("a dictionary has fewer values than it claims"));
             }
             self.dictionary = Some(meter.count(values as usize * decoded));
+        } else if values > 0 && self.is_all_in_dictionary && !is_by_dictionary(page.encoding()) {
+            return Err(damaged("a page is not encoded as the footer says"));
         } else {
             let left = self.values_left.checked_sub(values);
             self.values_left = left.ok_or_else(|| damaged("a page has too many values"))?;
@@ -207,6 +218,9 @@ impl AsRef<[u8]> for Counted {
 
 impl PageReader for Pages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
+        if self.first.is_some() {
+            return Ok(self.first.take());
+        }
         let meter = self.stored.0.meter.clone();
         while self.values_left > 0 {
             self.admit_next().map_err(|trouble| meter.keep(trouble))?;

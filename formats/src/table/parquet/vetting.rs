@@ -11,6 +11,10 @@ use crate::trouble::Trouble;
 /// The length of a string that no page can hold.
 const STOPPER: [u8; 4] = i32::MAX.to_le_bytes();
 
+pub fn is_by_dictionary(encoding: Encoding) -> bool {
+    matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY)
+}
+
 /// Returns the bytes to decode the page from.
 pub fn vetted(page: &mut Page, column: &ColumnDescriptor) -> Result<Bytes, Trouble> {
     let bytes = page.buffer().clone();
@@ -69,7 +73,7 @@ fn after_levels<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<&'a [u8
 }
 
 #[inline]
-fn after_string(bytes: &[u8]) -> Option<&[u8]> {
+pub fn after_string(bytes: &[u8]) -> Option<&[u8]> {
     let (len, rest) = bytes.split_first_chunk()?;
     rest.get(u32::from_le_bytes(*len) as usize..)
 }
