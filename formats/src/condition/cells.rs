@@ -33,8 +33,15 @@ enum Reading {
 
 impl CellTest {
     pub fn new(condition: &Condition) -> Result<Self, Box<Fault>> {
+        Self::of_kind(
+            condition,
+            condition.operands().next().map_or(OperandKind::Text, |first| first.kind),
+        )
+    }
+
+    pub fn of_kind(condition: &Condition, kind: OperandKind) -> Result<Self, Box<Fault>> {
         let places = |text: &str| text.split_once('.').map_or(0, |(_, places)| places.len() as u32);
-        let kind = condition.operands().next().map_or(OperandKind::Text, |first| first.kind);
+
         let reading = match kind {
             OperandKind::Text | OperandKind::Unfit => {
                 Reading::Text(condition.keyed("text", |it| Some(it.text.clone()))?)
@@ -82,7 +89,12 @@ impl CellTest {
             }
             Reading::Float(spans) => (float().map(|it| spans.contains(&it)), "a number"),
             Reading::Moment(known, spans) => {
-                (known.nanos(cell).map(|it| spans.contains(&it)), "a date or time of its kind")
+                let noun = match known {
+                    Known::Instant => "a date and time with an offset",
+                    Known::Time => "a time of day",
+                    _ => "a date or time without an offset",
+                };
+                (known.nanos(cell).map(|it| spans.contains(&it)), noun)
             }
         };
         passes.ok_or_else(|| self.refusal(cell, noun))
@@ -91,7 +103,7 @@ impl CellTest {
     #[cold]
     fn refusal(&self, cell: &Cell<'_>, noun: &str) -> Box<Fault> {
         let message = format!(
-            "{} is not {noun}, as the `Condition` needs; correct it, or set `Files::null_markers`, \
+            "{} is not {noun}, as the `Condition`'s value is; make the two alike, or set `Files::null_markers`, \
              `Files::decimal_mark` or `Files::date_format` if it is another notation",
             excerpt(&cell.text)
         );

@@ -69,7 +69,12 @@ impl<S: Service> Client<S> {
         secrets: Arc<[String]>,
     ) -> io::Result<Arc<dyn Store>> {
         let runtime = RUNTIME.as_ref().map_err(|error| io::Error::other(error.to_string()))?;
-        let service = build().map_err(|error| worded(&error, &secrets))?;
+        let service = build().map_err(|error| {
+            let cause = without(&secrets, error.to_string());
+            io::Error::other(format!(
+                "an AWS_* setting is wrong ({cause}); a time needs its unit, as in 30s"
+            ))
+        })?;
         Ok(Arc::new(Self { service, runtime, secrets }))
     }
 
@@ -224,11 +229,15 @@ impl<S: Service> Store for Client<S> {
         })
     }
 
-    fn abort_upload(&self, key: &str, upload: &str) -> Pending<()> {
-        let asked = (key.to_owned(), upload.to_owned());
+    fn abort_upload(&self, key: &str, upload: &str, then: Option<String>) -> Pending<()> {
+        let asked = (key.to_owned(), upload.to_owned(), then);
         self.spawn(OnDrop::GoOn, move |service| {
-            let (key, upload) = asked.clone();
-            async move { unless_gone(service.abort_multipart(&Path::parse(key)?, &upload).await) }
+            let (key, upload, then) = asked.clone();
+            async move {
+                unless_gone(service.abort_multipart(&Path::parse(key)?, &upload).await)?;
+                let Some(then) = then else { return Ok(()) };
+                unless_gone(service.delete(&Path::parse(then)?).await)
+            }
         })
     }
 }
@@ -238,6 +247,13 @@ fn unless_gone(outcome: Result<()>) -> Result<()> {
         Err(Error::NotFound { .. }) => Ok(()),
         outcome => outcome,
     }
+}
+
+fn without(secrets: &[String], text: String) -> String {
+    secrets
+        .iter()
+        .filter(|secret| !secret.is_empty())
+        .fold(text, |text, secret| text.replace(secret, "…"))
 }
 
 /// A server's refusal may quote the request, with its key and token. Only its code is kept.
@@ -250,13 +266,11 @@ fn worded(error: &Error, secrets: &[String]) -> io::Error {
     );
     let between = |start, end| Some(text.split_once(start)?.1.split_once(end)?.0.to_owned());
     let status = between("status code: ", ":");
-    let mut cause = match (status, between("<Code>", "</Code>")) {
+    let cause = match (status, between("<Code>", "</Code>")) {
         (Some(status), Some(code)) => format!("{status}, {code}"),
         (status, code) => status.or(code).unwrap_or_else(|| text.clone()),
     };
-    for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
-        cause = cause.replace(secret, "…");
-    }
+    let cause = without(secrets, cause);
     let (kind, advice) = match error {
         _ if cause.contains("NoSuchBucket") => {
             (InvalidInput, "; check the bucket's name and the endpoint")

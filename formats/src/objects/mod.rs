@@ -25,7 +25,8 @@ use crate::trouble::Trouble;
 
 /// How many requests one caller has under way, where it has many to make.
 const IN_FLIGHT: usize = 16;
-const NOT_YET_SERVED: [&str; 6] = ["gs", "gcs", "az", "abfs", "abfss", "wasbs"];
+/// The last two are Hadoop's names for the first.
+const SCHEMES: [&str; 3] = ["s3", "s3a", "s3n"];
 
 /// A request that is under way already. Dropping it ends it, unless it only removes something.
 pub type Pending<T> = Pin<Box<dyn Future<Output = io::Result<T>>>>;
@@ -65,7 +66,8 @@ pub trait Store: Send + Sync {
     /// Returns the piece's tag.
     fn upload_piece(&self, key: &str, upload: &str, index: usize, bytes: Bytes) -> Pending<String>;
     fn complete_upload(&self, key: &str, upload: &str, pieces: &[String]) -> Pending<()>;
-    fn abort_upload(&self, key: &str, upload: &str) -> Pending<()>;
+    /// Deletes the object `then` once that has gone through.
+    fn abort_upload(&self, key: &str, upload: &str, then: Option<String>) -> Pending<()>;
 }
 
 /// A key or a prefix in a bucket. Queued jobs hold this by the names of its fields.
@@ -81,33 +83,32 @@ pub struct Location {
 impl Location {
     /// `None` if it is a path on a disk.
     pub fn parse(path: &Path) -> io::Result<Option<Self>> {
-        let Some((scheme, rest)) = path.to_str().and_then(|url| url.split_once("://")) else {
-            return Ok(None);
-        };
-        let refusal = |message: &str| Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        let Some((scheme, rest)) = split_scheme(path) else { return Ok(None) };
         let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-        match scheme {
-            _ if NOT_YET_SERVED.contains(&scheme) => {
-                refusal("of object stores, only s3:// is supported")
+        let refusal = if !SCHEMES.contains(&&*scheme.to_ascii_lowercase()) {
+            if path.exists() {
+                return Ok(None);
             }
-            "s3" | "s3a" if cfg!(not(feature = "s3")) => {
-                refusal("s3:// needs tindra's `s3` feature")
-            }
-            "s3" | "s3a" if has_keys(rest) => refusal(
-                "a URL must not hold keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use `Bucket::keys`",
-            ),
-            "s3" | "s3a" if bucket.is_empty() || !bucket.chars().all(is_in_name) => {
-                refusal("it must start with the name of one bucket, as in s3://sales/2025/")
-            }
-            "s3" | "s3a" => Ok(Some(Self {
-                has_own_endpoint: Settings::has_own_endpoint(bucket),
+            "of URLs, only s3:// is supported; for a file on a disk, give its path"
+        } else if cfg!(not(feature = "s3")) {
+            "s3:// needs tindra's `s3` feature"
+        } else if has_keys(rest) {
+            "a URL must not hold keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use `Bucket::keys`"
+        } else if bucket.is_empty() || !bucket.chars().all(is_in_name) {
+            "it must start with the name of one bucket, as in s3://sales/2025/"
+        } else if rest.contains("//") {
+            "it has two slashes in a row; remove one"
+        } else {
+            let has_own_endpoint = Settings::has_own_endpoint(bucket);
+            return Ok(Some(Self {
                 scheme: scheme.into(),
                 bucket: bucket.into(),
                 key: key.into(),
-            })),
-            _ => Ok(None),
-        }
+                has_own_endpoint,
+            }));
+        };
+        Err(io::Error::new(io::ErrorKind::InvalidInput, refusal))
     }
 
     pub fn with_key(&self, key: impl Into<String>) -> Self {
@@ -139,6 +140,11 @@ impl fmt::Display for Location {
     }
 }
 
+fn split_scheme(path: &Path) -> Option<(&str, &str)> {
+    let is_scheme = |text: &str| text.len() > 1 && text.chars().all(|c| c.is_ascii_alphanumeric());
+    path.to_str()?.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
+}
+
 /// Whether what follows a scheme starts as `id:secret@`. A secret may have slashes in it.
 fn has_keys(rest: &str) -> bool {
     rest.contains('@') && rest.split('/').next().is_some_and(|host| host.contains([':', '@']))
@@ -146,8 +152,8 @@ fn has_keys(rest: &str) -> bool {
 
 /// The same path, fit to be shown and stored, if it is a URL with keys in it.
 pub fn without_keys(path: &Path) -> Option<String> {
-    let (scheme, rest) = path.to_str()?.split_once("://").filter(|(_, rest)| has_keys(rest))?;
-    Some(format!("{scheme}://…@{}", rest.rsplit('@').next()?)).filter(|_| scheme.starts_with("s3"))
+    let (scheme, rest) = split_scheme(path).filter(|(_, rest)| has_keys(rest))?;
+    Some(format!("{scheme}://…@{}", rest.rsplit('@').next()?))
 }
 
 /// Waits for a request, as its caller waits.

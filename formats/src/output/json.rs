@@ -7,7 +7,7 @@ use tindra_store::walk::{Name, Observer, Role, Token, Walked, walk};
 use super::Encoder;
 
 /// `serde_json` reads no deeper.
-const DEEPEST: usize = 127;
+pub const DEEPEST: usize = 127;
 
 pub struct JsonEncoder {
     null: memmem::Finder<'static>,

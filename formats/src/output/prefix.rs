@@ -91,6 +91,12 @@ impl Prefix {
         let failed = |error| self.failed(error);
         let ((earlier, version), objects) =
             (self.claim().map_err(failed)?, self.list().map_err(failed)?);
+        // A folder's placeholder is empty.
+        let namesake = Some(self.folder.trim_end_matches('/')).filter(|key| !key.is_empty());
+        if namesake.is_some_and(|key| wait(self.store.head(key)).is_ok_and(|object| object.len > 0))
+        {
+            return Err(target::foreign(&self.output, "is not a folder"));
+        }
         let was_marked = earlier.as_ref().is_some_and(|claim| claim.was_marked)
             || objects.iter().any(|object| object.key == self.destination.key(SUCCESS));
         self.check_is_replaceable(&objects, was_marked)?;
@@ -248,7 +254,7 @@ impl Prefix {
         }
         // What cannot be aborted, as without that permission, is left to the bucket's own rules.
         let aborts =
-            wait_all(receipts.iter().map(|it| self.store.abort_upload(&it.key, &it.upload)));
+            wait_all(receipts.iter().map(|it| self.store.abort_upload(&it.key, &it.upload, None)));
         if let Some(error) = aborts.into_iter().find_map(Result::err) {
             tracing::warn!(%error, output = %self.output.path().display(), "could not abort an upload");
         }

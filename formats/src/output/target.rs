@@ -123,7 +123,7 @@ pub fn holds_foreign(output: &Output, path: impl Display) -> Failure {
     foreign(output, &format!("holds other things than part files, such as {path}"))
 }
 
-fn foreign(output: &Output, reason: &str) -> Failure {
+pub fn foreign(output: &Output, reason: &str) -> Failure {
     let path = output.path().display();
     let message =
         format!("{path} already exists and {reason}; choose another folder, or remove it");

@@ -51,8 +51,7 @@ struct Unfinished(Arc<dyn Store>, Option<Upload>);
 impl Drop for Unfinished {
     fn drop(&mut self) {
         if let Some(Upload { receipt, receipt_key, .. }) = self.1.take() {
-            drop(self.0.abort_upload(&receipt.key, &receipt.upload));
-            drop(self.0.delete(vec![receipt_key]));
+            drop(self.0.abort_upload(&receipt.key, &receipt.upload, Some(receipt_key)));
         }
     }
 }

@@ -122,10 +122,22 @@ fn settings_that_cannot_work_are_refused_when_they_are_registered() {
         bucket("s3://other").set("AWS_REGOIN", "x"),
         bucket("s3://other").keys("id", "line\nbreak"),
         bucket("s3://other").endpoint("127.0.0.1:9"),
+        bucket("s3://other").set("AWS_READ_TIMEOUT", "30"),
         bucket("s3://other/folder"),
         bucket("gs://other"),
     ];
     for bucket in wrong {
         assert_eq!(kind(bucket.register()), ErrorKind::Invalid);
+    }
+}
+
+#[test]
+fn a_url_that_cannot_be_written_is_not_taken_for_a_path() {
+    let _scene = Scene::new();
+    for (url, phrase) in
+        [("azure://id:secret@box/out", "only s3://"), ("s3://tindra//out", "two slashes")]
+    {
+        let error = ENGINE.range(0..1, 1).write_lines(url).wait().unwrap_err();
+        assert!(error.message().contains(phrase) && !error.message().contains("secret"), "{error}");
     }
 }

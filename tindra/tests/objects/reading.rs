@@ -62,7 +62,10 @@ fn a_url_is_listed_by_the_rules_of_a_path() {
 #[test]
 fn a_listing_of_several_pages_is_whole_and_opens_no_object() {
     let scene = Scene::new();
-    (0..1100).for_each(|n| scene.put(&format!("many/{n:04}.txt"), "x"));
+    let put_some = |first: usize| {
+        (first..1100).step_by(10).for_each(|n| scene.put(&format!("many/{n:04}.txt"), "x"))
+    };
+    std::thread::scope(|scope| (0..10).for_each(|first| _ = scope.spawn(move || put_some(first))));
     assert_eq!(Files::find(scene.url("many")).unwrap().names().len(), 1100);
     let requests = scene.requests();
     assert!(requests.iter().any(|it| it.query("continuation-token").is_some()));

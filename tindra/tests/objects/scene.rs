@@ -2,7 +2,7 @@
 //!
 //! Behind the proxy is the server of `benches/with-s3.sh` or, without that, a mock. The keys are always static.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::{env, io, thread};
@@ -33,8 +33,8 @@ type Rule = dyn Fn(&Message) -> Fault + Send + Sync;
 struct Watch {
     rule: Mutex<Option<Arc<Rule>>>,
     requests: Mutex<Vec<Message>>,
-    /// The ids of the uploads that are neither completed nor aborted.
-    open_uploads: Mutex<HashSet<String>>,
+    /// By id, whether an upload has pieces and is neither completed nor aborted.
+    open_uploads: Mutex<HashMap<String, bool>>,
 }
 
 struct Proxy {
@@ -96,12 +96,10 @@ impl Proxy {
         }
         let mut response = self.forward(&request)?;
         let mut open = watch.open_uploads.lock().unwrap();
-        match request.query("uploadId") {
-            Some(id) if request.method() != "PUT" && response.target().starts_with('2') => {
-                _ = open.remove(&id)
-            }
-            _ => open
-                .extend(request.query("uploads").and_then(|_| response.elements("UploadId").pop())),
+        match request.query("uploadId").filter(|_| response.target().starts_with('2')) {
+            Some(id) if request.method() == "PUT" => _ = open.entry(id).or_insert(true),
+            Some(id) => _ = open.insert(id, false),
+            None => {}
         }
         drop(open);
         if !matches!(fault, Fault::None) {
@@ -175,6 +173,6 @@ impl Scene {
     }
 
     pub fn open_uploads(&self) -> usize {
-        self.watch.open_uploads.lock().unwrap().len()
+        self.watch.open_uploads.lock().unwrap().values().filter(|is_open| **is_open).count()
     }
 }

@@ -86,6 +86,10 @@ fn only_earlier_output_is_replaced_and_only_when_that_is_allowed() {
     write(output().overwrite(), 0..9, 3).unwrap();
     write(output().overwrite(), 5..7, 1).unwrap();
     assert_eq!(plain_names(&scene, "out"), ["part-00000.txt"]);
+    assert_eq!(
+        kind(write(Output::new(scene.url("output.txt")).overwrite(), 0..1, 1)),
+        ErrorKind::OutputExists
+    );
     scene.put("out/notes.txt", "mine");
     assert!(write(output().overwrite(), 0..1, 1).unwrap_err().message().contains("notes.txt"));
     assert_eq!(lines(&scene.url("out*")).unwrap(), ["mine", "5", "6", "a neighbour"]);
@@ -146,8 +150,7 @@ fn a_job_that_is_cut_off_at_any_write_leaves_the_old_output_or_the_new() {
         }
     }
     assert!(outcomes.is_sorted() && outcomes.len() > 10, "{outcomes:?}");
-    // Only an upload whose receipt was never written can be left: one for each part.
-    assert!(scene.open_uploads() <= 4, "{}", scene.open_uploads());
+    assert_eq!(scene.open_uploads(), 0);
 }
 
 #[test]

@@ -120,6 +120,28 @@ fn nan_passes_no_comparison_and_hides_no_other_value() {
 }
 
 #[test]
+fn a_value_is_compared_as_its_columns_type_however_it_is_spelt() {
+    let fields = "required int64 id; required fixed_len_byte_array(16) key (UUID);
+        required binary long (DECIMAL(50, 2)); required binary text (STRING);";
+    let leaves = vec![
+        numbers([1, 2]),
+        strings([[0xab; 16], [0; 16]]),
+        strings([[50], [51]]),
+        strings(["9", "NA"]),
+    ];
+    let files = named(file(fields, &[leaves])).null_markers(["NA"]);
+    let conditions = [
+        Condition::equals("key", "AB".repeat(16)),
+        Condition::equals("long", "0.5"),
+        Condition::within("text", ..10),
+        Condition::within("id", f64::NEG_INFINITY..1.5),
+    ];
+    for condition in conditions {
+        assert_eq!(ids(files.clone().filter(condition)), [1]);
+    }
+}
+
+#[test]
 fn a_folder_that_its_name_rules_out_is_not_opened() {
     let bytes = file("required int64 id;", &[vec![numbers([7])]]);
     let folder = folder_with(&[

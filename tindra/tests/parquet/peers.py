@@ -80,6 +80,10 @@ def by_duckdb(table: Any, folder: Path) -> None:
         for name, style in styles.items():
             path = str(folder / f"duckdb-{name}")
             database.execute(f"COPY rows TO ? (FORMAT parquet{style})", [path])
+        # The differences of these need 33 bits.
+        numbers = "SELECT (range * 2654435761 % 4294967296)::UINTEGER FROM range(1000)"
+        path = str(folder / ".leaps.parquet")
+        database.execute(f"COPY ({numbers}) TO ? (FORMAT parquet, PARQUET_VERSION V2)", [path])
 
 
 def by_polars(table: Any, folder: Path) -> None:

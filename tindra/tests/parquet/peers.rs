@@ -85,7 +85,11 @@ fn what_pyarrow_duckdb_polars_and_spark_write_is_read() {
     let folder = folder_with(&[]);
     python(&["write"], folder.path());
     let paths = fs::read_dir(folder.path()).unwrap().map(|child| child.unwrap().path());
-    let paths = Vec::from_iter(paths.filter(|path| !path.ends_with(".warehouse")));
+    let paths = Vec::from_iter(
+        paths.filter(|path| !path.file_name().unwrap().as_encoded_bytes().starts_with(b".")),
+    );
+    let leaps = read::<i64>(Files::find(folder.path().join(".leaps.parquet")).unwrap()).unwrap();
+    assert_eq!(leaps, Vec::from_iter((0..1000).map(|n| n * 2_654_435_761 % (1 << 32))));
     assert_eq!(paths.len(), 17);
     for path in paths {
         let sorted = |files| {

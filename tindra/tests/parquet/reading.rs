@@ -304,3 +304,30 @@ fn a_page_that_the_budget_has_no_room_for_is_refused_before_it_is_read() {
     assert_fails(longest(8 << 20), ErrorKind::OutOfMemory, &["a.parquet", "page"]);
     assert_eq!(longest(256 << 20).unwrap(), Some(20 << 20));
 }
+
+#[test]
+fn a_struct_in_a_list_takes_its_fields_in_any_letter_case() {
+    let fields = "repeated group a { required int64 ID; required binary Name (STRING); }";
+    let leaves = [numbers([5]), strings(["x"])].map(|leaf| leaf.defined([1]).repeated([0]));
+    assert_eq!(
+        read::<Vec<Item>>(named(file(fields, &[leaves.into()]))).unwrap(),
+        [[item(5, Some("x"), 0)]]
+    );
+}
+
+#[test]
+fn rows_that_suddenly_grow_long_are_read_within_a_small_budget() {
+    let engine = Engine::builder().threads(1).memory_limit(2 << 20).build().unwrap();
+    let long = "x".repeat(100_000);
+    let texts = strings((0..9200).map(|row| if row < 9000 { "" } else { &long }));
+    let texts =
+        engine.scan_parquet::<&str>(named(file("required binary a (STRING);", &[vec![texts]])));
+    assert_eq!(texts.map(|text| text.len()).sum().wait().unwrap(), 200 * long.len());
+    let (empty, elements) = (100_000, 100 * 10_000);
+    let lists = numbers(vec![1; elements]).defined([vec![0; empty], vec![1; elements]].concat());
+    let lists = lists.repeated(
+        vec![0; empty].into_iter().chain((0..elements).map(|at| (at % 10_000 != 0).into())),
+    );
+    let lists = engine.read_parquet::<Vec<u8>>(named(file("repeated int64 a;", &[vec![lists]])));
+    assert_eq!(lists.map(|list| list.len()).sum().wait().unwrap(), elements);
+}

@@ -1,6 +1,6 @@
 //! Files that do not fit the type, or are not what they seem.
 
-use tindra::files::BadRecords;
+use tindra::files::{BadRecords, Row};
 use tindra::{Accumulator, ErrorKind, Files};
 
 use crate::handmade::{file, floats, numbers, strings};
@@ -74,6 +74,14 @@ fn columns_are_not_taken_by_position_from_files_that_differ() {
         &["2.parquet", "1.parquet", "Files::columns"],
     );
     assert_eq!(read::<(u8, u8)>(files.columns(["a", "b"])).unwrap(), [(1, 2), (2, 1)]);
+}
+
+#[test]
+fn a_name_that_two_columns_have_is_refused_where_all_are_read_by_name() {
+    let files =
+        named(file("required int32 a; required int32 a;", &[vec![numbers([1]), numbers([2])]]));
+    assert_fails(read::<Row>(files.clone()), ErrorKind::BadInput, &["two columns are named \"a\""]);
+    assert_eq!(read::<(u8, u8)>(files).unwrap(), [(1, 2)]);
 }
 
 #[test]

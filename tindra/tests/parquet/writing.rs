@@ -152,6 +152,14 @@ fn a_value_that_would_change_is_refused() {
     };
     refused(|it| it.seen = DateTime::from_timestamp_nanos(1), &["\"seen\"", "microseconds"]);
     refused(|it| it.exact = Some(Decimal::ONE / Decimal::from(3)), &["\"exact\"", "18 after"]);
+    refused(|it| it.day = Date::new(-5, 1, 1).unwrap(), &["\"day\"", "years 1 to 9999"]);
+    refused(|it| (0..130).for_each(|_| it.extra = json!([it.extra])), &["\"extra\"", "too deep"]);
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct WithoutDefault {
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tags: Vec<u8>,
+    }
+    assert_refused(WithoutDefault { tags: Vec::new() }, &["\"tags\"", "default"]);
     refused(|it| it.huge = i128::MAX, &["\"huge\"", "38 digits"]);
     refused(|it| it.price = Fixed::from_units(i64::MAX), &["\"price\"", "18 digits"]);
     assert_refused((Some(None::<u8>), BTreeMap::<Option<u8>, u8>::new()), &["`Some` of no value"]);

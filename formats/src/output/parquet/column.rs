@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::mem::take;
+use std::ops::RangeInclusive;
 
 use bytes::Bytes;
+use memchr::memchr2_iter;
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
 use parquet::data_type::{ByteArray, DataType};
 use parquet::errors::Result;
@@ -11,11 +13,14 @@ use tindra_store::walk::Token;
 
 use super::layout::{DECIMAL_PLACES, NARROW_DIGITS, WIDE_DIGITS};
 use super::outline::Kind;
+use crate::output::json::DEEPEST as DEEPEST_JSON;
 use crate::table::value::Cell;
 use crate::table::value::known::{Known, NANOS_PER_DAY};
 use crate::table::value::scaled::Scaled;
 use crate::trouble::excerpt;
 
+/// From 1970, those of the years 1 to 9999.
+const DAYS: RangeInclusive<i128> = -719_162..=2_932_896;
 /// How many entries are given to the encoder at once.
 const STRETCH: usize = 4096;
 
@@ -26,6 +31,17 @@ pub struct Column {
     /// The bits of each number, or where each string ends.
     words: Vec<u64>,
     strings: Vec<u8>,
+    pub omission: Omission,
+}
+
+/// Whether `skip_serializing_if` has left out the field that starts at a column.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Omission {
+    #[default]
+    Never,
+    /// It is not known yet whether the field has a default.
+    Untried,
+    Tried,
 }
 
 /// Why a value cannot go into a column.
@@ -72,6 +88,12 @@ impl Column {
     fn push_text(&mut self, kind: Kind, text: Cow<'_, str>) -> Result<u64, Unfit> {
         let refusal = |reason: &str| Unfit::Value(format!("{} {reason}", excerpt(&text)));
         match kind {
+            Kind::Json
+                if memchr2_iter(b'[', b'{', text.as_bytes()).count() > DEEPEST_JSON
+                    && serde_json::from_str::<serde_json::Value>(&text).is_err() =>
+            {
+                Err(refusal("is nested too deep to be read; flatten it"))
+            }
             Kind::Text | Kind::Json => Ok(self.push_string(text.as_bytes())),
             Kind::Fixed(scale) => {
                 let units = Scaled::parse(&text, scale).and_then(Scaled::exact);
@@ -87,9 +109,12 @@ impl Column {
             }
             Kind::Known(known) => {
                 let unit = if known == Known::Date { NANOS_PER_DAY } else { 1000 };
-                let nanos = known.nanos(&Cell::plain(&text));
-                let nanos = nanos
-                    .ok_or_else(|| refusal("is no time that Parquet can hold; store it as text"))?;
+                let nanos = known
+                    .nanos(&Cell::plain(&text))
+                    .filter(|nanos| DAYS.contains(&nanos.div_euclid(NANOS_PER_DAY)));
+                let nanos = nanos.ok_or_else(|| {
+                    refusal("is a leap second, or outside the years 1 to 9999; store it as text")
+                })?;
                 let count = Scaled::divided(nanos, unit).exact();
                 count.map(|count| count as u64).ok_or_else(|| {
                     refusal("is finer than the microseconds that all readers keep; round it, or store it as text")

@@ -58,12 +58,10 @@ impl<T: Serialize + DeserializeOwned> ParquetWriter<T> {
             outline.add(sample, &mut enums).map_err(|reason| refusal(reason.to_string()))?;
         }
         let layout = Arc::new(Layout::new(&outline, &enums).map_err(refusal)?);
-        trial::try_out(&layout, &samples).map_err(refusal)?;
+        trial::try_samples(&layout, &samples).map_err(refusal)?;
         Ok(Self { layout: Some(layout), record: PhantomData })
     }
-}
 
-impl<T: Serialize> ParquetWriter<T> {
     pub fn write(
         &self,
         attempts: &Attempts,
@@ -124,8 +122,9 @@ impl<T: Serialize> ParquetWriter<T> {
 
     fn add(&self, record: &T, rows: &mut Rows) -> Result<(), String> {
         if self.layout.is_some() {
-            return shred(record, &rows.layout.record, 0, &mut rows.columns)
-                .map_err(|it| it.to_string());
+            shred(record, &rows.layout.record, 0, &mut rows.columns)
+                .map_err(|it| it.to_string())?;
+            return trial::try_omissions(rows, record);
         }
         let mut cells = Flat::default();
         cells.fill(record)?;

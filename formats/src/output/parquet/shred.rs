@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::ser::Error as _;
 use tindra_store::walk::{Observer, Refusal, Role, Token, Walked, walk};
 
-use super::column::{Column, Unfit};
+use super::column::{Column, Omission, Unfit};
 use super::layout::{Form, Node};
 use super::outline::{JSON_VALUE, Kind};
 use crate::trouble::excerpt;
@@ -126,6 +126,8 @@ impl<'a> Shredder<'a> {
             (Token::Omitted(name), _) => {
                 let field = self.next_field(Some(name)).ok_or(Unfit::Shape)?;
                 self.end_at(field, field.present - 1);
+                let omission = &mut self.columns[field.columns.start].omission;
+                *omission = Omission::Untried.max(*omission);
             }
             (Token::End, Form::Fields(fields)) if self.parts == fields.len() => {}
             (Token::End, Form::List(..) | Form::Map(..)) if self.parts == 0 => {

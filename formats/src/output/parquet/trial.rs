@@ -1,11 +1,13 @@
-//! Writes made-up records and reads them back, to refuse a type whose two halves of serde disagree.
+//! Writes a few records and reads them back, to refuse a type whose two halves of serde disagree.
 
+use std::slice;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tindra_store::Digest;
 
+use super::column::Omission;
 use super::file::{FileWriter, Rows};
 use super::layout::Layout;
 use super::shred::shred;
@@ -17,28 +19,51 @@ use crate::table::parquet;
 use crate::table::wanted::Wanted;
 use crate::trouble::Trouble;
 
-pub fn try_out<T: Serialize + DeserializeOwned>(
+/// Checks a type by its made-up values.
+pub fn try_samples<T: Serialize + DeserializeOwned>(
     layout: &Arc<Layout>,
     samples: &[T],
 ) -> Result<(), String> {
-    let mut rows = Rows::new(Arc::clone(layout));
-    // A made-up value that is refused, such as a time with nanoseconds, says nothing of real ones.
-    if samples.iter().any(|sample| shred(sample, &layout.record, 0, &mut rows.columns).is_err()) {
+    let digest = |value: &T| Digest::of_value(value).ok();
+    let changes = |copy: &T, sample: &T| digest(copy) != digest(sample);
+    read_back(layout, samples, &changes).map_err(|reason| {
+        format!(
+            "its type would not read back ({reason}); make its `Serialize` and `Deserialize` agree"
+        )
+    })
+}
+
+/// Checks a record that is the first to leave out one of its fields.
+pub fn try_omissions<T: Serialize + DeserializeOwned>(
+    rows: &mut Rows,
+    record: &T,
+) -> Result<(), String> {
+    let untried = rows.columns.iter_mut().filter(|column| column.omission == Omission::Untried);
+    if untried.map(|column| column.omission = Omission::Tried).count() == 0 {
         return Ok(());
     }
-    rows.len = samples.len();
-    let refusal = |reason: &dyn ToString| {
-        format!(
-            "its type would not read back ({}); make its `Serialize` and `Deserialize` agree",
-            reason.to_string()
-        )
-    };
-    let mut reader = reopened(rows, &Wanted::of::<T>(&[])).map_err(|trouble| refusal(&trouble))?;
-    for sample in samples {
-        reader.advance().map_err(|trouble| refusal(&trouble))?;
-        let copy: T = reader.record().map_err(|fault| refusal(&fault))?;
-        if Digest::of_value(&copy).ok() != Digest::of_value(sample).ok() {
-            return Err(refusal(&"a value changed"));
+    read_back(&rows.layout, slice::from_ref(record), &|_, _| false).map_err(|reason| {
+        format!("it would not read back ({reason}), or give the field that is left out `#[serde(default)]`")
+    })
+}
+
+fn read_back<T: Serialize + DeserializeOwned>(
+    layout: &Arc<Layout>,
+    records: &[T],
+    changes: &dyn Fn(&T, &T) -> bool,
+) -> Result<(), String> {
+    let mut rows = Rows::new(Arc::clone(layout));
+    // A made-up value that is refused, such as a time with nanoseconds, says nothing of real ones.
+    if records.iter().any(|record| shred(record, &layout.record, 0, &mut rows.columns).is_err()) {
+        return Ok(());
+    }
+    rows.len = records.len();
+    let mut reader =
+        reopened(rows, &Wanted::of::<T>(&[])).map_err(|trouble| trouble.to_string())?;
+    for record in records {
+        reader.advance().map_err(|trouble| trouble.to_string())?;
+        if changes(&reader.record().map_err(|fault| fault.to_string())?, record) {
+            return Err("a value changed".into());
         }
     }
     Ok(())

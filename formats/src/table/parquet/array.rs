@@ -4,11 +4,14 @@ use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 use std::sync::Arc;
 
+use tindra_store::walk::Name;
+
 use super::damaged;
 use super::decoder::{Decoder, Entries};
 use super::schema::{Leaf, Levels, Meaning, Node};
 use super::values::{Texts, Values};
 use crate::options::Notation;
+use crate::table::value::same_name;
 use crate::trouble::Trouble;
 
 pub struct Array {
@@ -28,6 +31,8 @@ pub struct Array {
     pub is_in_order: Cell<bool>,
     /// The type of its field, once that has refused a null. It is then left out for one, to get its default.
     pub refused_type: OnceCell<String>,
+    /// The name that the user's struct has for it, if that is in another letter case.
+    pub respelt: OnceCell<Option<Name>>,
     /// Its values as text, once a type has asked to borrow that.
     pub rendered: OnceCell<Texts>,
     decoder: Option<Decoder>,
@@ -55,6 +60,7 @@ impl Array {
             as_cells: false,
             is_in_order: node.is_in_order.into(),
             refused_type: OnceCell::new(),
+            respelt: OnceCell::new(),
             rendered: OnceCell::new(),
             decoder: None,
             next_decoder: None,
@@ -64,6 +70,26 @@ impl Array {
     #[inline(always)]
     pub fn is_null(&self, at: usize) -> bool {
         self.present.get(at) == Some(&false)
+    }
+
+    /// Its name, as its struct is given it.
+    #[inline]
+    pub fn key(&self) -> &str {
+        self.respelt.get().copied().flatten().unwrap_or(&self.node.name)
+    }
+
+    /// Matches its children to the `fields` of a struct. Inside a list or a map, only this tells what those are.
+    pub fn match_fields(&self, fields: &[Name]) {
+        if self.children.first().is_some_and(|first| first.respelt.get().is_none()) {
+            let is_free = |field: &&Name| self.children.iter().all(|child| child.key() != **field);
+            for child in &self.children {
+                let alike =
+                    fields.iter().filter(is_free).find(|field| same_name(field, &child.node.name));
+                child.respelt.get_or_init(|| {
+                    alike.copied().filter(|_| !fields.contains(&&*child.node.name))
+                });
+            }
+        }
     }
 
     pub fn elements(&self, at: usize) -> Range<usize> {

@@ -9,10 +9,12 @@ use num_bigint::BigInt;
 use parquet::basic::Type as Physical;
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{DataType, Int96};
+use parquet::errors::ParquetError;
+use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, Type};
 
 use super::damaged;
-use super::dictionary::{Dictionary, of_positions};
-use super::footer::Chunk;
+use super::dictionary::Dictionary;
+use super::footer::{Chunk, Encodings};
 use super::pages::{Meter, Pages};
 use super::schema::{Leaf, Meaning};
 use super::values::Values;
@@ -75,9 +77,16 @@ impl Decoder {
         let entries =
             Entries { definitions: Vec::new(), repetitions: Vec::new(), meter: meter.clone() };
         let (mut column, mut dictionary) = (leaf.descriptor.clone(), None);
-        if chunk.is_all_in_dictionary && column.physical_type() == Physical::BYTE_ARRAY {
-            dictionary = Some(meter.decoding(|| Dictionary::take_from(&mut pages))?);
-            column = meter.decoding(|| of_positions(&column))?;
+        match (chunk.encodings, column.physical_type()) {
+            (Encodings::Dictionary, Physical::BYTE_ARRAY) => {
+                dictionary = Some(meter.decoding(|| Dictionary::take_from(&mut pages))?);
+                column = meter.decoding(|| retyped(&column, Physical::INT32))?;
+            }
+            // DuckDB writes differences that need more than 32 bits. Cut back to those, the sums are right.
+            (Encodings::Delta, Physical::INT32) => {
+                column = meter.decoding(|| retyped(&column, Physical::INT64))?
+            }
+            _ => {}
         }
         Ok(Self {
             reader: get_column_reader(column, Box::new(pages)),
@@ -116,6 +125,14 @@ impl Decoder {
             ColumnReader::Int32ColumnReader(reader) => {
                 out.narrow.extend(entries.read_new(reader, rows)?.into_iter().map(i64::from));
             }
+            ColumnReader::Int64ColumnReader(reader)
+                if leaf.descriptor.physical_type() == Physical::INT32 =>
+            {
+                let cut = |bits: i64| {
+                    if leaf.is_unsigned { i64::from(bits as u32) } else { i64::from(bits as i32) }
+                };
+                out.narrow.extend(entries.read_new(reader, rows)?.into_iter().map(cut));
+            }
             ColumnReader::Int64ColumnReader(reader) if leaf.is_unsigned => {
                 let numbers = entries.read_new(reader, rows)?;
                 out.wide.extend(numbers.into_iter().map(|bits| i128::from(bits as u64)));
@@ -144,6 +161,13 @@ impl Decoder {
         let edges = out.texts.edges.len() + out.blobs.edges.len();
         Ok(out.narrow.len() + out.wide.len() + out.floats.len() + edges.saturating_sub(1))
     }
+}
+
+/// The same column, as one of plain numbers.
+fn retyped(column: &ColumnDescriptor, physical: Physical) -> Result<ColumnDescPtr, ParquetError> {
+    let numbers = Type::primitive_type_builder(column.name(), physical).build()?.into();
+    let (defined, repeats) = (column.max_def_level(), column.max_rep_level());
+    Ok(ColumnDescriptor::new(numbers, defined, repeats, column.path().clone()).into())
 }
 
 /// The day comes last.

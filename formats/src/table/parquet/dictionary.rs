@@ -2,13 +2,10 @@
 //!
 //! The `parquet` crate would count a reference for each string, which takes longer than all else that is done with it.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
-use parquet::basic::{Encoding, Type as Physical};
+use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageReader};
 use parquet::errors::{ParquetError, Result};
-use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, Type};
 
 use super::pages::Pages;
 use super::vetting::after_string;
@@ -47,11 +44,4 @@ impl Dictionary {
         &self.page
             [self.edges[position as usize] + size_of::<u32>()..self.edges[position as usize + 1]]
     }
-}
-
-/// The same column, as one of positions.
-pub fn of_positions(column: &ColumnDescriptor) -> Result<ColumnDescPtr> {
-    let numbers = Arc::new(Type::primitive_type_builder(column.name(), Physical::INT32).build()?);
-    let (defined, repeats) = (column.max_def_level(), column.max_rep_level());
-    Ok(Arc::new(ColumnDescriptor::new(numbers, defined, repeats, column.path().clone())))
 }

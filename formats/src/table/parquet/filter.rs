@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parquet::basic::ColumnOrder;
 use parquet::file::metadata::{FileMetaData, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
+use uuid::Uuid;
 
 use super::array::Array;
 use super::decoder::units_of;
@@ -41,7 +42,15 @@ impl Filter {
         column: &Arc<Node>,
         position: usize,
     ) -> Result<Self, Box<Fault>> {
-        let holds = column.type_name();
+        let mut holds = column.type_name();
+        if matches!(column.meaning, Meaning::Timestamp(_, Zone::Utc)) {
+            holds += ", such as 2025-03-31T00:00:00Z";
+        }
+        let number = |operand: &Operand, scale| match &*operand.text {
+            "inf" => Some(Scaled { units: i128::MAX, has_rest: true }),
+            "-inf" => Some(Scaled { units: i128::MIN, has_rest: true }),
+            text => Scaled::parse(text, scale),
+        };
         let integers = |key: &dyn Fn(&Operand) -> Option<Scaled>| {
             condition.keyed(&holds, key).map(Test::Integers)
         };
@@ -61,8 +70,8 @@ impl Filter {
             Meaning::Bool => {
                 integers(&|it| Some(Scaled::exactly(it.text.parse::<bool>().ok()?.into())))?
             }
-            Meaning::Whole => integers(&|it| Scaled::parse(&it.text, 0))?,
-            Meaning::Decimal(scale) => integers(&|it| Scaled::parse(&it.text, scale))?,
+            Meaning::Whole => integers(&|it| number(it, 0))?,
+            Meaning::Decimal(scale) => integers(&|it| number(it, scale))?,
             Meaning::Date => moments(&[Known::Date], NANOS_PER_DAY)?,
             Meaning::Time(unit) => moments(&[Known::Time], unit.into())?,
             Meaning::Timestamp(unit, Zone::Utc) => moments(&[Known::Instant], unit.into())?,
@@ -74,11 +83,16 @@ impl Filter {
                 condition.keyed(&holds, |it| it.text.parse::<f32>().ok().map(f64::from))?,
             ),
             Meaning::Float64 => Test::Floats(condition.keyed(&holds, |it| it.text.parse().ok())?),
-            Meaning::Text | Meaning::Json | Meaning::Uuid | Meaning::Binary if is_text => {
+            Meaning::Uuid => Test::Bytes(
+                condition
+                    .keyed(&holds, |it| Some(it.text.parse::<Uuid>().ok()?.to_string().into()))?,
+            ),
+            Meaning::Text | Meaning::Json | Meaning::Binary if is_text => {
                 Test::Bytes(condition.keyed(&holds, |it| Some(it.text.clone().into_bytes()))?)
             }
-            Meaning::Text | Meaning::LongDecimal(_) if !is_text => {
-                Test::Cells(CellTest::new(condition)?)
+            Meaning::Text => Test::Cells(CellTest::new(condition)?),
+            Meaning::LongDecimal(_) => {
+                Test::Cells(CellTest::of_kind(condition, OperandKind::Number)?)
             }
             _ => integers(&|_| None)?,
         };
@@ -168,7 +182,12 @@ impl Filter {
             }
             Test::Bytes(spans) => keep(&mut |at| spans.contains(array.text(at).as_bytes())),
             Test::Cells(test) => keep(&mut |at| {
-                let cell = Cell::new(array.text(at).into(), Null::No, &array.notation);
+                let null = if array.notation.is_null_marker(array.text(at)) {
+                    Null::Yes
+                } else {
+                    Null::No
+                };
+                let cell = Cell::new(array.text(at).into(), null, &array.notation);
                 test.passes(&cell).map_err(|fault| faults.push((at, fault))).unwrap_or(true)
             }),
         }

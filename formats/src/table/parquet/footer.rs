@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use parquet::basic::CompressionCodec;
+use parquet::basic::{CompressionCodec, Encoding};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::SchemaDescriptor;
 
 use super::filter::Filter;
 use super::schema::Leaf;
-use super::vetting::is_by_dictionary;
+
 use super::{damaged, decoding};
 use crate::caller::{Buffers, Caller};
 use crate::ranges::Ranges;
@@ -48,8 +48,42 @@ pub struct Chunk {
     pub codec: CompressionCodec,
     pub values: u64,
     pub uncompressed: u64,
-    /// Whether it is known that each value is a position in its dictionary.
-    pub is_all_in_dictionary: bool,
+    pub encodings: Encodings,
+}
+
+/// What all the pages of values in a chunk are known to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Encodings {
+    Dictionary,
+    Delta,
+    Any,
+}
+
+impl Encodings {
+    fn of(column: &ColumnChunkMetaData) -> Self {
+        let of_pages = column.page_encoding_stats_mask().map(|mask| mask.encodings().collect_vec());
+        // This list has the encoding of the levels too.
+        let all = || column.encodings().filter(|&it| it != Encoding::RLE).collect_vec();
+        let used = of_pages.clone().unwrap_or_else(all);
+        let fits = |only: Self| !used.is_empty() && used.iter().all(|&it| only.allows(it));
+        if of_pages.is_some() && fits(Self::Dictionary) {
+            Self::Dictionary
+        } else if fits(Self::Delta) {
+            Self::Delta
+        } else {
+            Self::Any
+        }
+    }
+
+    pub fn allows(self, encoding: Encoding) -> bool {
+        match self {
+            Self::Dictionary => {
+                matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY)
+            }
+            Self::Delta => encoding == Encoding::DELTA_BINARY_PACKED,
+            Self::Any => true,
+        }
+    }
 }
 
 impl Footer {
@@ -137,10 +171,7 @@ impl Footer {
         }
         let (values, uncompressed) =
             (count(column.num_values())?, count(column.uncompressed_size())?);
-        let encodings =
-            column.page_encoding_stats_mask().filter(|it| it.encodings().next().is_some());
-        let is_all_in_dictionary = encodings.is_some_and(|it| it.encodings().all(is_by_dictionary));
-        Ok(Chunk { position, range, codec, values, uncompressed, is_all_in_dictionary })
+        Ok(Chunk { position, range, codec, values, uncompressed, encodings: Encodings::of(column) })
     }
 }
 

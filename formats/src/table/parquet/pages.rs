@@ -1,12 +1,13 @@
 //! Gives the `parquet` crate one column's pages, each checked and counted before room is made for it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, Read};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
+use bytesize::ByteSize;
 use parquet::basic::Type as Physical;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::data_type::ByteArray;
@@ -16,8 +17,8 @@ use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 use parquet::schema::types::ColumnDescPtr;
 use send_wrapper::SendWrapper;
 
-use super::footer::Chunk;
-use super::vetting::{is_by_dictionary, varint, vetted};
+use super::footer::{Chunk, Encodings};
+use super::vetting::{longest_string, varint, vetted};
 use super::{damaged, decoding};
 use crate::caller::{Buffers, Caller};
 use crate::ranges::Window;
@@ -33,6 +34,8 @@ pub struct Meter {
     held: Arc<AtomicUsize>,
     buffers: RefCell<Buffers>,
     trouble: RefCell<Option<Trouble>>,
+    /// The most that one row can take of the dictionaries that have been opened.
+    pub longest_words: Cell<usize>,
 }
 
 /// Counts some bytes until it is dropped.
@@ -50,7 +53,12 @@ impl Drop for Held {
 impl Meter {
     pub fn new(caller: &Caller) -> Rc<Self> {
         let buffers = Buffers::new(caller).into();
-        Rc::new(Self { held: Arc::default(), buffers, trouble: RefCell::default() })
+        Rc::new(Self {
+            held: Arc::default(),
+            buffers,
+            trouble: RefCell::default(),
+            longest_words: Cell::new(0),
+        })
     }
 
     pub fn count(&self, bytes: usize) -> Held {
@@ -60,9 +68,16 @@ impl Meter {
 
     /// Makes the budget cover all that is counted, and `more`.
     pub fn make_room(&self, more: usize) -> Result<(), Trouble> {
-        let words = ("one page of each Parquet column that is read", "read fewer columns");
         let bytes = self.held.load(Relaxed) + more;
-        self.buffers.borrow_mut().resize(bytes, words).map_err(Trouble::Failed)
+        let pages =
+            || format!("the {} of Parquet pages that one task must hold", ByteSize(bytes as u64));
+        let advice = "read fewer columns, write the file with smaller pages";
+        let mut buffers = self.buffers.borrow_mut();
+        // The words are made only for a second try, since this is called for every batch.
+        buffers
+            .resize(bytes, ("", ""))
+            .or_else(|_| buffers.resize(bytes, (&pages(), advice)))
+            .map_err(Trouble::Failed)
     }
 
     /// As [`decoding`], but a failure to get a page is not taken for damage.
@@ -119,7 +134,7 @@ pub struct Pages {
     largest: u64,
     dictionary: Option<Held>,
     window: Option<Held>,
-    is_all_in_dictionary: bool,
+    encodings: Encodings,
     first: Option<Page>,
 }
 
@@ -145,7 +160,7 @@ impl Pages {
             largest: chunk.uncompressed.max(PLAUSIBLE),
             dictionary: None,
             window: None,
-            is_all_in_dictionary: chunk.is_all_in_dictionary,
+            encodings: chunk.encodings,
             first: None,
         })
     }
@@ -187,7 +202,10 @@ impl Pages {
                 return Err(damaged("a dictionary has fewer values than it claims"));
             }
             self.dictionary = Some(meter.count(values as usize * decoded));
-        } else if values > 0 && self.is_all_in_dictionary && !is_by_dictionary(page.encoding()) {
+            if self.column.physical_type() == Physical::BYTE_ARRAY {
+                meter.longest_words.update(|bytes| bytes + longest_string(page.buffer()));
+            }
+        } else if values > 0 && !self.encodings.allows(page.encoding()) {
             return Err(damaged("a page is not encoded as the footer says"));
         } else {
             let left = self.values_left.checked_sub(values);

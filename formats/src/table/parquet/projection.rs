@@ -35,10 +35,20 @@ impl Projection {
             }
             Asked::Fields(fields) => field_columns(columns, fields, folders)?,
             Asked::AllByName | Asked::AllByPosition | Asked::Anything => {
+                if let Some(twice) = columns.iter().duplicates_by(|column| &column.name).next()
+                    && !matches!(wanted.asked, Asked::AllByPosition)
+                {
+                    named(columns, &twice.name)?;
+                }
                 let beside =
                     |folder| Some(of_folder(&wanted.field_beside_flattened(folder)?, folder));
-                let all = columns.iter().cloned().chain(folders.iter().filter_map(beside));
-                all.unique_by(|column| column.name.clone()).collect()
+                let is_new = |own: &Arc<Node>| columns.iter().all(|column| column.name != own.name);
+                let own = folders
+                    .iter()
+                    .filter_map(beside)
+                    .filter(is_new)
+                    .unique_by(|own| own.name.clone());
+                columns.iter().cloned().chain(own).collect()
             }
         };
         let is_named = matches!(wanted.asked, Asked::Columns(_));

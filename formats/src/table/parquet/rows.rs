@@ -12,6 +12,7 @@ use serde::Deserialize;
 use super::Table;
 use super::array::Array;
 use super::decoder::Decoder;
+use super::footer::{Chunk, RowGroup};
 use super::pages::{Held, Meter};
 use super::schema::Leaf;
 use super::value::Slot;
@@ -21,10 +22,16 @@ use crate::source::Entry;
 use crate::table::value::{Cause, Misfit};
 use crate::trouble::{Fault, Trouble};
 
-/// A batch starts small, and grows while it stays in the processor's cache.
-const FIRST_BATCH: usize = 16;
+/// A row group's first batch is one row. They then grow while they stay in the processor's cache.
+const GROWTH: usize = 16;
 const LARGEST_BATCH: usize = 2048;
 const BATCH_BYTES: usize = 256 << 10;
+/// What a batch may come to, if its rows are far longer than those before.
+const WORST_BATCH_BYTES: usize = 4 << 20;
+/// What an element of a list takes, with its levels.
+const ELEMENT_BYTES: u64 = 16;
+/// Nothing tells how a column's elements are spread over its rows, so where there are many, few rows are taken at once.
+const BATCH_OF_LONG_LISTS: usize = 32;
 
 pub struct Rows {
     table: Arc<Table>,
@@ -66,7 +73,7 @@ impl Rows {
             piece,
             next_group: 0,
             undecoded: 0..0,
-            batch_size: FIRST_BATCH,
+            batch_size: 1,
             most_rows: LARGEST_BATCH,
             batch_start: 0,
             _batch_memory: None,
@@ -149,8 +156,10 @@ impl Rows {
         self.undecoded.start += rows as u64;
         let bytes = self.arrays().map(|array| array.fill(rows)).sum::<Result<usize, _>>()?;
         self._batch_memory = Some(self.meter.count(bytes));
-        let fitting = BATCH_BYTES * rows / bytes.max(1);
-        self.batch_size = fitting.min(4 * self.batch_size).clamp(1, self.most_rows);
+        self.meter.make_room(0)?;
+        let fitting = (BATCH_BYTES * rows / bytes.max(1))
+            .min(WORST_BATCH_BYTES / self.meter.longest_words.get().max(1));
+        self.batch_size = fitting.min(GROWTH * self.batch_size).clamp(1, self.most_rows);
         self.chosen.extend(0..rows);
         self.faults.get_mut().clear();
         for filter in &self.table.filters {
@@ -175,12 +184,8 @@ impl Rows {
         };
         let nodes = [&table.projection.record].into_iter().chain(&table.tested);
         let chunks = nodes.flat_map(|node| node.leaves()).map(chunk_of).collect_vec();
-        // Long values may lie anywhere in a row group, so their mean bounds the batch too.
-        let stored =
-            chunks.iter().fold(1_u64, |bytes, chunk| bytes.saturating_add(chunk.uncompressed));
-        self.most_rows = ((4 * BATCH_BYTES as u64).saturating_mul(group.rows) / stored)
-            .clamp(1, LARGEST_BATCH as u64) as usize;
-        self.batch_size = self.batch_size.min(self.most_rows);
+        (self.most_rows, self.batch_size) = (most_rows(group, &chunks), 1);
+        meter.longest_words.set(0);
         let ranges = chunks.iter().map(|chunk| chunk.range.clone()).collect_vec();
         let mut windows = self.ranges.windows(&ranges)?.into_iter();
         let mut decoder = |leaf: &Leaf| {
@@ -192,6 +197,20 @@ impl Rows {
         self.arrays().try_for_each(|array| array.set_decoders(&mut decoder))?;
         Ok(true)
     }
+}
+
+/// Long values may lie anywhere in a row group, so a batch is bounded by more than the one before it.
+fn most_rows(group: &RowGroup, chunks: &[&Chunk]) -> usize {
+    let total = |size: &dyn Fn(&Chunk) -> u64| {
+        chunks.iter().fold(1_u64, |sum, it| sum.saturating_add(size(it)))
+    };
+    let in_lists =
+        total(&|chunk| chunk.values.saturating_sub(group.rows).saturating_mul(ELEMENT_BYTES));
+    let all = in_lists.saturating_add(total(&|chunk| chunk.uncompressed));
+    let by_mean = (4 * BATCH_BYTES as u64).saturating_mul(group.rows) / all;
+    let most =
+        if in_lists > WORST_BATCH_BYTES as u64 { BATCH_OF_LONG_LISTS } else { LARGEST_BATCH };
+    by_mean.clamp(1, most as u64) as usize
 }
 
 #[cold]

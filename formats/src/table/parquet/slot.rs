@@ -126,7 +126,12 @@ impl<'de> Deserializer<'de> for Slot<'de> {
             Meaning::Json => serde_json::Deserializer::from_str(array.text(at))
                 .deserialize_any(visitor)
                 .map_err(Misfit::custom),
-            Meaning::Binary if self.text().is_err() => visitor.visit_borrowed_bytes(self.bytes()?),
+            // JSON has no bytes, and gets hexadecimal digits.
+            Meaning::Binary
+                if self.text().is_err() && !type_name::<V>().contains("serde_json::") =>
+            {
+                visitor.visit_borrowed_bytes(self.bytes()?)
+            }
             Meaning::Struct | Meaning::Map => self.by_name(visitor),
             Meaning::List => visitor.visit_seq(self.elements()),
             _ => visitor.visit_borrowed_str(array.text(at)),
@@ -235,12 +240,15 @@ impl<'de> Deserializer<'de> for Slot<'de> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: Name,
-        _: &[Name],
+        fields: &[Name],
         visitor: V,
     ) -> Result<V::Value, Misfit> {
         match self.array.is_in_order.get() {
             true => visitor.visit_seq(self.fields()),
-            false => self.by_name(visitor),
+            false => {
+                self.array.match_fields(fields);
+                self.by_name(visitor)
+            }
         }
     }
 
@@ -303,7 +311,7 @@ impl<'a> Fields<'a> {
         loop {
             let next = self.rest.as_slice().first()?;
             if !next.is_null(self.parent.at) || next.refused_type.get().is_none() {
-                return Some(&next.node.name);
+                return Some(next.key());
             }
             self.rest.next();
         }
@@ -386,7 +394,11 @@ impl<'de> de::VariantAccess<'de> for Variant<'de> {
         self.content()?.deserialize_seq(visitor)
     }
 
-    fn struct_variant<V: Visitor<'de>>(self, _: &[Name], visitor: V) -> Result<V::Value, Misfit> {
-        self.content()?.by_name(visitor)
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        fields: &'static [Name],
+        visitor: V,
+    ) -> Result<V::Value, Misfit> {
+        self.content()?.deserialize_struct("", fields, visitor)
     }
 }

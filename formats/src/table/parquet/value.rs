@@ -204,7 +204,7 @@ impl<'a> Slot<'a> {
             );
             Fault::new(message).in_column(excerpt(&field.node.path))
         };
-        let child = |name| self.array.children.iter().find(|child| child.node.name == name);
+        let child = |name| self.array.children.iter().find(|child| child.key() == name);
         fault = match cause {
             _ if self.meaning() == Meaning::Nothing => null(self.array, &wanted),
             Cause::Missing(name) => match child(name) {

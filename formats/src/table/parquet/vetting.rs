@@ -1,6 +1,7 @@
 //! Checks the lengths inside a page that the `parquet` crate trusts. It would panic on wrong ones, or make room for them.
 
 use bytes::Bytes;
+use itertools::Itertools;
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::Page;
 use parquet::schema::types::ColumnDescriptor;
@@ -10,10 +11,6 @@ use crate::trouble::Trouble;
 
 /// The length of a string that no page can hold.
 const STOPPER: [u8; 4] = i32::MAX.to_le_bytes();
-
-pub fn is_by_dictionary(encoding: Encoding) -> bool {
-    matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY)
-}
 
 /// Returns the bytes to decode the page from.
 pub fn vetted(page: &mut Page, column: &ColumnDescriptor) -> Result<Bytes, Trouble> {
@@ -76,6 +73,12 @@ fn after_levels<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<&'a [u8
 pub fn after_string(bytes: &[u8]) -> Option<&[u8]> {
     let (len, rest) = bytes.split_first_chunk()?;
     rest.get(u32::from_le_bytes(*len) as usize..)
+}
+
+/// The most bytes that a string of a dictionary takes.
+pub fn longest_string(bytes: &[u8]) -> usize {
+    let rests = std::iter::successors(Some(bytes), |rest| after_string(rest));
+    rests.map(<[u8]>::len).tuple_windows().map(|(before, after)| before - after).max().unwrap_or(0)
 }
 
 fn after_strings(mut bytes: &[u8]) -> &[u8] {
