@@ -6,6 +6,8 @@ pub mod claim;
 #[cfg(feature = "s3")]
 mod client;
 #[cfg(feature = "s3")]
+mod lenient;
+#[cfg(feature = "s3")]
 mod s3;
 mod settings;
 

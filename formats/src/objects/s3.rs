@@ -8,6 +8,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::{ClientOptions, RetryConfig};
 
 use super::client::{Client, PATIENCE};
+use super::lenient::LenientConnector;
 use super::{Settings, Store};
 
 /// A request is tried again once nothing has come for this long. It has no limit in all, for slow links' sake.
@@ -69,7 +70,10 @@ pub fn connect(bucket: &str, settings: &Settings) -> io::Result<Arc<dyn Store>> 
             key_of(name).into_iter().fold(builder, |builder, key| builder.with_config(key, value));
     }
     let secrets = SECRETS.iter().filter_map(|name| settings.get(name)).map(String::from).collect();
-    Client::start(|| builder.with_bucket_name(bucket).build(), secrets)
+    Client::start(
+        || builder.with_http_connector(LenientConnector).with_bucket_name(bucket).build(),
+        secrets,
+    )
 }
 
 /// A machine's role is asked for only where it may be of use: on AWS itself, or when that is set so.

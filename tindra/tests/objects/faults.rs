@@ -141,3 +141,20 @@ fn a_url_that_cannot_be_written_is_not_taken_for_a_path() {
         assert!(error.message().contains(phrase) && !error.message().contains("secret"), "{error}");
     }
 }
+
+#[test]
+fn a_range_that_comes_with_the_status_of_a_whole_object_is_taken_if_it_is_the_right_one() {
+    let scene = Scene::new();
+    scene.put("a.txt", "one");
+    let read_with = |range: &'static str| {
+        scene.on_request(move |request| match request.header("if-match") {
+            Some(tag) => Fault::Answer(
+                Message::response(200, "one").with("etag", tag).with("content-range", range),
+            ),
+            None => Fault::None,
+        });
+        lines(&scene.url("a.txt"))
+    };
+    assert_eq!(read_with("bytes 0-2/3").unwrap(), ["one"]);
+    assert_eq!(kind(read_with("bytes 1-3/4")), ErrorKind::Io);
+}
