@@ -10,6 +10,7 @@ mod joins;
 mod money;
 mod scans;
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -92,7 +93,7 @@ fn main() -> ExitCode {
             13 => {
                 let tables = [table("customer")?, table("orders")?];
                 let mut counts = program.run(program.plan(customers::distribution, tables))?;
-                counts.sort_by(|a, b| (b.1, b.0).cmp(&(a.1, a.0)));
+                counts.sort_by_key(|&(orders, customers)| Reverse((customers, orders)));
                 print("c_count,custdist", counts)
             }
             _ => {
