@@ -44,8 +44,9 @@ request() {
     curl --silent --fail --output /dev/null --aws-sigv4 aws:amz:us-east-1:s3 --user "$id:$secret" \
         --header "x-amz-content-sha256: UNSIGNED-PAYLOAD" --request "$1" "$AWS_ENDPOINT_URL/$2" "${@:3}"
 }
-# It answers before it can store anything.
-until { request PUT tindra || true; } && request PUT tindra/ready --data ready; do
+# It answers before it can store anything, and holds up conditional writes for some twenty seconds more.
+until { request PUT tindra || true; } &&
+    request PUT "tindra/ready-$RANDOM" --data ready --header "If-None-Match: *" --max-time 2; do
     if ! kill -0 "$server" || [ $SECONDS -gt 300 ]; then
         echo "SeaweedFS did not start:" >&2
         tail "$folder/log" >&2

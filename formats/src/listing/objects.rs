@@ -131,9 +131,14 @@ impl Lister<'_> {
             let mut above = outputs.filter_map(|folder| claims.get(folder));
             !above.any(|claim| claim.hides(folder_and_name(key).1))
         });
-        let is_claim = |object: &Object| folder_and_name(&object.key).1 == claim::NAME;
+        // A folder with no data is an empty output, unless a job has yet to commit it.
+        let is_unfinished = folders
+            .iter()
+            .filter_map(|folder| claims.get(folder))
+            .any(|claim| claim.records.is_none() && claim.shown.is_empty());
+        let may_be_empty = pattern.is_folder() && !is_unfinished && !objects.is_empty();
         let is_data = |object: &Object| pattern.matches(&object.key);
-        if !objects.iter().any(|it| is_data(it) || (pattern.is_folder() && !is_claim(it))) {
+        if !may_be_empty && !objects.iter().any(is_data) {
             let message = match claims.is_empty() {
                 true => "no object matches",
                 false => "a job is writing it, or was killed before it had finished",

@@ -1,5 +1,7 @@
 //! Output appears whole or not at all.
 
+use std::sync::{Arc, OnceLock};
+
 use tindra::files::{Compression, CsvStyle, Output};
 use tindra::{Error, ErrorKind, Files};
 
@@ -171,4 +173,19 @@ fn of_two_jobs_that_write_one_prefix_the_later_wins_and_the_earlier_fails() {
     assert!(earlier.wait().is_err());
     assert_eq!(lines(&scene.url("out")).unwrap(), numbered(7..9));
     assert_eq!(plain_names(&scene, "out"), ["part-00000.txt"]);
+}
+
+#[test]
+fn an_output_whose_claim_comes_back_is_refused_and_not_read_as_empty() {
+    let (scene, first_claim) = (Scene::new(), Arc::new(OnceLock::new()));
+    let kept = Arc::clone(&first_claim);
+    scene.on_request(move |request| {
+        if request.method() == "PUT" && request.key().ends_with(".tindra-writing") {
+            kept.get_or_init(|| request.body.clone());
+        }
+        Fault::None
+    });
+    write(Output::new(scene.url("out")).success_marker(), 0..2, 1).unwrap();
+    scene.put("out/.tindra-writing", first_claim.get().unwrap().clone());
+    assert!(lines(&scene.url("out")).unwrap_err().message().contains("a job is writing it"));
 }
