@@ -1,7 +1,7 @@
 //! Scratch files, in a private folder that is made on first use and goes with the engine.
 //!
-//! The engine holds a lock on a file in its folder. A folder whose lock is free belongs to a
-//! process that was killed, and the next engine removes it. No other file is kept open.
+//! The engine holds a lock on its folder, and removes those of processes that were killed. No other
+//! file is kept open.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
@@ -13,9 +13,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
+use crate::folder_lock::{self, FolderLock, LOCK};
+
 const PREFIX: &str = "tindra-scratch-";
 const WRITE_BYTES: usize = 64 << 10;
-const LOCK: &str = "lock";
 
 pub(crate) struct Scratch {
     root: PathBuf,
@@ -26,7 +27,7 @@ pub(crate) struct Scratch {
 
 enum Folder {
     Unmade,
-    Made { dir: TempDir, _lock: File },
+    Made { dir: TempDir, _lock: FolderLock },
     Removed,
 }
 
@@ -76,28 +77,21 @@ impl Scratch {
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let dir = builder.prefix(PREFIX).tempdir_in(&self.root)?;
-        // Locked before it has its name, so that no other engine's sweep finds it free.
-        let lock = tempfile::NamedTempFile::new_in(&dir)?;
-        lock.as_file().lock()?;
-        let path = dir.path().to_owned();
-        *folder = Folder::Made { _lock: lock.persist(path.join(LOCK))?, dir };
-        Ok(path)
-    }
-
-    /// Removes the folders of engines that were killed. Other users' are closed to us, and stay.
-    pub(crate) fn sweep(&self) {
-        for entry in fs::read_dir(&self.root).into_iter().flatten().flatten() {
-            let is_scratch = entry.file_name().to_string_lossy().starts_with(PREFIX)
-                && entry.file_type().is_ok_and(|kind| kind.is_dir());
-            let lock = entry.path().join(LOCK);
-            if is_scratch
-                && lock.is_file()
-                && File::open(lock).is_ok_and(|lock| lock.try_lock().is_ok())
-            {
-                let _ = fs::remove_dir_all(entry.path());
+        loop {
+            let dir = builder.prefix(PREFIX).tempdir_in(&self.root)?;
+            if let Some(_lock) = FolderLock::take(dir.path())? {
+                let path = dir.path().to_owned();
+                *folder = Folder::Made { dir, _lock };
+                return Ok(path);
             }
         }
+    }
+
+    /// Removes the folders of engines that were killed.
+    pub(crate) fn sweep(&self) {
+        let is_scratch =
+            |child: &fs::DirEntry| child.file_name().to_string_lossy().starts_with(PREFIX);
+        folder_lock::sweep(&self.root, is_scratch, |dead| _ = fs::remove_dir_all(dead));
     }
 
     pub(crate) fn remove(&self) {

@@ -3,20 +3,17 @@
 //! It is locked while its job lives, so a later job can tell and remove those of killed processes.
 //! That of a durable job is left for that job to resume, until another one writes to the same target.
 
-use std::fs::{self, File};
+use std::fs::{self, DirEntry};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use tindra_store::Digest;
+use tindra_store::folder_lock::{self, ABANDONED, FolderLock, LOCK};
 
 use super::unique_id;
 
 const PREFIX: &str = ".tindra-staging-";
 const RESUMABLE_PREFIX: &str = ".tindra-resumable-";
-/// After this, nobody is going to resume it.
-const ABANDONED: Duration = Duration::from_secs(30 * 24 * 3600);
-const LOCK: &str = "lock";
 pub const ATTEMPTS: &str = "attempts";
 /// The folder that becomes the target.
 pub const NEW: &str = "new";
@@ -35,25 +32,18 @@ fn resumable_start(target: &Path) -> String {
 }
 
 /// Makes a new staging folder, or takes up the `resumable` one.
-pub fn create_locked(target: &Path, resumable: Option<PathBuf>) -> io::Result<(PathBuf, File)> {
+pub fn create_locked(
+    target: &Path,
+    resumable: Option<PathBuf>,
+) -> io::Result<(PathBuf, FolderLock)> {
     loop {
         let unique = || format!("{PREFIX}{}", unique_id());
         let folder = resumable.clone().unwrap_or_else(|| target.with_file_name(unique()));
         fs::create_dir_all(&folder)?;
-        // Until the lock is held, another job's sweep may take the folder for abandoned.
-        match File::create(folder.join(LOCK)) {
-            Ok(lock) => {
-                // Where files cannot be locked, no sweep can lock this one either.
-                let _ = lock.lock();
-                if folder.join(LOCK).exists() {
-                    return Ok((folder, lock));
-                }
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => {
-                let _ = fs::remove_dir(&folder);
-                return Err(error);
-            }
+        if let Some(lock) =
+            FolderLock::take(&folder).inspect_err(|_| _ = fs::remove_dir(&folder))?
+        {
+            return Ok((folder, lock));
         }
     }
 }
@@ -61,22 +51,16 @@ pub fn create_locked(target: &Path, resumable: Option<PathBuf>) -> io::Result<(P
 /// Removes the staging folders beside `target` that are of no more use, but not `own`.
 pub fn sweep(target: &Path, own: Option<&Path>) {
     let rival = resumable_start(target);
-    for child in fs::read_dir(target.parent().unwrap_or(target)).into_iter().flatten().flatten() {
-        let (name, path) = (child.file_name(), child.path());
+    let is_useless = |child: &DirEntry| {
+        let name = child.file_name();
         let name = name.to_string_lossy();
         let age = || child.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let is_useless = name.starts_with(PREFIX)
+        let is_unwanted = name.starts_with(PREFIX)
             || name.starts_with(&rival)
             || (name.starts_with(RESUMABLE_PREFIX) && age() > Some(ABANDONED));
-        if !is_useless || own == Some(&path) || !child.file_type().is_ok_and(|it| it.is_dir()) {
-            continue;
-        }
-        match File::options().write(true).open(path.join(LOCK)) {
-            Ok(lock) if lock.try_lock().is_ok() => remove(&path),
-            Ok(_) => {}
-            Err(_) => _ = fs::remove_dir(path),
-        }
-    }
+        is_unwanted && own != Some(&child.path())
+    };
+    folder_lock::sweep(target.parent().unwrap_or(target), is_useless, remove);
 }
 
 /// Takes back a commit that has not gone through. Its attempts stay.

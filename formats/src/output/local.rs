@@ -9,6 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use tindra_lineage::Failure;
+use tindra_store::folder_lock::FolderLock;
 
 use super::folder::{self, ATTEMPTS, NEW, OLD, SEAL};
 use super::target::{self, Occupant};
@@ -24,7 +25,7 @@ pub struct LocalStaging {
     target: PathBuf,
     folder: PathBuf,
     is_resumable: bool,
-    _lock: File,
+    _lock: FolderLock,
 }
 
 impl LocalStaging {
@@ -114,7 +115,8 @@ impl LocalStaging {
         let path = self.folder.join(SEAL);
         fs::write(&path, records.to_string())?;
         if !self.output.skips_sync {
-            File::open(path)?.sync_all()?;
+            // Windows syncs only a file that is open for writing.
+            File::options().write(true).open(path)?.sync_all()?;
         }
         self.sync_folder(&self.folder)
     }
