@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode};
 
 use crate::disk::Disk;
-use crate::folder::open_private_file;
+use crate::private::open_private_file;
 
 /// An exclusive lock spares the log its shared memory, which a network file system cannot give.
 const SETTINGS: &str = "PRAGMA locking_mode = EXCLUSIVE;

@@ -1,7 +1,7 @@
 //! The files of a state folder. Every write that is to last goes through here, so a test can stop at each.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use tindra_lineage::Failure;
 use tindra_store::vault::{Depot, write_failure};
+
+use crate::private::{sync_file, sync_folder};
 
 pub(crate) const BLOCKS: &str = "blocks";
 pub(crate) const JOBS: &str = "jobs";
@@ -63,10 +65,10 @@ impl Disk {
         }
         for name in names {
             self.before_write()?;
-            File::open(depot.path_of(name))?.sync_data()?;
+            sync_file(&depot.path_of(name))?;
         }
         self.before_write()?;
-        File::open(&depot.folder)?.sync_all()?;
+        sync_folder(depot.folder.as_ref())?;
         if let Some((_, synced)) = &self.hook {
             synced.lock().extend(names.iter().map(|name| depot.path_of(name)));
         }

@@ -1,8 +1,7 @@
 //! Taking a folder for our own: its format, its privacy and its lock.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,6 +11,7 @@ use tindra_lineage::{Failure, FailureKind};
 use tindra_store::vault::{VaultResult, write_failure};
 
 use crate::disk::{BLOCKS, JOBS};
+use crate::private::{create_private_folder, make_private, open_private_file, sync_folder};
 
 /// Raise this, and migrate, whenever an earlier release could not read the stored data.
 const VERSION: u32 = 1;
@@ -58,7 +58,7 @@ pub(crate) fn open(given: &Path, patience: Duration) -> VaultResult<(PathBuf, Lo
     create_private_folder(given).map_err(failed)?;
     let path = fs::canonicalize(given).map_err(failed)?;
     has_format(&path)?;
-    fs::set_permissions(&path, Permissions::from_mode(0o700)).map_err(|error| {
+    make_private(&path).map_err(|error| {
         refusal(&path, &format!("cannot be made private ({error}); name a new folder inside it"))
     })?;
     let lock = take_lock(&path, patience)?;
@@ -71,14 +71,6 @@ pub(crate) fn open(given: &Path, patience: Duration) -> VaultResult<(PathBuf, Lo
         .try_for_each(|it| create_private_folder(&path.join(it)))
         .map_err(failed)?;
     Ok((path, lock))
-}
-
-fn create_private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-pub(crate) fn open_private_file(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
 /// False for a folder that is still empty. Fails for one that is not ours to use.
@@ -119,9 +111,9 @@ fn write_format(path: &Path) -> io::Result<()> {
     writeln!(draft, "{HEADING}{VERSION}")?;
     draft.sync_all()?;
     fs::rename(path.join(FORMAT_DRAFT), path.join(FORMAT))?;
-    File::open(path)?.sync_all()?;
+    sync_folder(path)?;
     // The folder above need not be readable.
-    let _ = path.parent().map(|parent| File::open(parent)?.sync_all());
+    let _ = path.parent().map(sync_folder);
     Ok(())
 }
 

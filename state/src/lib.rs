@@ -18,6 +18,7 @@ mod disk;
 mod folder;
 mod index;
 mod jobs;
+mod private;
 mod records;
 mod scribe;
 

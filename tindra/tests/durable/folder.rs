@@ -1,6 +1,5 @@
 //! The state folder itself: who may have it, how large it grows, and what damage costs.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -82,8 +81,11 @@ fn a_second_engine_is_refused_or_waits_if_asked() {
     assert_eq!(ticket.unwrap(), ["yyy"]);
 }
 
+#[cfg(unix)]
 #[test]
 fn it_is_private_to_its_user() {
+    use std::os::unix::fs::PermissionsExt;
+
     let (_folder, place) = scene();
     fs::create_dir(place.path("state")).unwrap();
     let engine = place.engine(plans());

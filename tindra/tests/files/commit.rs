@@ -1,12 +1,11 @@
 //! What an output folder is like once it is committed, and what it may replace.
 
 use std::fs;
-use std::path::Path;
 
 use tindra::files::{Compression, CsvStyle, Output};
 use tindra::{Error, ErrorKind, Files};
 
-use crate::{ENGINE, folder_with, joined, names, table_of};
+use crate::{ENGINE, folder_with, names, table_of};
 
 fn write(output: impl Into<Output>) -> Result<u64, Error> {
     ENGINE.range(0..2, 2).write_lines(output).wait()
@@ -70,7 +69,7 @@ fn sparks_finished_output_is_replaced_and_nothing_else_is() {
 fn a_private_folder_stays_private_and_so_is_the_work_in_progress() {
     use std::os::unix::fs::PermissionsExt;
 
-    let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o7777;
+    let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o7777;
     let root = tempfile::tempdir().unwrap();
     let out = root.path().join("out");
     fs::create_dir(&out).unwrap();
@@ -79,7 +78,7 @@ fn a_private_folder_stays_private_and_so_is_the_work_in_progress() {
         let parent = root.path().to_owned();
         let modes = ENGINE.range(0..1, 1).map(move |_| mode(&parent.join(&names(&parent)[0])));
         modes.write_lines(Output::new(&out).overwrite()).wait().unwrap();
-        assert_eq!((mode(&out), joined(&out)), (wanted, format!("{wanted}\n")));
+        assert_eq!((mode(&out), crate::joined(&out)), (wanted, format!("{wanted}\n")));
     }
 }
 
@@ -118,8 +117,8 @@ fn parts_and_folders_are_synced_before_the_commit_unless_told_not_to() {
             return renameat(AT_FDCWD, from, AT_FDCWD, to);
         }"#;
     if let Some(root) = std::env::var_os(crate::TARGET) {
-        write(Path::new(&root).join("synced")).unwrap();
-        write(Output::new(Path::new(&root).join("hasty")).no_sync()).unwrap();
+        write(std::path::Path::new(&root).join("synced")).unwrap();
+        write(Output::new(std::path::Path::new(&root).join("hasty")).no_sync()).unwrap();
         return;
     }
     let root = folder_with(&[("spy.c", SPY)]);

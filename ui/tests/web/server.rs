@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::support::{Answer, PATIENCE, Process, agent, eventually, get, post};
 
 struct Server {
+    #[cfg_attr(not(unix), expect(dead_code, reason = "it is only held, to be ended"))]
     process: Process,
     address: String,
 }
