@@ -26,7 +26,7 @@ pub struct CacheKey {
 
 impl CacheKey {
     fn block(self) -> BlockKey {
-        BlockKey { partition: self.partition, version: self.generation, part: 0 }
+        BlockKey { partition: self.partition, version: self.generation }
     }
 }
 

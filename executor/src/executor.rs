@@ -91,6 +91,7 @@ impl JobScope {
 /// One process's share of an engine.
 pub struct Executor {
     slots: usize,
+    pub(crate) stack_size: usize,
     store: Store,
     pub(crate) computing: Computing,
     pub(crate) cores: Cores,
@@ -101,6 +102,8 @@ pub struct Executor {
     helpers: ThreadPool,
     own_chores: Lane,
     mover: Lane,
+    /// Where a driver reads its input files, for workers that have copies of them.
+    pub(crate) originals: Lane,
     chores: Arc<Lanes>,
     steps: Arc<Lanes>,
     freeing: Arc<Lanes>,
@@ -127,23 +130,25 @@ fn store_that_keeps_spares(
 
 impl Executor {
     /// Makes an executor. It starts no thread and makes no file until it needs one.
-    pub fn new(config: StoreConfig) -> Arc<Self> {
+    pub fn new(config: StoreConfig, stack_size: usize) -> Arc<Self> {
         let slots = config.slots;
         // A pool whose lane is all stuck is then refused, and does not wait for ever.
         let steps = Leftovers::pool_fill(slots);
-        let helpers =
-            ThreadPool::new("tindra-helper", 1, FULL_LANES * (2 * CHORES + slots + steps));
+        let most_helpers = FULL_LANES * (2 * CHORES + slots + steps);
+        let helpers = ThreadPool::new("tindra-helper", 1, most_helpers, stack_size);
         let own_lane = |width| Lanes::new(&helpers, width).of(&Arc::default());
         Arc::new_cyclic(|this| Self {
             slots,
+            stack_size,
             store: store_that_keeps_spares(config, this, &helpers),
             computing: Computing::default(),
             cores: Cores::new(slots),
             codes: DashMap::default(),
             jobs: DashMap::default(),
-            handlers: ThreadPool::new("tindra-handler", 1, usize::MAX),
+            handlers: ThreadPool::new("tindra-handler", 1, usize::MAX, stack_size),
             own_chores: own_lane(CHORES),
             mover: own_lane(1),
+            originals: own_lane(slots),
             chores: Lanes::new(&helpers, CHORES),
             steps: Lanes::new(&helpers, steps),
             freeing: Lanes::new(&helpers, slots.max(CHORES)),
@@ -194,7 +199,7 @@ impl Executor {
 
     /// The runtime for the user's futures, which is started on first use.
     pub fn runtime(&self) -> Result<Arc<Runtime>, Box<Failure>> {
-        self.runtime.lock().get(self.slots)
+        self.runtime.lock().get(self.slots, self.stack_size)
     }
 
     /// Runs `work`, which puts a spilled result together, after all that came before. Such results did
@@ -254,6 +259,11 @@ impl Executor {
     /// Undoes [`add_job`](Self::add_job).
     pub fn remove_job(&self, id: JobId) {
         self.jobs.remove(&id);
+    }
+
+    /// Whether any job has been submitted and has yet to end.
+    pub fn has_jobs(&self) -> bool {
+        !self.jobs.is_empty()
     }
 
     pub(crate) fn job(&self, id: JobId) -> Option<Arc<JobScope>> {

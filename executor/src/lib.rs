@@ -36,5 +36,5 @@ pub use occupant::Occupant;
 pub use runtime::Runtime;
 pub use shuffle::{ShuffleBatches, ShuffleReader};
 pub use task::{BlockWriter, Posted, StopFlag, Task};
-pub use threads::ThreadPool;
+pub use threads::{DEFAULT_STACK_SIZE, ThreadPool};
 pub use worker::{ReportSink, Worker};

@@ -74,7 +74,7 @@ mod tests {
 
     #[test]
     fn the_rest_goes_on_in_order_past_a_piece_that_never_returns() {
-        let relay = Relay::new(&ThreadPool::new("test", 0, usize::MAX));
+        let relay = Relay::new(&ThreadPool::new("test", 0, usize::MAX, crate::DEFAULT_STACK_SIZE));
         let ((_unblock, blocked), (sender, done)) = (mpsc::channel::<()>(), mpsc::channel());
         relay.spawn(move || blocked.recv().unwrap_or(()));
         for piece in 0..3 {

@@ -28,11 +28,12 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    fn start(slots: usize, handle: Option<Handle>) -> Result<Self, String> {
+    fn start(slots: usize, stack_size: usize, handle: Option<Handle>) -> Result<Self, String> {
         let build = || {
             runtime::Builder::new_multi_thread()
                 .worker_threads(slots.min(MAX_TOKIO_THREADS))
                 .thread_name("tindra-tokio")
+                .thread_stack_size(stack_size)
                 .on_thread_start(ThreadPool::adopt_this_thread)
                 .enable_all()
                 .build()
@@ -46,7 +47,7 @@ impl Runtime {
                 (own.handle().clone(), Some(own))
             }
         };
-        let threads = ThreadPool::new("tindra-async", 1, usize::MAX);
+        let threads = ThreadPool::new("tindra-async", 1, usize::MAX, stack_size);
         // A pool whose lane is all stuck is then refused, and does not wait for ever.
         let lanes = || Lanes::new(&threads, Leftovers::pool_fill(slots));
         let this = Self { handle, own, calls: lanes(), scopes: lanes(), threads };
@@ -100,11 +101,15 @@ pub(crate) enum LazyRuntime {
 }
 
 impl LazyRuntime {
-    pub(crate) fn get(&mut self, slots: usize) -> Result<Arc<Runtime>, Box<Failure>> {
+    pub(crate) fn get(
+        &mut self,
+        slots: usize,
+        stack_size: usize,
+    ) -> Result<Arc<Runtime>, Box<Failure>> {
         let started = match self {
             Self::Started(runtime) => return Ok(Arc::clone(runtime)),
             Self::Stopped => return Err(Failure::shut_down().into()),
-            Self::Unstarted(handle) => Runtime::start(slots, handle.clone()),
+            Self::Unstarted(handle) => Runtime::start(slots, stack_size, handle.clone()),
         };
         let runtime = Arc::new(started.map_err(|error| {
             let message = format!(

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use tindra_lineage::{ShuffleId, Stored, TaskId};
 use tindra_scheduler_actor::backend::{FetchFailure, MapOutputs, PartitionRecords};
 use tindra_store::{
-    Block, BlockError, BlockKey, Destination, Edition, Index, IndexReader, List, Reading,
-    RecordType, Unreadable,
+    Block, BlockError, BlockKey, Destination, Index, IndexReader, List, Reading, RecordType,
+    Unreadable,
 };
 
 use crate::Task;
@@ -20,7 +20,7 @@ const LEAST_REPORTED_RECORDS: u64 = 8;
 
 /// Names what an attempt wrote for a map partition.
 pub(crate) fn output_key(partition: u32, task: TaskId) -> BlockKey {
-    BlockKey { partition, version: task.0, part: 0 }
+    BlockKey { partition, version: task.0 }
 }
 
 /// The failure to read these blocks. With none, the shuffle has gaps.
@@ -67,7 +67,7 @@ impl Task {
         if !largest.is_empty() {
             self.note(|notes| notes.largest = largest);
         }
-        uplink.inspect(|uplink| uplink.publish(self, &block));
+        uplink.inspect(|uplink| uplink.publish(self, shuffle, &block));
         shelf.inspect(|shelf| shelf.put(output_key(self.assignment().partition, self.id()), block));
     }
 }
@@ -186,7 +186,7 @@ fn local_index(
     let index = task.kept_for_run(inputs.shuffle, || {
         let shelf = task.store().shelf(Stored::Shuffle(inputs.shuffle));
         shelf
-            .index(Edition::Whole(inputs.version), keys, total, task.account())
+            .index(inputs.version, keys, total, task.account())
             .map_err(|missing| lost(inputs.shuffle, missing, "a map task's output is gone"))
     })?;
     Ok((!index.is_empty(buckets)).then(|| Arc::clone(&*index)))

@@ -17,10 +17,11 @@ use crate::vigil::Vigil;
 /// How long an extra thread waits for work before it ends.
 const LINGER: Duration = Duration::from_millis(500);
 /// As much as a main thread has. Untouched pages cost nothing.
-const STACK_BYTES: usize = 8 << 20;
+pub const DEFAULT_STACK_SIZE: usize = 8 << 20;
 
 thread_local! {
     static IN_POOL: Cell<bool> = const { Cell::new(false) };
+    static STACK_SIZE: Cell<usize> = const { Cell::new(DEFAULT_STACK_SIZE) };
 }
 
 /// What a thread does once it is out of work.
@@ -42,6 +43,7 @@ struct Shared {
     name: &'static str,
     kept: usize,
     limit: usize,
+    stack_size: usize,
     state: Mutex<State>,
     thread_ended: Condvar,
     vigil: Vigil,
@@ -74,11 +76,12 @@ struct State {
 impl ThreadPool {
     /// Makes a pool with no threads yet. [`spawn`](Self::spawn) starts no more than `limit`, and it
     /// keeps `kept` when idle.
-    pub fn new(name: &'static str, kept: usize, limit: usize) -> Self {
+    pub fn new(name: &'static str, kept: usize, limit: usize, stack_size: usize) -> Self {
         Self(Arc::new(Shared {
             name,
             kept,
             limit,
+            stack_size,
             state: Mutex::default(),
             thread_ended: Condvar::new(),
             vigil: Vigil::default(),
@@ -88,6 +91,11 @@ impl ThreadPool {
     /// Whether this thread belongs to a pool, and so must not wait for a job.
     pub fn owns_this_thread() -> bool {
         IN_POOL.get()
+    }
+
+    /// The size of this thread's stack if it belongs to a pool, and otherwise the default.
+    pub fn stack_size_here() -> usize {
+        STACK_SIZE.get()
     }
 
     /// Makes a thread of another pool count as one that must not wait for a job.
@@ -212,7 +220,7 @@ impl Shared {
 
     fn start_thread(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
         let this = Arc::clone(self);
-        let builder = thread::Builder::new().name(self.name.into()).stack_size(STACK_BYTES);
+        let builder = thread::Builder::new().name(self.name.into()).stack_size(self.stack_size);
         let inherits_demotion = os_thread::current().is_demoted();
         let handle = builder.spawn(move || {
             if inherits_demotion {
@@ -229,6 +237,7 @@ impl Shared {
 
     fn serve(self: &Arc<Self>) {
         IN_POOL.set(true);
+        STACK_SIZE.set(self.stack_size);
         let (thread, os) = (thread::current(), os_thread::current());
         let me = Arc::new(Member { thread, os, given: Mutex::default() });
         let mut state = self.state.lock();
@@ -322,7 +331,8 @@ mod tests {
 
     #[test]
     fn extra_threads_retire_although_alarms_keep_ringing() {
-        let (pool, all_started) = (ThreadPool::new("test", 1, 3), Arc::new(Barrier::new(4)));
+        let (pool, all_started) =
+            (ThreadPool::new("test", 1, 3, DEFAULT_STACK_SIZE), Arc::new(Barrier::new(4)));
         for _ in 0..3 {
             let all_started = Arc::clone(&all_started);
             pool.spawn(move || {

@@ -47,7 +47,7 @@ impl Worker {
     /// Makes a worker whose runs are meant to last about `batch_time`.
     pub fn new(executor: Arc<Executor>, batch_time: Duration, sink: Arc<dyn ReportSink>) -> Self {
         // The scheduler decides how many threads there are.
-        let threads = ThreadPool::new("tindra-worker", executor.slots(), 0);
+        let threads = ThreadPool::new("tindra-worker", executor.slots(), 0, executor.stack_size);
         Self(Arc::new(Shared { executor, threads, runs: DashMap::default(), sink, batch_time }))
     }
 

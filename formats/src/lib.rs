@@ -15,6 +15,8 @@
 mod caller;
 mod compression;
 mod condition;
+pub mod copies;
+mod disk;
 mod folders;
 mod input;
 mod listing;
@@ -29,6 +31,7 @@ mod stamp;
 mod table;
 mod text;
 mod trouble;
+mod unchanged;
 
 pub use caller::{Caller, Host, Recent, plain_thread};
 pub use compression::Compression;

@@ -10,9 +10,11 @@ use bytes::{Buf, Bytes};
 use itertools::Itertools;
 
 use crate::caller::{Buffers, Caller, Fetched};
+use crate::disk::Listed;
 use crate::objects::{self, Location, Pending, Store};
-use crate::source::{Entry, Place, Unchanged};
+use crate::source::{Entry, Place};
 use crate::trouble::Trouble;
+use crate::unchanged::Unchanged;
 
 /// The least that a window reads from a disk.
 const LOCAL_WINDOW: u64 = 16 << 10;
@@ -62,7 +64,7 @@ impl Ranges {
         let medium = match entry.place.clone() {
             Place::Memory(bytes) => Medium::Memory(bytes),
             Place::Disk { path, modified } => {
-                Medium::Disk(Unchanged::open(&path, entry.len, modified)?.into())
+                Medium::Disk(Unchanged::open(Listed { path, len: entry.len, modified })?.into())
             }
             Place::Object { location, version } => {
                 Medium::Object(Remote { store: location.store()?, location, version })

@@ -1,22 +1,23 @@
 //! Where bytes come from. Every reader gets them from [`Entry::open`], and knows nothing of the
 //! entry's [`Place`]. Every read notices a stopped task and a changed file.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{File, Metadata};
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Cursor, Read};
 use std::ops::Range;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::caller::Caller;
 use crate::compression::Compression;
+use crate::disk::{Listed, Version};
 use crate::notes::Notes;
 use crate::objects::{Location, Object};
 use crate::ranges::Ranges;
 use crate::trouble::Trouble;
+use crate::unchanged::Unchanged;
 
 /// A pipe can be read only once, so it is kept in memory, up to this size.
 const PIPE_LIMIT: u64 = 256 << 20;
@@ -81,7 +82,7 @@ impl Entry {
             len: metadata.len(),
             compression: Compression::of(&head),
             notes: Notes::default(),
-            place: Place::Disk { path: real.into(), modified: modified(&metadata) },
+            place: Place::Disk { path: real.into(), modified: Version::of(&metadata).modified },
         })
     }
 
@@ -114,7 +115,8 @@ impl Entry {
         let inner: Stream = match &self.place {
             Place::Memory(bytes) => Box::new(Cursor::new(bytes.slice(start as usize..))),
             Place::Disk { path, modified } => {
-                let mut file = Unchanged::open(path, self.len, *modified)?;
+                let listed = Listed { path: path.clone(), len: self.len, modified: *modified };
+                let mut file = Unchanged::open(listed)?;
                 file.seek(start)?;
                 Box::new(file)
             }
@@ -181,14 +183,6 @@ impl Entry {
     }
 }
 
-/// Nanoseconds since the epoch. `SystemTime` itself cannot be serialized if it is earlier.
-fn modified(metadata: &Metadata) -> Option<i128> {
-    Some(match metadata.modified().ok()?.duration_since(UNIX_EPOCH) {
-        Ok(since) => since.as_nanos() as i128,
-        Err(before) => -(before.duration().as_nanos() as i128),
-    })
-}
-
 struct Stoppable<R> {
     inner: R,
     caller: Caller,
@@ -201,45 +195,5 @@ impl<R: Read> Read for Stoppable<R> {
         } else {
             self.inner.read(buffer)
         }
-    }
-}
-
-pub(crate) struct Unchanged {
-    file: File,
-    len: u64,
-    modified: Option<i128>,
-}
-
-impl Unchanged {
-    pub fn open(path: &OsStr, len: u64, modified: Option<i128>) -> io::Result<Self> {
-        Ok(Self { file: File::open(path)?, len, modified })
-    }
-
-    fn seek(&mut self, offset: u64) -> io::Result<()> {
-        self.file.seek(SeekFrom::Start(offset)).map(drop)
-    }
-
-    /// Straight from the file, which can fill a buffer that has not been cleared.
-    pub fn read_range(&mut self, range: Range<u64>) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
-        self.seek(range.start)?;
-        (&self.file).take(range.end - range.start).read_to_end(&mut bytes)?;
-        self.check().map(|()| bytes)
-    }
-
-    /// Called after each read, so that no byte of a later version is handed on.
-    fn check(&self) -> io::Result<()> {
-        let now = self.file.metadata()?;
-        if now.len() != self.len || modified(&now) != self.modified {
-            return Err(Trouble::changed().into());
-        }
-        Ok(())
-    }
-}
-
-impl Read for Unchanged {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read(buffer)?;
-        self.check().map(|()| count)
     }
 }

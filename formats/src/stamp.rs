@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 use tindra_store::Digest;
 
 use crate::caller::plain_thread;
+use crate::disk::{NANOS, Version};
 use crate::source::{Entry, Place};
 
 /// The coarsest clock of any file system.
@@ -38,12 +38,15 @@ impl Entry {
             return Ok(Stamp { digest: Digest::of(&listed), is_fresh: false });
         };
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        let file = fs::metadata(path)?;
-        let (modified, changed) =
-            ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+        let file = Version::of(&fs::metadata(path)?);
+        // As seconds and nanoseconds, which the names in state folders were made of.
+        let [modified, changed] = [file.modified, file.changed].map(|time| {
+            let time = time.unwrap_or_default();
+            (time.div_euclid(NANOS) as i64, time.rem_euclid(NANOS) as i64)
+        });
         let age = |(seconds, nanos)| now - seconds as f64 - nanos as f64 / 1e9;
         Ok(Stamp {
-            digest: Digest::of(&(listed, file.len(), modified, changed, file.ino())),
+            digest: Digest::of(&(listed, file.len, modified, changed, file.inode)),
             is_fresh: age(changed).min(age(modified).abs()) < TICK.as_secs_f64(),
         })
     }

@@ -12,7 +12,6 @@ import sys
 import threading
 import traceback
 import urllib.parse
-from pathlib import Path
 from typing import IO, Any, NoReturn
 
 import tindra_frames as frames
@@ -20,7 +19,13 @@ import tindra_frames as frames
 KNOCK_SECONDS = 5
 STOP_SECONDS = 3
 ADDRESS_REMEDY = "give the head's HOST:PORT, as `ray start --head` prints it"
-NODE_MODULES = ["tindra_frames", "tindra_blocks", "tindra_process", "tindra_node"]
+NODE_MODULES = [
+    "tindra_frames",
+    "tindra_outputs",
+    "tindra_serving",
+    "tindra_process",
+    "tindra_node",
+]
 
 
 class Driver:
@@ -34,9 +39,9 @@ class Driver:
         # The driver ignores whatever was printed before this byte.
         self.stream.write(b"\0")
 
-    def tell(self, kind: bytes, payload: bytes, worker: int) -> None:
+    def tell(self, kind: bytes, payload: bytes, subject: int) -> None:
         with contextlib.suppress(BrokenPipeError):
-            frames.write_frame(self.stream, kind, payload, worker)
+            frames.write_frame(self.stream, kind, payload, subject)
         if not self.flush_due:
             self.flush_due = True
             asyncio.get_running_loop().call_soon(self.flush)
@@ -60,13 +65,17 @@ def knock(driver: Driver, address: str) -> bool:
         if parts.netloc != address or not parts.hostname or not parts.port:
             raise ValueError(address)
         with socket.create_connection((parts.hostname, parts.port), KNOCK_SECONDS) as connection:
-            if "RAY_USE_TLS" not in os.environ and not speaks_http2(connection):
+            if not uses_tls() and not speaks_http2(connection):
                 driver.fail(f"what listens at {address} is not a Ray head; {ADDRESS_REMEDY}")
             return ipaddress.ip_address(connection.getpeername()[0]).is_loopback
     except ValueError:
         driver.fail(f"`{address}` is not a Ray address; {ADDRESS_REMEDY}")
     except OSError as error:
         driver.fail(f"nothing answers at {address} ({error}); start Ray, or {ADDRESS_REMEDY}")
+
+
+def uses_tls() -> bool:
+    return os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true")
 
 
 def speaks_http2(connection: socket.socket) -> bool:
@@ -84,7 +93,7 @@ def configure(on_loopback: bool) -> None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")
     os.environ.setdefault("RAY_py_gcs_connect_timeout_s", "5")
-    os.environ.setdefault("RAY_GCS_SERVER_REQUEST_TIMEOUT_SECONDS", "10")
+    os.environ.setdefault("RAY_gcs_server_request_timeout_seconds", "10")
 
 
 def connect(driver: Driver, address: str) -> None:
@@ -120,7 +129,9 @@ async def serve(driver: Driver, settings: dict[str, Any]) -> NoReturn:
     for name in NODE_MODULES:
         ray.cloudpickle.register_pickle_by_value(sys.modules[name])
     loop = asyncio.get_running_loop()
-    cluster = Cluster(Path(settings["program"]).read_bytes(), settings, driver.tell)
+    # What Ray would encrypt must not go round it in the clear.
+    settings["own_ports"] &= not uses_tls()
+    cluster = Cluster(sys.stdin.buffer.read(settings["program_bytes"]), settings, driver.tell)
     running = asyncio.create_task(cluster.run())
 
     def read_commands() -> None:
@@ -142,7 +153,7 @@ async def serve(driver: Driver, settings: dict[str, Any]) -> NoReturn:
         traceback.print_exc()
         why = f"the connection to Ray failed: {error}"
     await cluster.stop(STOP_SECONDS)
-    # Ray ends the actors, and with them their blocks, when their owner goes.
+    # Ray ends the actors, and with them their files, when their owner goes.
     driver.fail(why)
 
 

@@ -1,33 +1,28 @@
-"""The bridge's state: which nodes there are, which worker runs on each, and where blocks live."""
+"""The bridge's state: which nodes there are, and which workers run on them."""
 
 import asyncio
 import collections
-import dataclasses
 import itertools
-import struct
+import json
+import time
 from collections.abc import Callable
 from typing import Any
 
 import ray
 import tindra_frames as frames
 from tindra_link import Link
+from tindra_placement import NodeInfo, Placement, cpus_of
 
 # How long a new driver waits for its first worker, and from then on for the others.
 FIRST_WORKER_SECONDS = 60
 OTHER_WORKERS_SECONDS = 20
 # An actor that dies this often before its worker joins will not do better next time.
 FALSE_START_LIMIT = 3
+IDLE = "it was given back, since there was no job"
 
 
 class ClusterError(Exception):
     """The cluster is of no use, for a reason that the user can act on."""
-
-
-@dataclasses.dataclass
-class Block:
-    ref: Any
-    writer: Link
-    readers: set[Link]
 
 
 class Cluster:
@@ -37,36 +32,56 @@ class Cluster:
         self.program = ray.put(program)
         self.settings = settings
         self.tell = tell
-        self.links: dict[str, Link] = {}
+        self.placement = Placement(settings, ray.get_runtime_context().get_node_id())
+        self.nodes: dict[str, NodeInfo] = {}
+        self.links: set[Link] = set()
         self.workers: dict[int, Link] = {}
-        self.blocks: dict[bytes, Block] = {}
         self.worker_ids = itertools.count()
+        self.has_had_worker = False
+        # When the driver last had a job. None until it could have had one.
+        self.last_busy: float | None = None
         # Why each node that cannot run the program cannot.
         self.unfit: dict[str, str] = {}
-        self.false_starts: collections.Counter[str] = collections.Counter()
+        # Ray lists a frozen node for a minute, so one that was lost is the last to be chosen again.
+        self.losses: collections.Counter[str | None] = collections.Counter()
+        self.false_starts: collections.Counter[str | None] = collections.Counter()
         self.tasks: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
         """Follows the cluster's membership for as long as the cluster is of use."""
+        free_cpus = (await asyncio.to_thread(ray.available_resources)).get("CPU", 0)
         await self.survey()
-        if not self.links:
-            raise ClusterError("the Ray cluster has no node with a CPU; start a worker node")
-        await self.await_first_workers()
-        self.tell(frames.READY, b"", 0)
+        expected = min(len(self.links), self.placement.room_on(self.nodes.values()))
+        if cpus := self.placement.reserved_cpus:
+            if not expected:
+                self.warn(f"no node has {cpus} CPUs for a worker, so jobs wait for one that has")
+            expected = min(expected, int(free_cpus // cpus))
+        elif not expected:
+            raise ClusterError(
+                "the Ray cluster has no node with a CPU; start a worker node, or set "
+                "`reserve_cpus` so that the autoscaler adds one"
+            )
+        await self.await_first_workers(expected)
+        memory = self.placement.driver_memory(self.nodes[self.placement.driver_node])
+        self.tell(frames.READY, json.dumps(memory).encode(), 0)
+        self.last_busy = time.monotonic()
         while True:
             await asyncio.sleep(1)
             await self.survey()
 
-    async def await_first_workers(self) -> None:
-        starting = list(self.links.values())
+    async def await_first_workers(self, expected: int) -> None:
+        starting = list(self.links)
         seconds_left: float = FIRST_WORKER_SECONDS
         for step in itertools.count(1):
+            if len(self.workers) >= expected:
+                return
             await asyncio.sleep(0.02)
             starting = [link for link in starting if not link.workers and not link.lost.done()]
             if step % 50 == 0 or not starting:
                 await self.survey()
             seconds_left -= 0.02
-            if self.workers:
+            # Reserved CPUs may have gone to another program, and then jobs wait for them.
+            if self.workers or (self.placement.reserved_cpus and starting):
                 if not starting or seconds_left <= 0:
                     return
                 seconds_left = min(seconds_left, OTHER_WORKERS_SECONDS)
@@ -77,92 +92,116 @@ class Cluster:
                 )
 
     async def survey(self) -> None:
-        nodes = {
-            node["NodeID"]: node
-            for node in await asyncio.to_thread(ray.nodes)
-            if node["Alive"] and node["Resources"].get("CPU")
-        }
+        listed = await asyncio.to_thread(ray.nodes)
         # The driver takes these as proof that both the bridge and Ray's head are alive.
         self.tell(frames.BEAT, b"", 0)
-        for node_id, link in self.links.items():
-            if node_id not in nodes:
+        self.nodes.clear()
+        self.nodes.update((node["NodeID"], node) for node in listed if node["Alive"])
+        for link in self.links:
+            if link.node_id and link.node_id not in self.nodes:
                 link.lose("it left the cluster")
-        if nodes and nodes.keys() <= self.unfit.keys():
-            raise ClusterError(self.unfit[next(iter(nodes))])
-        for node_id in sorted(nodes.keys() - self.links.keys() - self.unfit.keys()):
-            link = self.links[node_id] = Link(nodes[node_id], self.program, self.settings)
+        self.check_some_node_is_fit()
+        self.adjust()
+
+    def check_some_node_is_fit(self) -> None:
+        able = {name for name, node in self.nodes.items() if self.placement.room_on([node])}
+        tried_enough = len(self.unfit) >= max(FALSE_START_LIMIT, self.placement.max_workers or 0)
+        if (able and able <= self.unfit.keys()) or (tried_enough and not self.has_had_worker):
+            raise ClusterError(next(iter(self.unfit.values())))
+
+    def is_idle(self) -> bool:
+        limit = self.settings["idle_seconds"]
+        if limit is None or self.last_busy is None:
+            return False
+        # A busy driver says so only once a second.
+        return bool(time.monotonic() - self.last_busy > limit + 1.5)
+
+    def adjust(self) -> None:
+        """Asks for the workers that are missing, or gives all back."""
+        if self.is_idle():
+            for link in self.links:
+                link.lose(IDLE)
+            return
+        fit = [
+            node for name, node in self.nodes.items() if cpus_of(node) and name not in self.unfit
+        ]
+        missing = max(0, self.placement.wanted(fit) - len(self.links))
+        taken = {link.node_id for link in self.links}
+        free = [node for node in fit if node["NodeID"] not in taken]
+        for node_id in self.placement.choose(missing, free, self.losses):
+            options = self.placement.actor_options(node_id, self.unfit)
+            link = Link(node_id, options, self.program, self.settings)
+            self.links.add(link)
             task = asyncio.create_task(self.attend(link))
             self.tasks.add(task)
             task.add_done_callback(self.tasks.discard)
 
     async def attend(self, link: Link) -> None:
-        """Serves a node until it is lost. If Ray still lists it, a later survey starts afresh."""
-        why = await link.run(self.on_report)
-        del self.links[link.node_id]
+        """Serves a worker's actor until it is lost. A later survey may start another."""
+        why = await link.run(self.nodes, self.on_report)
+        self.links.remove(link)
+        reason = f"node {link.host} {'is unused' if why == IDLE else 'was lost'}: {why}"
         for worker in link.workers:
             self.workers.pop(worker, None)
-            self.tell(frames.REMOVED, f"node {link.host} was lost: {why}".encode(), worker)
-        self.release([block for block, entry in self.blocks.items() if entry.writer is link])
-        if not link.workers:
+            self.tell(frames.REMOVED, reason.encode(), worker)
+        self.losses[link.node_id] += why != IDLE
+        if not link.workers and why != IDLE:
             self.false_starts[link.node_id] += 1
             if self.false_starts[link.node_id] == FALSE_START_LIMIT:
                 self.give_up(link, why)
         await asyncio.to_thread(ray.kill, link.actor)
 
     def give_up(self, link: Link, why: str) -> None:
-        self.unfit[link.node_id] = f"node {link.host} cannot run workers: {why}"
-        self.tell(frames.WARNING, self.unfit[link.node_id].encode(), 0)
+        if link.node_id:
+            self.unfit[link.node_id] = f"node {link.host} cannot run workers: {why}"
+        self.warn(self.unfit.get(link.node_id or "", f"workers keep failing to start: {why}"))
         link.lose(why)
 
-    def on_report(self, link: Link, kind: bytes, value: Any) -> None:
-        if kind == frames.PUT:
-            self.blocks[value[0]] = Block(value[1], link, set())
-        elif kind == frames.JOINED:
-            link.current, link.generation = next(self.worker_ids), value
-            link.workers.append(link.current)
-            self.workers[link.current] = link
-            self.false_starts.pop(link.node_id, None)
-            self.tell(kind, struct.pack("<I", link.slots) + link.host.encode(), link.current)
+    def warn(self, text: str) -> None:
+        self.tell(frames.WARNING, text.encode(), 0)
+
+    def on_report(self, link: Link, kind: bytes, generation: int, payload: bytes) -> None:
+        if kind == frames.JOINED:
+            self.on_joined(link, generation)
         elif kind == frames.FAILED:
-            self.give_up(link, value)
-        elif link.current is not None and kind == frames.MESSAGE:
-            self.tell(kind, value, link.current)
+            self.give_up(link, payload.decode())
+        elif link.current is not None and kind in (frames.MESSAGE, frames.MORE):
+            self.tell(kind, payload, link.current)
         elif link.current is not None and kind == frames.CRASHED:
-            self.tell(kind, f"on node {link.host}, {value}".encode(), link.current)
+            self.tell(kind, f"on node {link.host}, ".encode() + payload, link.current)
             del self.workers[link.current]
             link.current = None
 
-    def on_command(self, kind: bytes, worker: int, payload: bytes) -> None:
-        link = self.workers.get(worker)
+    def on_joined(self, link: Link, generation: int) -> None:
+        link.current, link.generation = next(self.worker_ids), generation
+        link.workers.append(link.current)
+        self.workers[link.current] = link
+        self.has_had_worker = True
+        self.false_starts.pop(link.node_id, None)
+        member = {
+            "host": link.host,
+            "slots": self.placement.slots_on(link.node),
+            "store": link.store,
+            "memory": self.placement.worker_memory(link.node),
+        }
+        self.tell(frames.JOINED, json.dumps(member).encode(), link.current)
+
+    def on_command(self, kind: bytes, subject: int, payload: bytes) -> None:
         if kind == frames.RELEASE:
-            self.release(frames.block_ids(payload))
-        elif link and kind == frames.MESSAGE:
-            link.order(kind, (link.generation, payload))
-        elif link and kind == frames.SHARE:
-            self.share(link, frames.block_ids(payload))
-
-    def share(self, link: Link, blocks: list[bytes]) -> None:
-        refs = {}
-        for block in blocks:
-            entry = self.blocks.get(block)
-            if entry and link not in entry.readers:
-                entry.readers.add(link)
-                refs[block] = entry.ref
-        if refs:
-            link.order(frames.SHARE, refs)
-
-    def release(self, blocks: list[bytes]) -> None:
-        """Ray deletes an object once the bridge and every reader have dropped their references."""
-        held = collections.defaultdict(list)
-        for block in blocks:
-            if entry := self.blocks.pop(block, None):
-                for link in entry.readers:
-                    held[link].append(block)
-        for link, released in held.items():
-            if not link.lost.done():
-                link.order(frames.RELEASE, released)
+            for holder in self.links:
+                if holder.workers:
+                    holder.order(kind, subject, payload)
+            return
+        if kind == frames.BUSY:
+            was_idle, self.last_busy = self.is_idle(), time.monotonic()
+            if was_idle:
+                self.adjust()
+        elif (link := self.workers.get(subject)) and not link.lost.done():
+            # A job may be too short for the driver to say that it is busy.
+            self.last_busy = time.monotonic()
+            link.order(kind, link.generation, payload)
 
     async def stop(self, seconds: float) -> None:
-        stops = [asyncio.create_task(link.stop()) for link in self.links.values() if link.workers]
+        stops = [asyncio.create_task(link.stop()) for link in self.links if link.workers]
         if stops:
             await asyncio.wait(stops, timeout=seconds)

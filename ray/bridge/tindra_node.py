@@ -1,54 +1,75 @@
-"""The Ray actor on each node: it keeps one worker process alive and owns that node's blocks.
+"""The Ray actor behind each worker: it keeps that process alive, and owns its map outputs.
 
-Orders and reports are plain (kind, value) pairs, since this module travels by value.
+Orders and reports are frames. They cross a connection to its own port, or else Ray's calls.
 """
 
+import concurrent.futures
+import contextlib
+import fcntl
 import os
 import shutil
 import subprocess
 import tempfile
 import threading
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import ray
 import tindra_frames as frames
-from tindra_blocks import SharedBlocks
-from tindra_process import WorkerProcess, spawn
+from tindra_frames import Frame
+from tindra_outputs import Outputs, Request
+from tindra_process import WorkerProcess
+from tindra_serving import Relayed, Server, spawn
 
-Item = tuple[bytes, Any]
-
-# A parked call holds on to the blocks that it shared, so it does not stay for long.
-PARK_SECONDS = 1
+# How long a call waits for something to report.
+PARK_SECONDS = 30
+BEAT_SECONDS = 0.5
 IDLE_CRASH_LIMIT = 5
 LONGEST_PAUSE_SECONDS = 2.0
 
 # Ray kills an actor and its children without warning when the driver dies. This orphan outlives
-# them, ends the process group that it was last told of, and removes the folder.
+# them, ends the process group that it was last told of, and removes the folders.
 JANITOR = """
 exec 3<&0
 (
     while read -r line <&3; do group=$line; done
     [ -z "$group" ] || kill -s KILL -- "-$group"
-    rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }
+    rm -rf -- "$@" || { sleep 1; rm -rf -- "$@"; }
 ) >/dev/null 2>&1 &
 """
 
 
+def hold(folder: Path) -> None:
+    """Locks a folder for as long as this process lives, as `store/src/folder_lock.rs` would."""
+    lock, draft = tempfile.mkstemp(dir=folder)
+    with contextlib.suppress(OSError):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        os.rename(draft, folder / "lock")
+        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
+
+
 class Node:
-    def __init__(self, program: bytes, settings: dict[str, Any]) -> None:
+    def __init__(self, name: str, program: bytes, settings: dict[str, Any]) -> None:
         self.settings = settings
-        self.blocks = SharedBlocks()
         self.changed = threading.Condition()
-        self.reports: list[Item] = []
-        self.urgent = False
+        self.reports: list[Frame] = []
         self.next_turn = 0
         self.stopping = threading.Event()
         self.process: WorkerProcess | None = None
-        # How many processes this node has started. An order names the one that it is for.
+        # How many processes this node has started. Messages name the one that they are of.
         self.generation = 0
         self.folder = Path(tempfile.mkdtemp(prefix="tindra-"))
+        root = settings["scratch_root"]
+        is_usable = root and os.access(root, os.W_OK)
+        self.outputs = Outputs(Path(root if is_usable else self.folder, name))
+        self.outputs.folder.mkdir(mode=0o700)
+        hold(self.folder)
+        hold(self.outputs.folder)
+        self.server = Server(self.outputs, settings, self.converse)
+        # Deleting large files takes long enough to delay the next task.
+        self.deleter = concurrent.futures.ThreadPoolExecutor(1)
         janitor = subprocess.Popen(
-            ["/bin/sh", "-c", JANITOR, "tindra-janitor", self.folder],
+            ["/bin/sh", "-c", JANITOR, "tindra-janitor", self.folder, self.outputs.folder],
             stdin=subprocess.PIPE,
             start_new_session=True,
         )
@@ -57,22 +78,43 @@ class Node:
         self.janitor = janitor.stdin
         self.supervisor = spawn(self.supervise, program)
 
+    def locate(self) -> tuple[str, str]:
+        """The id of its node, and the address of its map outputs."""
+        return ray.get_runtime_context().get_node_id(), self.server.address
+
+    def read_pages(self, *request: Any) -> tuple[list[Relayed], bool]:
+        return self.server.read_pages(Request(*request))
+
     def ping(self) -> None:
         """Answers, unless the node is dead or frozen."""
 
-    def exchange(self, turn: int, orders: list[Item]) -> list[Item]:
+    def exchange(self, turn: int, orders: list[Frame]) -> list[Frame]:
         """Carries out orders, then waits until there is something to report or a newer call."""
         with self.changed:
             self.changed.wait_for(lambda: self.next_turn == turn)
-            for kind, value in orders:
-                self.obey(kind, value)
+            for order in orders:
+                self.obey(*order)
             self.next_turn += 1
             self.changed.notify_all()
-            self.changed.wait_for(lambda: self.urgent or self.next_turn > turn + 1, PARK_SECONDS)
-            if self.next_turn > turn + 1:
-                return []
-            reports, self.reports, self.urgent = self.reports, [], False
-            return reports
+            self.changed.wait_for(lambda: self.reports or self.next_turn > turn + 1, PARK_SECONDS)
+            return [] if self.next_turn > turn + 1 else frames.take_batch(self.reports)
+
+    def converse(self, orders: IO[bytes], reports: IO[bytes]) -> None:
+        """Does the work of `exchange` for as long as the bridge's connection lasts."""
+        spawn(self.write_reports, reports)
+        while order := frames.read_frame(orders):
+            with self.changed:
+                self.obey(*order)
+
+    def write_reports(self, stream: IO[bytes]) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            while True:
+                with self.changed:
+                    self.changed.wait_for(lambda: self.reports, BEAT_SECONDS)
+                    batch = frames.take_batch(self.reports)
+                for kind, generation, payload in batch or [(frames.BEAT, 0, b"")]:
+                    frames.write_frame(stream, kind, payload, generation)
+                stream.flush()
 
     def stop(self) -> None:
         with self.changed:
@@ -80,25 +122,19 @@ class Node:
             if self.process:
                 self.process.kill()
         self.supervisor.join()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        for folder in (self.outputs.folder, self.folder):
+            shutil.rmtree(folder, ignore_errors=True)
 
-    def obey(self, kind: bytes, value: Any) -> None:
-        if kind == frames.SHARE:
-            self.blocks.share(value)
-        elif kind == frames.RELEASE:
-            self.blocks.release(value)
-        elif self.process and self.process.joined and value[0] == self.generation:
-            self.process.send(value[1])
+    def obey(self, kind: bytes, subject: int, payload: bytes) -> None:
+        if kind == frames.RELEASE:
+            self.deleter.submit(self.outputs.release, subject, frames.task_ids(payload))
+        elif self.process and self.process.joined and subject == self.generation:
+            self.process.send(kind, payload)
 
-    def report(self, kind: bytes, value: Any) -> None:
+    def report(self, kind: bytes, payload: bytes) -> None:
         with self.changed:
-            if kind == frames.JOINED:
-                value = self.generation
-            self.reports.append((kind, value))
-            # A new block can wait for the message that tells the driver of it.
-            if kind != frames.PUT:
-                self.urgent = True
-                self.changed.notify_all()
+            self.reports.append((kind, self.generation, payload))
+            self.changed.notify_all()
 
     def supervise(self, program: bytes) -> None:
         try:
@@ -112,7 +148,7 @@ class Node:
                 f"cannot run the program: {error}; build it for the nodes' system, and start Ray "
                 "with a short TMPDIR that has room and allows programs to run"
             )
-        self.report(frames.FAILED, why)
+        self.report(frames.FAILED, why.encode(errors="replace"))
 
     def keep_running(self, program: Path) -> str:
         """Replaces workers as they die, and says why once that is of no more use.
@@ -128,7 +164,7 @@ class Node:
                     break
                 self.generation += 1
                 process = WorkerProcess(
-                    program, self.folder, self.settings, self.blocks, self.report
+                    program, self.folder, self.settings, self.server, self.report
                 )
                 self.process = process
             os.write(self.janitor.fileno(), b"%d\n" % process.child.pid)
@@ -137,7 +173,7 @@ class Node:
             with self.changed:
                 self.process = None
             if process.joined:
-                self.report(frames.CRASHED, why)
+                self.report(frames.CRASHED, why.encode(errors="replace"))
             elif self.generation == 1:
                 return why
             idle_crashes = 0 if process.addressed else idle_crashes + 1

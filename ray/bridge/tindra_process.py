@@ -1,7 +1,7 @@
 """One run of the user's program as a worker, and the sockets on which it is served.
 
-The worker's first connection carries messages and heartbeats. Each later one carries block calls,
-one at a time, so a slow block delays nothing else. Its standard streams carry no protocol.
+The worker's first connection carries messages and heartbeats. Each later one carries requests for
+map outputs, so a slow one delays nothing else. Its standard streams carry no protocol.
 """
 
 import contextlib
@@ -18,9 +18,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import ray
 import tindra_frames as frames
-from tindra_blocks import SharedBlocks
+from tindra_serving import Server, spawn
 
 START_SECONDS = 30
 LAST_WORDS_BYTES = 1000
@@ -29,25 +28,19 @@ ENTRY_REMEDY = (
 )
 
 
-def spawn(target: Callable[..., object], *args: object) -> threading.Thread:
-    thread = threading.Thread(target=target, args=args, daemon=True)
-    thread.start()
-    return thread
-
-
 class WorkerProcess:
     def __init__(
         self,
         program: Path,
         folder: Path,
         settings: dict[str, Any],
-        blocks: SharedBlocks,
-        report: Callable[[bytes, Any], None],
+        server: Server,
+        report: Callable[[bytes, bytes], None],
     ) -> None:
-        self.blocks = blocks
+        self.server = server
         self.report = report
         self.silence_limit = settings["silence"]
-        self.inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self.inbox: queue.SimpleQueue[tuple[bytes, bytes] | None] = queue.SimpleQueue()
         self.started = time.monotonic()
         self.joined = False
         self.addressed = False
@@ -68,6 +61,8 @@ class WorkerProcess:
         env["TMPDIR"] = str(self.scratch)
         env["TINDRA_WORKER_SOCKET"] = str(address)
         env["TINDRA_WORKER_PARENT"] = str(os.getpid())
+        env["TINDRA_WORKER_OUTPUTS"] = str(server.outputs.folder)
+        env["TINDRA_SILENCE_SECONDS"] = str(self.silence_limit)
         self.child = subprocess.Popen(
             [program, *settings["args"]],
             # Relative paths mean the same as on the driver, where the folder is shared.
@@ -78,9 +73,9 @@ class WorkerProcess:
             start_new_session=True,
         )
 
-    def send(self, message: bytes) -> None:
+    def send(self, kind: bytes, payload: bytes) -> None:
         self.addressed = True
-        self.inbox.put(message)
+        self.inbox.put((kind, payload))
 
     def lifetime(self) -> float:
         return time.monotonic() - self.started
@@ -140,50 +135,25 @@ class WorkerProcess:
         with contextlib.suppress(OSError):
             self.reader = spawn(self.read_messages, self.listener.accept()[0])
             while True:
-                spawn(self.serve_blocks, self.listener.accept()[0])
+                spawn(self.server.serve_worker, self.listener.accept()[0])
 
     def read_messages(self, connection: socket.socket) -> None:
         with connection, connection.makefile("rb") as stream:
             while frame := frames.read_frame(stream):
                 kind, _, payload = frame
                 self.silent_seconds = 0
-                if kind == frames.MESSAGE:
-                    self.report(frames.MESSAGE, payload)
+                if kind in (frames.MESSAGE, frames.MORE):
+                    self.report(kind, payload)
                 elif kind == frames.HELLO:
                     self.joined = True
                     spawn(self.write_messages, connection.dup())
-                    self.report(frames.JOINED, None)
+                    self.report(frames.JOINED, b"")
                 elif kind == frames.FAILED:
                     self.kill(payload.decode())
 
     def write_messages(self, connection: socket.socket) -> None:
         with contextlib.suppress(OSError), connection, connection.makefile("wb") as stream:
-            while (message := self.inbox.get()) is not None:
-                frames.write_frame(stream, frames.MESSAGE, message)
+            while frame := self.inbox.get():
+                frames.write_frame(stream, *frame)
                 if self.inbox.empty():
                     stream.flush()
-
-    def serve_blocks(self, connection: socket.socket) -> None:
-        with (
-            contextlib.suppress(OSError),
-            connection,
-            connection.makefile("rb") as calls,
-            connection.makefile("wb") as answers,
-        ):
-            while frame := frames.read_frame(calls):
-                for kind, payload in self.answer(frame[0], frame[2]):
-                    frames.write_frame(answers, kind, payload)
-                answers.flush()
-
-    def answer(self, kind: bytes, payload: bytes) -> list[tuple[bytes, bytes]]:
-        try:
-            if kind == frames.PUT:
-                block, data = payload[: frames.BLOCK_ID_SIZE], payload[frames.BLOCK_ID_SIZE :]
-                self.report(frames.PUT, (block, ray.put(data)))
-                return [(frames.DONE, b"")]
-            return [
-                (frames.MISSING, b"") if found is None else (frames.DONE, found)
-                for found in self.blocks.get(frames.block_ids(payload))
-            ]
-        except Exception as error:
-            return [(frames.FAILED, f"Ray's object store failed: {error}".encode())]

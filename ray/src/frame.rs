@@ -1,17 +1,24 @@
 //! The frames that cross pipes and sockets. `bridge/tindra_frames.py` is the other side.
+//!
+//! No frame is larger than [`MOST_BYTES`]. A longer payload goes as several, so no process on its
+//! way has to hold it in one piece, and a length that is garbage is refused at once.
 
 use std::io::{self, Read, Write};
+use std::mem;
 
 use bytes::{Buf, Bytes};
-use tindra_executor::transport::BlockId;
+
+pub const MOST_BYTES: usize = 4 << 20;
 
 pub const MESSAGE: u8 = b'm';
+/// A piece of a payload, whose last piece tells its kind.
+pub const MORE: u8 = b'+';
 pub const BEAT: u8 = b'b';
 pub const FAILED: u8 = b'f';
 
 // From the driver to the bridge.
-pub const SHARE: u8 = b's';
 pub const RELEASE: u8 = b'r';
+pub const BUSY: u8 = b'u';
 
 // From the bridge to the driver.
 pub const READY: u8 = b'y';
@@ -20,17 +27,17 @@ pub const CRASHED: u8 = b'c';
 pub const REMOVED: u8 = b'x';
 pub const WARNING: u8 = b'w';
 
-// Between a worker and its node.
+// Between a worker and a node.
 pub const HELLO: u8 = b'h';
-pub const PUT: u8 = b'p';
 pub const GET: u8 = b'g';
-pub const DONE: u8 = b'd';
+pub const PAGE: u8 = b'p';
 pub const MISSING: u8 = b'n';
+pub const DONE: u8 = b'd';
 
 pub struct Frame {
     pub kind: u8,
-    /// The worker that it concerns, or zero.
-    pub worker: u64,
+    /// The worker, shuffle or position in a request that it concerns, or zero.
+    pub subject: u64,
     pub payload: Bytes,
 }
 
@@ -39,13 +46,26 @@ impl Frame {
         let mut header = [0; 17];
         from.read_exact(&mut header)?;
         let mut header = &header[..];
-        let (kind, worker, length) = (header.get_u8(), header.get_u64_le(), header.get_u64_le());
-        let mut payload = Vec::new();
-        payload.try_reserve_exact(length.try_into().map_err(io::Error::other)?)?;
+        let (kind, subject, length) = (header.get_u8(), header.get_u64_le(), header.get_u64_le());
+        if length > MOST_BYTES as u64 {
+            let message = format!("a frame claims {length} bytes, and the limit is {MOST_BYTES}");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+        }
+        let mut payload = Vec::with_capacity(length as usize);
         if from.take(length).read_to_end(&mut payload)? as u64 != length {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        Ok(Self { kind, worker, payload: payload.into() })
+        Ok(Self { kind, subject, payload: payload.into() })
+    }
+
+    /// Reads all the pieces of the next payload, where only one sender writes.
+    pub fn read_whole(from: &mut impl Read) -> io::Result<Self> {
+        let mut pieces = Pieces::default();
+        loop {
+            if let Some(whole) = pieces.add(Self::read(from)?) {
+                return Ok(whole);
+            }
+        }
     }
 
     pub fn text(&self) -> String {
@@ -53,17 +73,34 @@ impl Frame {
     }
 }
 
-/// Writes a frame whose payload is `parts` joined, and leaves the flush to the caller.
-pub fn write(to: &mut impl Write, kind: u8, worker: u64, parts: &[&[u8]]) -> io::Result<()> {
-    let length: u64 = parts.iter().map(|part| part.len() as u64).sum();
-    to.write_all(&[kind])?;
-    to.write_all(&worker.to_le_bytes())?;
-    to.write_all(&length.to_le_bytes())?;
-    parts.iter().try_for_each(|part| to.write_all(part))
+/// What has come so far of one sender's payload.
+#[derive(Default)]
+pub struct Pieces(Vec<u8>);
+
+impl Pieces {
+    /// Returns the whole, if this is its last piece.
+    pub fn add(&mut self, frame: Frame) -> Option<Frame> {
+        if frame.kind != MORE && self.0.is_empty() {
+            return Some(frame);
+        }
+        self.0.extend_from_slice(&frame.payload);
+        (frame.kind != MORE).then(|| Frame { payload: mem::take(&mut self.0).into(), ..frame })
+    }
 }
 
-pub fn block_ids(blocks: &[BlockId]) -> Bytes {
-    blocks.iter().flat_map(|id| id.0.to_le_bytes().into_iter().chain(id.1.to_le_bytes())).collect()
+/// Writes a payload in as many frames as it needs, and leaves the flush to the caller.
+pub fn write(to: &mut impl Write, kind: u8, subject: u64, mut payload: &[u8]) -> io::Result<()> {
+    loop {
+        let (piece, rest) = payload.split_at(payload.len().min(MOST_BYTES));
+        to.write_all(&[if rest.is_empty() { kind } else { MORE }])?;
+        to.write_all(&subject.to_le_bytes())?;
+        to.write_all(&(piece.len() as u64).to_le_bytes())?;
+        to.write_all(piece)?;
+        if rest.is_empty() {
+            return Ok(());
+        }
+        payload = rest;
+    }
 }
 
 #[cfg(test)]
@@ -73,16 +110,29 @@ mod tests {
     #[test]
     fn a_frame_is_read_whole_or_not_at_all() {
         let mut bytes = Vec::new();
-        write(&mut bytes, MESSAGE, 7, &[b"two ", b"parts"]).unwrap();
+        write(&mut bytes, MESSAGE, 7, b"some text").unwrap();
         let frame = Frame::read(&mut &bytes[..]).unwrap();
-        assert_eq!((frame.kind, frame.worker, &*frame.text()), (MESSAGE, 7, "two parts"));
+        assert_eq!((frame.kind, frame.subject, &*frame.text()), (MESSAGE, 7, "some text"));
         for cut in 0..bytes.len() {
             assert!(Frame::read(&mut &bytes[..cut]).is_err());
         }
     }
 
     #[test]
-    fn an_absurd_length_is_an_error() {
-        assert!(Frame::read(&mut &[0xff; 40][..]).is_err());
+    fn a_length_past_the_limit_is_refused_before_anything_more_is_read() {
+        let header = [&[MESSAGE][..], &[0; 8], &(MOST_BYTES as u64 + 1).to_le_bytes()].concat();
+        let error = Frame::read(&mut Read::chain(&header[..], io::repeat(0))).err().unwrap();
+        assert!(error.to_string().contains("the limit is"), "{error}");
+    }
+
+    #[test]
+    fn a_payload_of_any_length_comes_back_from_frames_within_the_limit() {
+        for length in [0, MOST_BYTES, MOST_BYTES + 1, 2 * MOST_BYTES] {
+            let (payload, mut bytes) = (b"abc".repeat(length)[..length].to_vec(), Vec::new());
+            write(&mut bytes, MESSAGE, 7, &payload).unwrap();
+            let mut rest = &bytes[..];
+            let frame = Frame::read_whole(&mut rest).unwrap();
+            assert!(frame.kind == MESSAGE && frame.payload == payload && rest.is_empty());
+        }
     }
 }

@@ -30,14 +30,14 @@ pub mod vault;
 pub mod walk;
 
 pub use arenas::Busy;
-pub use block::{Block, BlockWriter, Cursor, Destination, Loan, Page, Sizes};
+pub use block::{Block, BlockWriter, Cursor, Destination, Loan, Page, Sizes, Slice};
 pub use budget::{Account, Limits, MemoryUse, Purpose, Reservation};
 pub use client::{Background, BlockError, Client};
 pub use digest::{Digest, Tables};
 pub use index::{Index, IndexReader, Reading, Unreadable};
 pub use list::{List, RecordType, typed_mut};
 pub use shape::Shape;
-pub use shelf::{BlockKey, Edition, Shelf};
+pub use shelf::{BlockKey, Excerpt, Shelf};
 pub use size::{Backstop, Growth, Size, heap_bytes, measure, tighten};
 pub use store::{Store, StoreConfig};
 

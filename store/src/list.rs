@@ -27,6 +27,8 @@ pub trait List: Any + Send + Sync {
     fn extend_from(&mut self, other: &dyn List, span: Range<usize>);
     fn encode(&self, out: Vec<u8>) -> Result<Vec<u8>, Box<Failure>>;
     fn decode(&mut self, bytes: &[u8]) -> Result<(), Box<Failure>>;
+    /// For sending, if its type allows.
+    fn pack(&self) -> Option<Packed>;
     fn unpack(&mut self, packed: &Packed) -> Result<(), Unfit>;
     /// Tries a few records through the codec.
     fn find_flaw(&self) -> Option<Finding>;
@@ -61,6 +63,9 @@ impl RecordType {
         (self.new_list)(records)
     }
 }
+
+/// It costs compile time for each type, which a program without a cluster is spared.
+const PACKS_TO_SEND: bool = cfg!(feature = "cluster");
 
 const ONE_TYPE: &str = "a block is read as the type that it was written as";
 
@@ -112,8 +117,12 @@ impl<T: Record> List for Vec<T> {
         codec::decode_into(bytes, self)
     }
 
+    fn pack(&self) -> Option<Packed> {
+        if PACKS_TO_SEND && packed::is_packable::<T>() { Packed::of(self) } else { None }
+    }
+
     fn unpack(&mut self, packed: &Packed) -> Result<(), Unfit> {
-        if const { needs_drop::<T>() } { packed.unpack(self) } else { Err(Unfit) }
+        if const { PACKS_TO_SEND || needs_drop::<T>() } { packed.unpack(self) } else { Err(Unfit) }
     }
 
     fn find_flaw(&self) -> Option<Finding> {

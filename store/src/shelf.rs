@@ -1,5 +1,7 @@
 //! The blocks that are kept under one name: those of a shuffle, or of a cache.
 
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -16,30 +18,31 @@ pub struct BlockKey {
     pub partition: u32,
     /// Which computation of that partition it came from.
     pub version: u64,
-    /// Which part of that it is, if it came from another process in parts.
-    pub part: u32,
 }
 
-/// Says which blocks an index is of, more cheaply than a list of them where that is possible.
+/// Some buckets of one version of a shuffle, which a cluster's worker has fetched.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Edition {
-    /// All those of one version of the shuffle.
-    Whole(u64),
-    /// Just these.
-    Of(Vec<BlockKey>),
+pub struct Excerpt {
+    /// The version of the shuffle.
+    pub version: u64,
+    /// The buckets.
+    pub buckets: Range<u32>,
 }
 
 /// Blocks that are used, evicted and released together.
 pub struct Shelf {
     group: Arc<Group>,
     blocks: Mutex<HashMap<BlockKey, Arc<Block>>>,
-    /// The latest.
-    index: Mutex<Option<(Edition, Arc<IndexBuilder>)>>,
+    /// The latest, with the version of the shuffle that it is of.
+    index: Mutex<Option<(u64, Arc<IndexBuilder>)>>,
+    /// The last few, oldest first.
+    excerpts: Mutex<VecDeque<(Excerpt, Arc<Index>)>>,
 }
 
 impl Shelf {
     pub(crate) fn new(group: Arc<Group>) -> Arc<Self> {
-        Arc::new(Self { group, blocks: Mutex::default(), index: Mutex::default() })
+        let (blocks, index, excerpts) = Default::default();
+        Arc::new(Self { group, blocks, index, excerpts })
     }
 
     /// Makes its blocks count for the share of the account's pool, unless they have a pool already.
@@ -85,23 +88,23 @@ impl Shelf {
     }
 
     /// An index over the blocks that `keys` lists, which have so many `buckets`, for a job with
-    /// this account. `keys` is not called if the last index was of the same edition.
+    /// this account. `keys` is not called if the last index was of the same version.
     ///
     /// Fails with the keys of the blocks that are missing.
     pub fn index(
         &self,
-        edition: Edition,
+        version: u64,
         keys: impl FnOnce() -> Option<Vec<BlockKey>>,
         buckets: u32,
         account: &Account,
     ) -> Result<Arc<Index>, Vec<BlockKey>> {
         let mut latest = self.index.lock();
-        let known = latest.as_ref().filter(|(known, _)| *known == edition);
+        let known = latest.as_ref().filter(|(known, _)| *known == version);
         let builder = match known {
             Some((_, builder)) => Arc::clone(builder),
             None => {
                 let builder = self.start_index(keys().ok_or_else(Vec::new)?, buckets)?;
-                Arc::clone(&latest.insert((edition, Arc::new(builder))).1)
+                Arc::clone(&latest.insert((version, Arc::new(builder))).1)
             }
         };
         drop(latest);
@@ -126,12 +129,38 @@ impl Shelf {
         }
     }
 
+    /// An index over this excerpt, if one is kept.
+    pub fn excerpt(&self, wanted: &Excerpt) -> Option<Arc<Index>> {
+        let kept = self.excerpts.lock();
+        kept.iter().find(|(excerpt, _)| excerpt == wanted).map(|(_, index)| Arc::clone(index))
+    }
+
+    /// Makes an index over `blocks`, which are an excerpt of a shuffle with so many `buckets`. As
+    /// many are kept as there are slots, since the next tasks may read them too.
+    pub fn add_excerpt(
+        &self,
+        excerpt: Excerpt,
+        blocks: &[(BlockKey, Arc<Block>)],
+        buckets: u32,
+        account: &Account,
+    ) -> Arc<Index> {
+        let blocks = blocks.iter().map(|(key, block)| (*key, &**block)).collect();
+        let index = IndexBuilder::new(blocks, buckets, 1).finish(&self.group, account);
+        let mut kept = self.excerpts.lock();
+        let oldest = (kept.len() >= self.group.space.slots).then(|| kept.pop_front());
+        kept.push_back((excerpt, Arc::clone(&index)));
+        // The oldest goes outside the lock, since destructors of records are user code.
+        drop((kept, oldest));
+        index
+    }
+
     /// Drops some of its blocks. Those who are reading them can finish.
     pub fn remove(&self, doomed: impl Fn(BlockKey) -> bool) {
         // Records are dropped outside the locks, since their destructors are user code.
         let blocks: Vec<_> = self.blocks.lock().extract_if(|key, _| doomed(*key)).collect();
         let index = self.index.lock().take();
-        drop((blocks, index));
+        let excerpts = std::mem::take(&mut *self.excerpts.lock());
+        drop((blocks, index, excerpts));
     }
 
     /// Its blocks, with nothing else of it holding them.

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tindra_lineage::{ShuffleId, Stored};
-use tindra_store::{
-    Background, Block, BlockKey, BlockWriter, Edition, Reading, Shelf, Store, StoreConfig,
-};
+use tindra_store::{Background, Block, BlockKey, BlockWriter, Reading, Shelf, Store, StoreConfig};
 
 /// Its bucket, and a text that no other record of its block has.
 type Numbered = (u32, String);
@@ -66,13 +64,13 @@ proptest! {
                 let read: Vec<Numbered> = block.cursor(bucket..bucket + 1).flat_map(Result::unwrap).collect();
                 prop_assert_eq!(read, expected);
             }
-            let key = BlockKey { partition, version: 0, part: 0 };
+            let key = BlockKey { partition, version: 0 };
             shelf.put(key, block);
             keys.push(key);
         }
 
         let account = store.engine_account();
-        let index = shelf.index(Edition::Whole(0), || Some(keys), buckets, account).unwrap();
+        let index = shelf.index(0, || Some(keys), buckets, account).unwrap();
         let mut reader = index.read(0..buckets, 0..usize::MAX);
         let mut read = Vec::<Numbered>::new();
         while let Reading { records: 1.., loan, .. } = reader.next_batch(&mut read, may_lend).unwrap() {

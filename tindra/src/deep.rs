@@ -5,7 +5,10 @@
 
 use std::ops::{Deref, DerefMut};
 
-const SEGMENT_BYTES: usize = 8 << 20;
+use tindra_executor::ThreadPool;
+
+/// The user's closures are left at least this much, or an eighth of the stack.
+const LEAST_ROOM: usize = 1 << 20;
 
 /// Calls `run` with enough stack for the user's closures.
 #[inline]
@@ -16,11 +19,12 @@ pub(crate) fn with_stack<R>(mut run: impl FnMut() -> R) -> R {
 }
 
 fn with_stack_to_run(run: &mut dyn FnMut()) {
-    stacker::maybe_grow(1 << 20, SEGMENT_BYTES, run);
+    let stack_size = ThreadPool::stack_size_here();
+    stacker::maybe_grow(LEAST_ROOM.max(stack_size / 8), stack_size, run);
 }
 
 fn with_stack_to_drop(run: &mut dyn FnMut()) {
-    stacker::maybe_grow(128 << 10, SEGMENT_BYTES, run);
+    stacker::maybe_grow(128 << 10, ThreadPool::stack_size_here(), run);
 }
 
 /// A link in a chain, which is dropped with stack to spare.

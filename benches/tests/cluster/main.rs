@@ -5,13 +5,19 @@
 //!
 //! This program is also its own worker, through the test `worker`.
 
+#![cfg(target_os = "linux")]
+
 mod calls;
+#[path = "../support/examples.rs"]
+#[allow(dead_code, reason = "the tests on several hosts use the rest")]
+mod examples;
 #[path = "../../../ray/tests/support/nodes.rs"]
 #[allow(dead_code, reason = "the transport's tests use the rest")]
 mod nodes;
 mod objects;
 mod programs;
 mod recovery;
+mod settings;
 
 #[test]
 #[ignore = "the entry of worker processes"]

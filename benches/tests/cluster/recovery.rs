@@ -33,6 +33,10 @@ struct Journal {
 
 impl Journal {
     fn note(&self, phase: Phase, task: &TaskContext) {
+        // One that has found its input lost computes nothing.
+        if task.is_cancelled() {
+            return;
+        }
         println!("what a task prints must not disturb the protocol");
         let (partition, node) = (task.partition(), Node::here().0);
         let is_held = self.held == Some(phase)

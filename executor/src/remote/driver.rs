@@ -1,6 +1,6 @@
 //! The scheduler's backend for a cluster.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::mem;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
@@ -14,15 +14,15 @@ use tindra_lineage::{
 use tindra_scheduler_actor::Inbox;
 use tindra_scheduler_actor::backend::{
     Assignment, Backend, Command, Launch, Report, RunNews, StageAttempt, Stored, TaskOutcome,
-    WorkerSpec,
+    WorkerLoss, WorkerSpec,
 };
 use tindra_store::codec;
 
-use super::directory::{Directory, blocks};
+use super::directory::Directory;
 use super::leases::Leases;
 use super::wire::{self, Attachment, AttemptId, ToDriver, ToWorker, Welcome};
 use super::{Endpoint, EndpointId, LeaseRequest};
-use crate::transport::{Cluster, ClusterEvent};
+use crate::transport::{Address, Cluster, ClusterEvent, Member};
 use crate::{Executor, ReportSink, Worker, catch_panic};
 
 /// A round trip through a cluster takes a few milliseconds.
@@ -45,8 +45,12 @@ pub struct Driver {
 #[derive(Default)]
 struct State {
     /// Workers that joined before the cluster was connected.
-    early: Vec<(WorkerId, Arc<str>, usize)>,
+    early: Vec<(WorkerId, Member)>,
     workers: HashMap<WorkerId, Told>,
+    /// Where each worker's map outputs are, until it is removed.
+    stores: HashMap<WorkerId, Address>,
+    /// Each live attempt's introduction, which all the workers get alike.
+    introductions: HashMap<AttemptId, (Weak<StageAttempt>, Bytes)>,
     runs: HashMap<RunId, Arc<Launch>>,
     directory: Directory,
     switches: HashMap<DatasetId, bool>,
@@ -84,15 +88,15 @@ impl Driver {
 
     /// The slots of the workers that joined while the cluster was being connected.
     pub fn early_slots(&self) -> usize {
-        self.state.lock().early.iter().map(|(_, _, slots)| slots).sum()
+        self.state.lock().early.iter().map(|(_, member)| member.slots).sum()
     }
 
-    /// Starts using a cluster. Each worker's own slot count goes into its `welcome`.
+    /// Starts using a cluster. Each worker's own slots and memory go into its `welcome`.
     pub fn attach(&self, cluster: Arc<dyn Cluster>, welcome: Welcome) {
         let mut state = self.state.lock();
         self.cluster.get_or_init(|| (cluster, welcome));
-        for (worker, host, slots) in mem::take(&mut state.early) {
-            self.on_joined(&mut state, worker, host, slots);
+        for (worker, member) in mem::take(&mut state.early) {
+            self.on_joined(&mut state, worker, member);
         }
     }
 
@@ -153,8 +157,8 @@ impl Driver {
 
     fn on_event(self: &Arc<Self>, event: ClusterEvent) {
         match event {
-            ClusterEvent::Joined { worker, host, slots } => {
-                self.on_joined(&mut self.state.lock(), worker, host, slots)
+            ClusterEvent::Joined(worker, member) => {
+                self.on_joined(&mut self.state.lock(), worker, member)
             }
             ClusterEvent::Lost(worker, loss, reason) => {
                 let mut state = self.state.lock();
@@ -162,6 +166,10 @@ impl Driver {
                 state.workers.remove(&worker);
                 state.leases.forget_worker(worker);
                 state.runs.retain(|_, launch| launch.worker != worker);
+                if loss == WorkerLoss::Removed && state.stores.remove(&worker).is_some() {
+                    state.introductions.clear();
+                    self.broadcast(&state, &ToWorker::Removed(worker));
+                }
                 self.inbox.report(Report::WorkerLost(worker, loss, reason));
             }
             ClusterEvent::Broken(reason) => self.on_broken(&reason),
@@ -188,11 +196,13 @@ impl Driver {
         )));
     }
 
-    fn on_joined(&self, state: &mut State, id: WorkerId, host: Arc<str>, slots: usize) {
+    fn on_joined(&self, state: &mut State, id: WorkerId, member: Member) {
         let Some((_, welcome)) = self.cluster.get() else {
-            return state.early.push((id, host, slots));
+            return state.early.push((id, member));
         };
-        self.tell(id, &ToWorker::Welcome(Welcome { slots, ..welcome.clone() }));
+        let Member { host, slots, store, memory: memory_share } = member;
+        self.tell(id, &ToWorker::Welcome(Welcome { slots, memory_share, ..welcome.clone() }));
+        state.stores.insert(id, store);
         state
             .switches
             .iter()
@@ -246,17 +256,14 @@ impl Driver {
             Attachment::Update(id, bytes) => {
                 self.endpoint(id).map_or(Ok(()), |endpoint| endpoint.receive(task, bytes))
             }
-            Attachment::Output(parts, records) => {
-                let mut state = self.state.lock();
+            Attachment::Output(records) => {
+                let (mut state, writes) = (self.state.lock(), launch.attempt.writes);
+                let shuffle = writes.expect("only a map task has shuffle output");
                 // The shuffle may have been released while a killed task finished.
-                match launch.attempt.writes.filter(|shuffle| self.executor.has_code(shuffle.code()))
-                {
-                    Some(shuffle) => {
-                        state.directory.add(shuffle, (assignment.partition, task), parts, records)
-                    }
-                    None => {
-                        self.with_cluster(|cluster| cluster.release(blocks(task, &parts).collect()))
-                    }
+                if self.executor.has_code(shuffle.code()) {
+                    state.directory.add(shuffle, assignment.partition, task, records);
+                } else {
+                    self.with_cluster(|cluster| cluster.release(shuffle, Some(&[task])));
                 }
                 Ok(())
             }
@@ -271,7 +278,9 @@ impl Driver {
         ask: impl FnOnce(&dyn Endpoint) -> Result<Bytes, Box<Failure>> + Send + 'static,
     ) {
         let this = Arc::clone(self);
-        self.executor.own_chores().spawn(move || {
+        let reads_files = id == EndpointId::ORIGINALS;
+        let lane = if reads_files { &self.executor.originals } else { self.executor.own_chores() };
+        lane.spawn(move || {
             let gone = || {
                 Box::new(Failure::new(
                     FailureKind::Cluster,
@@ -306,22 +315,31 @@ impl Driver {
         let id = (attempt.stage, attempt.number);
         if told.insert(id, (Arc::downgrade(attempt), attempt.job)).is_none() {
             self.retire_attempts(worker, told);
-            let outputs: Vec<_> = attempt
-                .inputs
-                .iter()
-                .flat_map(|inputs| state.directory.news_for(worker, inputs))
-                .collect();
-            let shared = outputs.iter().flat_map(|(_, task, parts)| blocks(*task, parts)).collect();
-            self.with_cluster(|cluster| cluster.share(worker, shared));
-            let plan = self.plans.get(&attempt.code).map(|call| *call);
-            let limits = self.executor.job_limits(attempt.job);
-            self.tell(
-                worker,
-                &ToWorker::Attempt { attempt: Arc::clone(attempt), plan, limits, outputs },
-            );
+            let introduction = self.introduction(state, attempt);
+            self.with_cluster(|cluster| cluster.send(worker, introduction));
         }
         self.tell(worker, &ToWorker::Launch(launch.run, id, launch.tasks.clone()));
         state.runs.insert(launch.run, launch);
+    }
+
+    /// It names every map output that the attempt reads, so it is encoded only once.
+    fn introduction(&self, state: &mut State, attempt: &Arc<StageAttempt>) -> Bytes {
+        let id = (attempt.stage, attempt.number);
+        if let Some((_, message)) = state.introductions.get(&id) {
+            return message.clone();
+        }
+        state.introductions.retain(|_, (attempt, _)| attempt.strong_count() > 0);
+        let outputs = attempt.inputs.iter().flat_map(|inputs| inputs.stored());
+        let writers: BTreeSet<_> = outputs.map(|(_, output)| output.worker).collect();
+        let store_of = |writer| Some((writer, state.stores.get(&writer)?.clone()));
+        let message = wire::encode(&ToWorker::Attempt {
+            attempt: Arc::clone(attempt),
+            plan: self.plans.get(&attempt.code).map(|call| *call),
+            limits: self.executor.job_limits(attempt.job),
+            stores: writers.into_iter().filter_map(store_of).collect(),
+        });
+        state.introductions.insert(id, (Arc::downgrade(attempt), message.clone()));
+        message
     }
 
     fn retire_attempts(&self, worker: WorkerId, told: &mut Told) {
@@ -363,13 +381,14 @@ impl Backend for Driver {
             Command::Signal(worker, ..) | Command::AnswerCommit(worker, ..) => {
                 return self.tell(*worker, &ToWorker::Command(command));
             }
-            Command::DiscardOutputs(shuffle, tasks) => {
-                state.directory.remove(*shuffle, Some(tasks))
-            }
-            Command::Release(Stored::Shuffle(shuffle)) => state.directory.remove(*shuffle, None),
-            Command::Release(Stored::Cache(_)) => Vec::new(),
+            Command::DiscardOutputs(shuffle, tasks) => Some((*shuffle, Some(&tasks[..]))),
+            Command::Release(Stored::Shuffle(shuffle)) => Some((*shuffle, None)),
+            Command::Release(Stored::Cache(_)) => None,
         };
-        self.with_cluster(|cluster| cluster.release(doomed));
+        if let Some((shuffle, tasks)) = doomed {
+            state.directory.remove(shuffle, tasks);
+            self.with_cluster(|cluster| cluster.release(shuffle, tasks));
+        }
         self.broadcast(&state, &ToWorker::Command(command));
     }
 }

@@ -1,17 +1,17 @@
 //! A cluster whose workers are threads of this process. They share nothing but bytes with the
 //! driver, so what works here works on a real one.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 use std::{io, mem};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tindra_lineage::WorkerId;
+use tindra_lineage::{ShuffleId, TaskId, WorkerId};
 use tindra_scheduler_actor::backend::WorkerLoss;
 
-use crate::transport::{BlockId, Cluster, ClusterEvent, Port};
+use crate::transport::{Address, Cluster, ClusterEvent, Member, MemoryShare, Port, Slice, Wanted};
 
 type Serve = dyn Fn(Arc<dyn Port>) + Send + Sync;
 
@@ -26,15 +26,14 @@ struct State {
     /// Events go through one thread, in order, as a real cluster's do. `None` after shutdown.
     events: Option<mpsc::Sender<ClusterEvent>>,
     workers: BTreeMap<WorkerId, mpsc::Sender<Bytes>>,
-    blocks: HashMap<BlockId, StoredBlock>,
+    outputs: BTreeMap<(ShuffleId, TaskId), Output>,
     threads: Vec<JoinHandle<()>>,
     next_worker: u64,
 }
 
-struct StoredBlock {
-    bytes: Bytes,
-    holder: WorkerId,
-    readers: HashSet<WorkerId>,
+struct Output {
+    slices: Arc<[Slice]>,
+    writer: WorkerId,
 }
 
 impl State {
@@ -68,7 +67,7 @@ impl InProcessCluster {
         let Some((worker, _)) = state.workers.pop_first() else {
             return Ok(());
         };
-        state.blocks.retain(|_, block| block.holder != worker);
+        state.outputs.retain(|_, output| output.writer != worker);
         state.announce(ClusterEvent::Lost(worker, WorkerLoss::Removed, "a test removed it".into()));
         drop(state);
         self.add_worker()
@@ -90,11 +89,10 @@ impl InProcessCluster {
             .threads
             .push(thread::Builder::new().name("tindra-node".into()).spawn(move || serve(port))?);
         state.workers.insert(worker, sender);
-        state.announce(ClusterEvent::Joined {
-            worker,
-            host: format!("node-{worker}").into(),
-            slots: 1,
-        });
+        let host: Arc<str> = format!("node-{worker}").into();
+        let store = Address(Arc::clone(&host));
+        let member = Member { host, slots: 1, store, memory: MemoryShare::ALL };
+        state.announce(ClusterEvent::Joined(worker, member));
         Ok(())
     }
 }
@@ -104,16 +102,13 @@ impl Cluster for InProcessCluster {
         self.state.lock().workers.get(&worker).map(|messages| messages.send(message));
     }
 
-    fn share(&self, worker: WorkerId, blocks: Vec<BlockId>) {
-        let mut state = self.state.lock();
-        for id in blocks {
-            state.blocks.get_mut(&id).map(|block| block.readers.insert(worker));
+    fn release(&self, shuffle: ShuffleId, tasks: Option<&[TaskId]>) {
+        let outputs = &mut self.state.lock().outputs;
+        let all = (shuffle, TaskId(0))..=(shuffle, TaskId(u64::MAX));
+        match tasks {
+            Some(tasks) => tasks.iter().for_each(|task| drop(outputs.remove(&(shuffle, *task)))),
+            None => outputs.extract_if(all, |_, _| true).for_each(drop),
         }
-    }
-
-    fn release(&self, blocks: Vec<BlockId>) {
-        let mut state = self.state.lock();
-        blocks.iter().for_each(|id| drop(state.blocks.remove(id)));
     }
 
     fn shut_down(&self) {
@@ -153,22 +148,36 @@ impl Port for ThreadPort {
         self.while_member(|state| state.announce(ClusterEvent::Message(self.worker, message)))
     }
 
-    fn put(&self, block: BlockId, bytes: Bytes) -> io::Result<()> {
-        self.while_member(|state| {
-            drop(
-                state.blocks.insert(
-                    block,
-                    StoredBlock { bytes, holder: self.worker, readers: HashSet::new() },
-                ),
-            )
-        })
+    fn put(
+        &self,
+        shuffle: ShuffleId,
+        task: TaskId,
+        slices: &mut dyn Iterator<Item = Slice>,
+    ) -> io::Result<()> {
+        let output = Output { slices: slices.collect(), writer: self.worker };
+        self.while_member(|state| drop(state.outputs.insert((shuffle, task), output)))
     }
 
-    fn get(&self, blocks: &[BlockId]) -> io::Result<Vec<Option<Bytes>>> {
-        self.while_member(|state| {
-            let readable =
-                |id| state.blocks.get(id).filter(|block| block.readers.contains(&self.worker));
-            blocks.iter().map(|id| readable(id).map(|block| block.bytes.clone())).collect()
-        })
+    fn get(&self, wanted: &Wanted, take: &mut dyn FnMut(usize, Option<Bytes>)) -> io::Result<()> {
+        let is_wanted = |Slice { buckets, .. }: &&Slice| {
+            *buckets.start() < wanted.buckets.end && wanted.buckets.start <= *buckets.end()
+        };
+        for (at, task) in wanted.tasks.iter().enumerate() {
+            let stored = self.while_member(|state| {
+                state.outputs.get(&(wanted.shuffle, *task)).map(|it| Arc::clone(&it.slices))
+            })?;
+            let Some(slices) = stored else {
+                take(at, None);
+                continue;
+            };
+            for in_order in slices.chunk_by(|a, b| b.follows(&a.buckets)) {
+                let slices = in_order.iter().filter(is_wanted);
+                let parts: Vec<&[u8]> = slices.flat_map(|it| [&it.head[..], &it.body]).collect();
+                if !parts.is_empty() {
+                    take(at, Some(parts.concat().into()));
+                }
+            }
+        }
+        Ok(())
     }
 }

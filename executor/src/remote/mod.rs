@@ -1,13 +1,16 @@
 //! Running tasks in other processes, over a [`transport`](crate::transport).
 //!
 //! The [`Driver`] is the scheduler's backend, and [`serve`] is a worker's main loop. The driver
-//! pushes only commands and the places of shuffle blocks. A worker pulls the rest as it needs it
+//! pushes only commands and the places of map outputs. A worker pulls the rest as it needs it
 //! (plans, broadcasts, sort bounds, checkpoints), so one that joins late needs no catching up.
 
 mod directory;
 mod driver;
 mod in_process;
 mod leases;
+mod outputs;
+#[cfg(test)]
+mod scale;
 mod serve;
 mod uplink;
 mod wire;
@@ -25,6 +28,11 @@ pub use self::wire::{Attachment, Welcome};
 /// Names something of the driver's that workers can ask for or send to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct EndpointId(pub u64);
+
+impl EndpointId {
+    /// The driver's input files.
+    pub const ORIGINALS: Self = Self(u64::MAX);
+}
 
 /// The driver's side of an [`EndpointId`]. Called on threads that may run user code.
 pub trait Endpoint: Send + Sync {

@@ -61,10 +61,9 @@ impl Server {
     fn on_message(&mut self, message: ToWorker) {
         match message {
             ToWorker::Welcome(_) => {}
-            ToWorker::Attempt { attempt, plan, limits, outputs } => {
-                let mut known = self.uplink.outputs.lock();
-                for (shuffle, task, parts) in outputs {
-                    known.entry(shuffle).or_default().insert(task, parts);
+            ToWorker::Attempt { attempt, plan, limits, stores } => {
+                for (writer, store) in stores {
+                    self.uplink.stores.insert(writer, store);
                 }
                 if self.executor.job(attempt.job).is_none() {
                     let account = self.executor.store().job_account(&attempt.pool, limits);
@@ -85,10 +84,8 @@ impl Server {
                 attempts.iter().for_each(|attempt| drop(self.attempts.remove(attempt)));
                 jobs.into_iter().for_each(|job| self.executor.remove_job(job));
             }
-            ToWorker::Command(command) => {
-                self.uplink.forget_outputs(&command);
-                self.worker.send(command);
-            }
+            ToWorker::Removed(writer) => drop(self.uplink.stores.remove(&writer)),
+            ToWorker::Command(command) => self.worker.send(command),
             ToWorker::Reply(number, reply) => self.uplink.on_reply(number, reply),
             ToWorker::Switch(dataset, on) => drop(self.uplink.switches.insert(dataset, on)),
             ToWorker::Forget(endpoint) => {

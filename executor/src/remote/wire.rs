@@ -1,24 +1,28 @@
 //! The messages between a driver and its workers, which are always the same binary.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tindra_lineage::{DatasetId, Failure, JobId, RunId, ShuffleId, StageId, TaskId};
+use tindra_lineage::{DatasetId, Failure, JobId, RunId, StageId, TaskId, WorkerId};
 use tindra_scheduler_actor::backend::{Assignment, Command, RunNews, StageAttempt};
 use tindra_store::{Limits, codec};
 
 use super::{EndpointId, LeaseRequest};
+use crate::transport::{Address, MemoryShare};
 
 /// What a worker is told first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Welcome {
     /// How many tasks it runs at once.
     pub slots: usize,
-    /// Its memory budget, unless it should work one out for its machine.
+    /// Its memory budget, unless it should work one out from its share.
     pub memory_limit: Option<usize>,
+    /// Its part of its node's memory.
+    pub memory_share: MemoryShare,
+    /// The size of its threads' stacks.
+    pub stack_size: usize,
     /// Where it spills, unless in its temporary folder.
     pub scratch_root: Option<PathBuf>,
     /// Whether it encodes records even while they fit in memory.
@@ -34,24 +38,30 @@ pub enum Attachment {
     Result(Bytes),
     /// For an endpoint, such as an accumulator.
     Update(EndpointId, Bytes),
-    /// Where its shuffle output is, and how many records each bucket has.
-    Output(Parts, BucketRecords),
+    /// It has stored shuffle output, with so many records in each bucket.
+    Output(BucketRecords),
 }
 
-/// For each stored part of a map output, the buckets that it has records of.
-pub(super) type Parts = Arc<[RangeInclusive<u32>]>;
-
-/// How many records each bucket has. The driver keeps this for every map task, so it stays encoded.
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// How many records each bucket has. The driver keeps this for every map task, so it stays encoded,
+/// with each bucket as its distance from the last.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct BucketRecords(Bytes);
 
 impl BucketRecords {
-    pub(super) fn new(counts: &[(u32, u64)]) -> Self {
-        Self(encode(&counts))
+    pub(super) fn new(mut counts: Vec<(u32, u64)>) -> Self {
+        counts.sort_unstable();
+        let mut last = 0;
+        let steps = counts.chunk_by(|a, b| a.0 == b.0).map(|same| {
+            let step = same[0].0 - std::mem::replace(&mut last, same[0].0);
+            (step, same.iter().map(|(_, records)| records).sum::<u64>())
+        });
+        Self(encode(&steps.collect::<Vec<_>>()))
     }
 
     pub(super) fn counts(&self) -> Vec<(u32, u64)> {
-        codec::decode_message(&self.0).unwrap_or_default()
+        let mut counts: Vec<(u32, u64)> = codec::decode_message(&self.0).unwrap_or_default();
+        (1..counts.len()).for_each(|at| counts[at].0 += counts[at - 1].0);
+        counts
     }
 }
 
@@ -66,9 +76,11 @@ pub(super) enum ToWorker {
         /// The plan call that builds its code.
         plan: Option<EndpointId>,
         limits: Limits,
-        /// The map outputs among its inputs that this worker has not been told of.
-        outputs: Vec<(ShuffleId, TaskId, Parts)>,
+        /// The stores that hold its inputs, by the workers that wrote to them.
+        stores: Vec<(WorkerId, Address)>,
     },
+    /// What this worker has stored is lost, so nobody should wait for it.
+    Removed(WorkerId),
     Launch(RunId, AttemptId, Vec<Assignment>),
     /// The attempts will launch no more runs, and the jobs have ended.
     Retire(Vec<AttemptId>, Vec<JobId>),

@@ -1,4 +1,4 @@
-//! The fault controls of the cluster that `with-cluster.sh` starts.
+//! The fault controls of the cluster that `with-cluster.sh` or `with-hosts.sh` starts.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -36,6 +36,25 @@ pub fn is_running(pid: u32) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
+/// What a host's link can be like.
+#[derive(Clone, Copy, Debug)]
+pub enum Link {
+    Sound,
+    /// It drops everything without a word.
+    Cut,
+    /// 20 Mbit/s each way.
+    Slow,
+    /// It drops what comes to any port but Ray's.
+    Firewalled,
+}
+
+/// The folder that each host has its own of, in a cluster of several hosts.
+pub fn local_folder() -> PathBuf {
+    let local = folder().join("local");
+    assert!(local.exists(), "run this test through ray/with-hosts.sh");
+    local
+}
+
 /// A worker node, named by the id of the process that keeps it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Node(pub u32);
@@ -70,9 +89,21 @@ impl Node {
         signal(self.0, "USR2");
     }
 
+    /// Its own temporary folder, as seen from here.
+    pub fn folder(self) -> PathBuf {
+        folder().join(format!("nodes/{}", self.0))
+    }
+
+    /// Changes its link, in a cluster of several hosts.
+    pub fn link(self, state: Link) {
+        let word = format!("{state:?}").to_lowercase();
+        let status = Command::new(folder().join("link")).args([self.0.to_string(), word]).status();
+        assert!(status.unwrap().success());
+    }
+
     /// The names of Tindra's temporary folders on this node.
     pub fn leftovers(self) -> Vec<String> {
-        let mut names = names_in(&folder().join(format!("nodes/{}", self.0)));
+        let mut names = names_in(&self.folder());
         names.retain(|name| name.starts_with("tindra"));
         names
     }
@@ -88,6 +119,11 @@ fn names_in(folder: &Path) -> Vec<String> {
 /// The test runs again in a process of its own, since only there can the environment say that this
 /// program's test `worker` is the workers' entry.
 pub fn on_two_nodes(test: impl FnOnce()) {
+    on_two_nodes_with(&[], test);
+}
+
+/// The same, with these environment variables.
+pub fn on_two_nodes_with(settings: &[(&str, &str)], test: impl FnOnce()) {
     if env::var_os("TINDRA_TEST_HAS_TURN").is_some() {
         return test();
     }
@@ -96,7 +132,7 @@ pub fn on_two_nodes(test: impl FnOnce()) {
     restore_two();
     let mut again = own_test(thread::current().name().expect("libtest names the thread"));
     again.env("TINDRA_TEST_HAS_TURN", "1").env("TINDRA_WORKER_ARGS", own_test_args("worker"));
-    let output = again.output().unwrap();
+    let output = again.envs(settings.iter().copied()).output().unwrap();
     let said = [output.stdout, output.stderr].concat();
     let said = String::from_utf8_lossy(&said);
     assert!(output.status.success() && said.contains(" 1 passed"), "{said}");
@@ -106,7 +142,12 @@ pub fn on_two_nodes(test: impl FnOnce()) {
 pub fn restore_two() {
     let nodes = Node::all();
     nodes.iter().skip(2).for_each(|node| node.kill());
-    nodes.iter().take(2).for_each(|node| node.thaw());
+    for node in nodes.iter().take(2) {
+        node.thaw();
+        if folder().join("link").exists() {
+            node.link(Link::Sound);
+        }
+    }
     for _ in nodes.len()..2 {
         Node::add();
     }

@@ -9,6 +9,7 @@ use std::{env, fs, thread};
 
 use tindra_executor::transport::ClusterEvent;
 
+use crate::driver::Driver;
 use crate::nodes;
 
 #[test]
@@ -21,7 +22,8 @@ fn reporting_driver() {
         return;
     };
     let (sender, events) = mpsc::channel();
-    let cluster = tindra_ray::connect(&address, move |event| drop(sender.send(event)));
+    let cluster = tindra_ray::connect(&address, &tindra_ray::Options::default())
+        .and_then(|connection| connection.listen(move |event| drop(sender.send(event)), || false));
     let why = match &cluster {
         Err(error) => error.to_string(),
         Ok(_) => loop {
@@ -58,7 +60,8 @@ fn a_missing_or_false_python_is_named_with_the_remedy() {
 }
 
 #[test]
-fn a_bad_silence_limit_is_refused() {
+fn a_bad_setting_is_refused() {
+    assert_refused("", &[("TINDRA_OWN_PORTS", "no")], &["`no`", "0 or 1"]);
     assert_refused("", &[("TINDRA_SILENCE_SECONDS", "8s")], &["`8s`", "a whole number"]);
 }
 
@@ -126,4 +129,43 @@ fn a_program_that_will_not_stay_a_worker_is_given_up_on() {
             assert_refused(&nodes::address(), &[("TINDRA_WORKER_ARGS", &args)], &expected);
         }
     });
+}
+
+#[test]
+#[ignore = "run in a process of its own by other tests"]
+fn replaced_driver() {
+    if env::var_os("REPLACE").is_some() {
+        let path = env::current_exe().unwrap();
+        fs::remove_file(&path).unwrap();
+        fs::write(&path, "the next release").unwrap();
+        let (driver, [worker, _]) = Driver::on_both_nodes();
+        eprintln!(
+            "{}",
+            fs::read_link(format!("/proc/{}/exe", driver.pid(worker))).unwrap().display()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs ray/with-cluster.sh"]
+fn a_program_whose_file_has_been_replaced_sends_the_one_that_it_runs() {
+    nodes::on_two_nodes(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let copy = folder.path().join("service");
+        fs::copy(env::current_exe().unwrap(), &copy).unwrap();
+        let args = nodes::own_test_args("connecting::replaced_driver");
+        let output = Command::new(copy).args(args.split(' ')).env("REPLACE", "1").output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success() && said.ends_with("/bin/service\n"), "{said}");
+    });
+}
+
+#[test]
+#[ignore = "needs ray/with-cluster.sh"]
+fn ray_takes_the_bridges_limit_on_waiting_for_the_head() {
+    let script = "import tindra_bridge; tindra_bridge.configure(True); import ray; \
+                  print(ray._private.ray_constants.GCS_SERVER_REQUEST_TIMEOUT_SECONDS)";
+    let mut python = Command::new(env::var_os("TINDRA_PYTHON").unwrap());
+    python.args(["-B", "-c", script]).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/bridge"));
+    assert_eq!(String::from_utf8(python.output().unwrap().stdout).unwrap(), "10\n");
 }

@@ -1,35 +1,63 @@
 //! A driver that a test steps through, event by event.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 
 use bytes::Bytes;
-use tindra_executor::transport::{Cluster, ClusterEvent};
+use tindra_executor::transport::{Cluster, ClusterEvent, Member, MemoryShare};
 use tindra_lineage::WorkerId;
+use tindra_ray::Options;
 use tindra_scheduler_actor::backend::WorkerLoss;
 
-use crate::echo::block;
 use crate::nodes::{self, Node, PATIENCE};
 
 pub struct Driver {
     pub cluster: Box<dyn Cluster>,
     pub events: Receiver<ClusterEvent>,
-    /// The workers that had joined when `connect` returned, and their hosts.
-    pub workers: [WorkerId; 2],
-    pub hosts: [Arc<str>; 2],
+    pub memory: MemoryShare,
+    pub is_busy: Arc<AtomicBool>,
+    members: RefCell<HashMap<WorkerId, Member>>,
 }
 
 impl Driver {
-    pub fn connect() -> Self {
-        let (sender, events) = mpsc::channel();
-        let cluster = tindra_ray::connect(&nodes::address(), move |event| drop(sender.send(event)));
-        let cluster = Box::new(cluster.unwrap());
-        let joined = [(); 2].map(|()| match events.try_recv() {
-            Ok(ClusterEvent::Joined { worker, host, slots: 1 }) => (worker, host),
-            other => panic!("expected a worker with one slot, not {other:?}"),
-        });
-        let workers = [joined[0].0, joined[1].0];
-        Self { cluster, events, workers, hosts: joined.map(|(_, host)| host) }
+    /// With the workers that had joined when `connect` returned.
+    #[track_caller]
+    pub fn connect<const WORKERS: usize>(options: &Options) -> (Self, [WorkerId; WORKERS]) {
+        let ((sender, events), is_busy) = (mpsc::channel(), Arc::<AtomicBool>::default());
+        let connection = tindra_ray::connect(&nodes::address(), options).unwrap();
+        let (memory, flag) = (connection.memory(), Arc::clone(&is_busy));
+        let on_event = move |event| drop(sender.send(event));
+        let cluster = connection.listen(on_event, move || flag.load(Ordering::Relaxed)).unwrap();
+        let early: Vec<_> = events.try_iter().collect();
+        let (cluster, members) = (Box::new(cluster), RefCell::default());
+        let driver = Self { cluster, events, memory, is_busy, members };
+        let workers: Vec<_> = early.into_iter().map(|event| driver.admit(event)).collect();
+        (driver, workers.try_into().unwrap())
+    }
+
+    #[track_caller]
+    pub fn on_both_nodes() -> (Self, [WorkerId; 2]) {
+        Self::connect(&Options::default())
+    }
+
+    #[track_caller]
+    fn admit(&self, event: ClusterEvent) -> WorkerId {
+        let ClusterEvent::Joined(worker, member) = event else {
+            panic!("expected a new worker, not {event:?}")
+        };
+        assert!(self.members.borrow_mut().insert(worker, member).is_none());
+        worker
+    }
+
+    pub fn member(&self, worker: WorkerId) -> Member {
+        self.members.borrow()[&worker].clone()
+    }
+
+    pub fn host(&self, worker: WorkerId) -> Arc<str> {
+        self.member(worker).host
     }
 
     #[track_caller]
@@ -46,11 +74,8 @@ impl Driver {
     }
 
     #[track_caller]
-    pub fn joined(&self) -> (WorkerId, Arc<str>) {
-        match self.event() {
-            ClusterEvent::Joined { worker, host, .. } => (worker, host),
-            other => panic!("expected a new worker, not {other:?}"),
-        }
+    pub fn joined(&self) -> WorkerId {
+        self.admit(self.event())
     }
 
     #[track_caller]
@@ -71,8 +96,14 @@ impl Driver {
         String::from_utf8(self.message(worker).into()).unwrap()
     }
 
-    pub fn share(&self, worker: WorkerId, numbers: &[u64]) {
-        self.cluster.share(worker, numbers.iter().copied().map(block).collect());
+    /// The order to read these tasks' outputs from where `writer` put them.
+    pub fn getting(&self, tasks: &str, writer: WorkerId) -> String {
+        format!("get {tasks}@{}", self.member(writer).store.0)
+    }
+
+    #[track_caller]
+    pub fn get(&self, reader: WorkerId, tasks: &str, writer: WorkerId) -> String {
+        self.ask(reader, &self.getting(tasks, writer))
     }
 
     pub fn pid(&self, worker: WorkerId) -> u32 {

@@ -13,39 +13,36 @@ use crate::nodes::{self, Node};
 
 #[test]
 #[ignore = "needs ray/with-cluster.sh"]
-fn blocks_outlive_crashed_and_frozen_workers_but_not_their_node() {
+fn outputs_outlive_crashed_and_frozen_workers_but_not_their_node() {
     nodes::on_two_nodes(|| {
-        let driver = Driver::connect();
-        let [first, reader] = driver.workers;
+        let (driver, [first, reader]) = Driver::on_both_nodes();
         driver.ask(first, "put 1 300000");
-        driver.ask(first, "put 2 300000");
         let litter = driver.ask(first, "litter");
 
         driver.order(first, "abort");
         let why = driver.lost(first, Crashed);
         assert!(why.contains("signal 6") && why.contains("famous last words"), "{why}");
-        let (second, host) = driver.joined();
-        assert!(!driver.workers.contains(&second) && host == driver.hosts[0]);
+        let second = driver.joined();
+        assert_eq!(driver.host(second), driver.host(first));
         assert!(!Path::new(&litter).exists());
         driver.cluster.send(first, "dropped".into());
 
         let pid = driver.pid(second);
         nodes::signal(pid, "STOP");
         assert!(driver.lost(second, Crashed).contains("silent"));
-        let (third, _) = driver.joined();
+        let third = driver.joined();
         assert!(!nodes::is_running(pid));
-        driver.share(reader, &[1, 2]);
-        assert_eq!(driver.ask(reader, "get 1"), "300000");
+        assert_eq!(driver.get(reader, "1", first), "300000");
 
         driver.node(third).kill();
         for worker in [first, second, third] {
             driver.lost(worker, Removed);
         }
-        assert_eq!(driver.ask(reader, "get 2"), "lost");
+        assert_eq!(driver.get(reader, "1", first), "unreachable");
 
         let added = Node::add();
-        let (fourth, host) = driver.joined();
-        assert!(!driver.hosts.contains(&host));
+        let fourth = driver.joined();
+        assert!([first, reader].iter().all(|old| driver.host(*old) != driver.host(fourth)));
         assert_eq!(driver.node(fourth), added);
     });
 }
@@ -53,9 +50,8 @@ fn blocks_outlive_crashed_and_frozen_workers_but_not_their_node() {
 #[test]
 #[ignore = "needs ray/with-cluster.sh"]
 fn a_read_from_a_frozen_node_ends_and_the_node_returns_once_thawed() {
-    nodes::on_two_nodes(|| {
-        let driver = Driver::connect();
-        let [writer, reader] = driver.workers;
+    nodes::on_two_nodes_with(&[("TINDRA_SILENCE_SECONDS", "4")], || {
+        let (driver, [writer, reader]) = Driver::on_both_nodes();
         driver.ask(writer, "put 1 300000");
         let (node, pid) = (driver.node(writer), driver.pid(writer));
         node.freeze();
@@ -63,15 +59,14 @@ fn a_read_from_a_frozen_node_ends_and_the_node_returns_once_thawed() {
             fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ")
         });
 
-        driver.share(reader, &[1]);
-        driver.order(reader, "get 1");
+        driver.order(reader, &driver.getting("1", writer));
         assert_ne!(driver.node(reader), node, "a waiting read delays no message");
         assert!(driver.lost(writer, Removed).contains("silent"));
-        assert_eq!(driver.message(reader), "lost");
+        assert_eq!(driver.message(reader), "unreachable");
 
         node.thaw();
-        let (successor, host) = driver.joined();
-        assert_eq!((driver.node(successor), host), (node, driver.hosts[0].clone()));
+        let successor = driver.joined();
+        assert_eq!((driver.node(successor), driver.host(successor)), (node, driver.host(writer)));
         nodes::eventually("the old worker is gone", || !nodes::is_running(pid));
     });
 }
@@ -82,8 +77,8 @@ fn doomed_driver() {
     if env::var_os("DOOMED").is_none() {
         return;
     }
-    let driver = Driver::connect();
-    for worker in driver.workers {
+    let (driver, workers) = Driver::on_both_nodes();
+    for worker in workers {
         driver.ask(worker, "put 1 300000");
         driver.ask(worker, "litter");
         eprintln!("{}", driver.pid(worker));

@@ -8,6 +8,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::codec::Sealer;
 use crate::codec::packed::{Packed, Unfit};
 use crate::{BlockError, List, RecordType, codec};
 
@@ -159,23 +160,51 @@ impl Chunk {
     }
 
     pub(crate) fn to_frame(&self, outline: &Outline) -> Result<Bytes, BlockError> {
-        let mut raw = codec::encode_message(&self.marks);
-        raw.reserve(outline.bytes.min(4 * PAGE_BYTES));
+        let start = self.encoded_marks(outline);
         let raw = match &self.body {
-            Body::Typed(list) => list.encode(raw)?,
-            Body::Packed(packed) => codec::encode_packed(packed, raw),
+            Body::Typed(list) => list.encode(start)?,
+            Body::Packed(packed) => codec::encode_packed(packed, start),
         };
         Ok(codec::seal_frame(&raw).map_err(BlockError::Damaged)?.into())
     }
 
+    /// A frame that is quicker to write and read, and that only this same executable may read.
+    pub(crate) fn to_shuffle_frame(
+        &self,
+        outline: &Outline,
+        sealer: &mut Sealer,
+    ) -> Result<Bytes, BlockError> {
+        let start = self.encoded_marks(outline);
+        let raw = match &self.body {
+            Body::Packed(packed) => codec::encode_narrowed(packed, start),
+            Body::Typed(list) => match list.pack() {
+                Some(packed) => codec::encode_narrowed(&packed, start),
+                None => list.encode(start)?,
+            },
+        };
+        Ok(sealer.seal(&raw).map_err(BlockError::Damaged)?.into())
+    }
+
+    /// With room for the records to follow.
+    fn encoded_marks(&self, outline: &Outline) -> Vec<u8> {
+        let mut raw = codec::encode_message(&self.marks);
+        raw.reserve(outline.bytes.min(4 * PAGE_BYTES));
+        raw
+    }
+
     pub(crate) fn from_frame(frame: &[u8], of: RecordType) -> Result<Self, BlockError> {
         let raw = codec::open_frame(frame).map_err(BlockError::Damaged)?;
-        let (marks, records) = postcard::take_from_bytes(&raw).map_err(damaged)?;
-        if let Some(packed) = codec::decode_packed(records) {
-            return Ok(Self { body: Body::Packed(packed), marks });
-        }
+        let (marks, records): (Box<[Mark]>, _) =
+            postcard::take_from_bytes(&raw).map_err(damaged)?;
         let mut list = of.list_with_capacity(0);
-        list.decode(records)?;
+        match codec::decode_packed(records) {
+            Some(packed) if marks.is_empty() && (of.is_packable)() => {
+                return Ok(Self { body: Body::Packed(packed), marks });
+            }
+            // These were packed only to be sent.
+            Some(packed) => list.unpack(&packed)?,
+            None => list.decode(records)?,
+        }
         Ok(Self { body: Body::Typed(list), marks })
     }
 }

@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 pub use self::cursor::Cursor;
 pub use self::destination::Destination;
 pub use self::loan::Loan;
-pub use self::page::Page;
+pub use self::page::{Page, Slice};
 use self::run::Run;
 pub use self::writer::BlockWriter;
 use crate::space::Group;

@@ -22,6 +22,7 @@ pub(crate) use self::compact::{is_plain, last_checked_type};
 pub(crate) use self::described::{Layout, Survey};
 use self::described::{Reader, Unreadable};
 use self::fingerprint::Comparer;
+pub(crate) use self::frame::Sealer;
 pub use self::frame::{open_frame, seal_frame};
 use self::packed::Packed;
 use crate::walk;
@@ -32,6 +33,7 @@ enum Header {
     Compact { values: usize },
     Described { values: usize },
     Packed,
+    Narrowed,
 }
 
 /// Encodes a value, or fails if it would not come back as it is.
@@ -121,7 +123,7 @@ fn read_into<T: DeserializeOwned>(bytes: &[u8], out: &mut Vec<T>) -> Result<(), 
                 out.push(T::deserialize(&mut reader)?);
             }
         }
-        (Header::Packed, _) => return Err(Flaw::missing()),
+        (Header::Packed | Header::Narrowed, _) => return Err(Flaw::missing()),
     }
     Ok(())
 }
@@ -140,10 +142,20 @@ pub(crate) fn encode_packed(packed: &Packed, mut out: Vec<u8>) -> Vec<u8> {
     out
 }
 
-/// `None` unless `bytes` are from [`encode_packed`].
+/// The same, in fewer bytes. Only this same executable is sure to be able to read them.
+pub(crate) fn encode_narrowed(packed: &Packed, mut out: Vec<u8>) -> Vec<u8> {
+    write_header(Header::Narrowed, &mut out);
+    packed.narrow(&mut out);
+    out
+}
+
+/// `None` unless `bytes` are from [`encode_packed`] or [`encode_narrowed`].
 pub(crate) fn decode_packed(bytes: &[u8]) -> Option<Packed> {
-    let (Header::Packed, rest) = read_header(bytes).ok()? else { return None };
-    postcard::from_bytes(rest).ok()
+    match read_header(bytes).ok()? {
+        (Header::Packed, rest) => postcard::from_bytes(rest).ok(),
+        (Header::Narrowed, rest) => Packed::widen(rest),
+        (Header::Compact { .. } | Header::Described { .. }, _) => None,
+    }
 }
 
 /// Encodes a message of the engine's own, which holds nothing of the user's but bytes.

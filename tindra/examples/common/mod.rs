@@ -21,7 +21,7 @@ use tindra::{Action, Engine, EngineBuilder, Files, PlanOutput, Plans};
 use unicode_normalization::UnicodeNormalization;
 
 /// The library's messages name the method that settles a problem; here a flag does.
-const FLAGS: [(&str, &str); 16] = [
+const FLAGS: [(&str, &str); 17] = [
     ("`Files::encoding`", "--encoding"),
     ("`Files::max_record_size`", "--max-record-size"),
     ("`Files::separator`", "--separator"),
@@ -36,6 +36,7 @@ const FLAGS: [(&str, &str); 16] = [
     ("`Files::max_columns`", "--max-columns"),
     ("`Output::overwrite`", "--overwrite"),
     ("`memory_limit`", "--memory"),
+    ("`reserve_cpus`", "--reserve-cpus"),
     ("`StateDir::wait`", "--state-wait"),
     ("; if it may have no value, make the field an `Option`", ""),
 ];
@@ -77,6 +78,14 @@ struct Options {
     #[cfg(feature = "ray")]
     #[arg(long, value_name = "ADDRESS")]
     ray: Option<String>,
+    /// Have Ray reserve so many CPUs for each worker [default: a worker on each node, reserving none]
+    #[cfg(feature = "ray")]
+    #[arg(long, value_name = "N", requires = "ray")]
+    reserve_cpus: Option<usize>,
+    /// The most workers to have on Ray; with --reserve-cpus, the autoscaler is asked for as many
+    #[cfg(feature = "ray")]
+    #[arg(long, value_name = "N", requires = "ray")]
+    max_workers: Option<usize>,
 }
 
 fn size(text: &str) -> Result<usize, &'static str> {
@@ -106,6 +115,8 @@ impl Program {
         #[cfg(feature = "ray")]
         if let Some(address) = &options.ray {
             builder = builder.ray(address, plans);
+            builder = options.reserve_cpus.into_iter().fold(builder, EngineBuilder::reserve_cpus);
+            builder = options.max_workers.into_iter().fold(builder, EngineBuilder::max_workers);
         }
         Ok(Self { engine: builder.build()?, options })
     }

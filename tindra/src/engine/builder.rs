@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tindra_executor::DEFAULT_STACK_SIZE;
 use tindra_scheduler_actor::Settings;
 
 use super::Engine;
@@ -14,6 +15,8 @@ use crate::context::{PoolOptions, PoolRule, Providers, State, WorkerProgram};
 use crate::error::invalid;
 
 const MIN_MEMORY: usize = 1 << 20;
+const MIN_STACK_SIZE: usize = 2 << 20;
+const MAX_STACK_SIZE: usize = 1 << 30;
 const MAX_THREADS: usize = 4096;
 
 /// Describes an [`Engine`].
@@ -33,6 +36,7 @@ const MAX_THREADS: usize = 4096;
 pub struct EngineBuilder {
     pub(super) threads: Option<usize>,
     pub(super) memory_limit: Option<usize>,
+    pub(super) stack_size: usize,
     pub(super) scratch_dir: Option<PathBuf>,
     pub(super) encode_everything: bool,
     pub(super) max_attempts: Option<u32>,
@@ -41,6 +45,8 @@ pub struct EngineBuilder {
     pub(super) settings: Settings,
     pub(super) pools: Option<Arc<PoolRule>>,
     pub(super) cluster: Option<(ClusterKind, Arc<dyn WorkerProgram>)>,
+    #[cfg(feature = "ray")]
+    pub(super) ray_options: tindra_ray::Options,
     pub(super) runtime: Option<tokio::runtime::Handle>,
     pub(crate) providers: Providers,
     pub(crate) plans: Option<Arc<dyn Any + Send + Sync>>,
@@ -69,6 +75,7 @@ impl Default for EngineBuilder {
         Self {
             threads: None,
             memory_limit: None,
+            stack_size: DEFAULT_STACK_SIZE,
             scratch_dir: None,
             encode_everything: false,
             max_attempts: None,
@@ -77,6 +84,8 @@ impl Default for EngineBuilder {
             settings: Settings::default(),
             pools: Some(Arc::new(|_| PoolOptions::default())),
             cluster: None,
+            #[cfg(feature = "ray")]
+            ray_options: tindra_ray::Options::default(),
             runtime: None,
             providers: Providers::new(),
             plans: None,
@@ -96,7 +105,8 @@ impl EngineBuilder {
     }
 
     /// The memory budget in bytes, at least 1 MiB; on a cluster, that of each process. The default
-    /// is half of what the container or machine has.
+    /// is half of what the container or machine has. On Ray, it is half of what a node offers beside
+    /// its object store, divided among the engine's processes there.
     ///
     /// Jobs then keep the process within 1.5 times the budget and 32 MiB. The manual's page on
     /// memory lists what lies outside that, such as results once you have them.
@@ -104,8 +114,29 @@ impl EngineBuilder {
         Self { memory_limit: Some(bytes), ..self }
     }
 
-    /// The folder in which a private one is made for spilled data. The default is the system's
-    /// temporary folder, which should not be in memory.
+    /// The size in bytes of the stack of each thread that runs your code, from 2 MiB to 1 GiB. The
+    /// default is 8 MiB. A cluster's workers take it too.
+    ///
+    /// Code that overflows its stack aborts the process, so raise this for deep recursion. Only the
+    /// part that is used takes memory, and that is outside the budget. A chain of thousands of boxed
+    /// operators may leave your code an eighth of it, and at least 1 MiB.
+    ///
+    /// ```
+    /// fn depth(n: u64) -> u64 {
+    ///     let frame = std::hint::black_box([0_u8; 1000]);
+    ///     if n == 0 { 0 } else { depth(n - 1) + 1 + u64::from(frame[0]) }
+    /// }
+    ///
+    /// let engine = tindra::Engine::builder().stack_size(256 << 20).build()?;
+    /// assert_eq!(engine.range(0..2, 2).map(|_| depth(20_000)).sum().wait()?, 40_000);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn stack_size(self, bytes: usize) -> Self {
+        Self { stack_size: bytes, ..self }
+    }
+
+    /// The folder in which a private one is made for spilled data, and on Ray for shuffle output. The
+    /// default is the system's temporary folder, which should not be in memory.
     pub fn scratch_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { scratch_dir: Some(folder.into()), ..self }
     }
@@ -241,6 +272,15 @@ impl EngineBuilder {
             ),
             (self.settings.max_running_jobs == 0, "the limit on running jobs must be at least 1"),
             (no_attempts, "the limits on attempts must be at least 1"),
+            (
+                !(MIN_STACK_SIZE..=MAX_STACK_SIZE).contains(&self.stack_size),
+                "the stack size must be from 2 MiB to 1 GiB",
+            ),
+            #[cfg(feature = "ray")]
+            (
+                [self.ray_options.reserved_cpus, self.ray_options.max_workers].contains(&Some(0)),
+                "the reserved CPUs and the limit on workers must be at least 1",
+            ),
             (no_workers, "a cluster needs at least one worker"),
         ];
         match faults.iter().find(|(found, _)| *found) {

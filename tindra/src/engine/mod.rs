@@ -1,7 +1,11 @@
 //! The engine: its public handle, how it is built, and how it ends.
 
 mod builder;
+mod machine;
 mod observing;
+mod originals;
+#[cfg(feature = "ray")]
+mod ray;
 mod shutdown;
 mod wiring;
 

@@ -1,20 +1,20 @@
 //! Starts an engine's parts and connects them.
 
-use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Once};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 use std::{env, fmt, thread};
 
-use sysinfo::{MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 use tindra_eventloop::StartError;
 use tindra_executor::remote::{Driver, InProcessCluster, Welcome};
-use tindra_executor::transport::Cluster;
+use tindra_executor::transport::{Cluster, MemoryShare};
 use tindra_executor::{Executor, Worker};
 use tindra_lineage::{FailureKind, WorkerId};
 use tindra_scheduler_actor::backend::{self, Report, WorkerSpec};
 use tindra_scheduler_actor::{Clock, Inbox, Scheduler, Settings};
 use tindra_store::StoreConfig;
 
+use super::machine::default_budget;
+use super::originals::offer_originals;
 use super::{ClusterKind, Engine, EngineBuilder, Owner};
 use crate::Error;
 use crate::context::{Admission, Backend, Core, Providers, Reporter, WorkerProgram, Workers};
@@ -25,23 +25,6 @@ const BATCH_TIME: Duration = Duration::from_millis(4);
 
 /// Long enough for a small job's other tasks to catch up. On a cluster, messages take longer than that.
 const SLOT_KEEPING: Duration = Duration::from_millis(2);
-
-/// Half of what the container, or else the machine, has.
-static DEFAULT_MEMORY: LazyLock<usize> = LazyLock::new(|| {
-    let total = total_memory().unwrap_or(1 << 30);
-    usize::try_from(total / 2).unwrap_or(usize::MAX / 2).max(16 << 20)
-});
-
-fn total_memory() -> Option<u64> {
-    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
-    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-    let (this, nothing) =
-        (ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing().without_tasks());
-    system.refresh_processes_specifics(this, false, nothing);
-    // This process's own cgroup, since a service's limit is not at the root.
-    let limits = system.process(pid).and_then(Process::cgroup_limits);
-    Some(limits.map_or(system.total_memory(), |limits| limits.total_memory))
-}
 
 fn sweep_scratch_once(executor: &Arc<Executor>) {
     static FIRST_ENGINE: Once = Once::new();
@@ -56,6 +39,18 @@ fn no_thread(error: impl fmt::Display) -> Error {
     Error::new(FailureKind::Io, message)
 }
 
+fn unreachable(error: impl fmt::Display) -> Error {
+    Error::new(FailureKind::Cluster, error.to_string())
+}
+
+/// Where an engine's tasks will run.
+enum Site {
+    Threads,
+    InProcess(usize, Arc<dyn WorkerProgram>),
+    #[cfg(feature = "ray")]
+    Ray(Box<tindra_ray::Connection>),
+}
+
 /// What a driver and a cluster's worker both have.
 struct Parts {
     executor: Arc<Executor>,
@@ -64,20 +59,14 @@ struct Parts {
 }
 
 impl Parts {
-    fn new(
-        slots: usize,
-        memory_limit: Option<usize>,
-        scratch_root: Option<PathBuf>,
-        encodes_everything: bool,
-        history: usize,
-    ) -> Self {
-        let memory_limit = memory_limit.unwrap_or_else(|| *DEFAULT_MEMORY);
-        let executor = Executor::new(StoreConfig {
-            slots,
-            memory_limit,
-            scratch_root: scratch_root.unwrap_or_else(env::temp_dir),
-            encodes_everything,
-        });
+    fn new(setup: &Welcome, history: usize) -> Self {
+        let config = StoreConfig {
+            slots: setup.slots,
+            memory_limit: setup.memory_limit.unwrap_or_else(|| default_budget(setup.memory_share)),
+            scratch_root: setup.scratch_root.clone().unwrap_or_else(env::temp_dir),
+            encodes_everything: setup.encodes_everything,
+        };
+        let executor = Executor::new(config, setup.stack_size);
         let clock = Clock::start();
         Self {
             monitor: Monitor::new(clock, history, executor.own_chores().clone()),
@@ -89,27 +78,47 @@ impl Parts {
 
 impl EngineBuilder {
     pub(super) fn start(self) -> Result<Engine, Error> {
+        // Ray comes first, since it decides how much memory is the driver's.
+        let (site, memory_share) = match &self.cluster {
+            None => (Site::Threads, MemoryShare::ALL),
+            Some((ClusterKind::InProcess(workers), program)) => {
+                (Site::InProcess(*workers, Arc::clone(program)), MemoryShare::ALL)
+            }
+            #[cfg(feature = "ray")]
+            Some((ClusterKind::Ray(address), _)) => {
+                let connection = self.connect_to_ray(address)?;
+                let memory_share = connection.memory();
+                (Site::Ray(Box::new(connection)), memory_share)
+            }
+        };
         let slots =
             self.threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
-        let parts = Parts::new(
-            slots,
-            self.memory_limit,
-            self.scratch_dir.clone(),
-            self.encode_everything,
-            self.history,
-        );
+        let parts = Parts::new(&Welcome { memory_share, ..self.welcome(slots) }, self.history);
         let executor = Arc::clone(&parts.executor);
         self.runtime.iter().for_each(|runtime| executor.use_runtime(runtime.clone()));
         // Its threads would otherwise outlive an engine that failed to start.
-        self.start_with(parts).inspect_err(|_| executor.shut_down(Instant::now()))
+        self.start_with(parts, site).inspect_err(|_| executor.shut_down(Instant::now()))
     }
 
-    fn start_with(self, parts: Parts) -> Result<Engine, Error> {
+    /// How each process is set up, but for what its node decides.
+    fn welcome(&self, parallelism: usize) -> Welcome {
+        Welcome {
+            slots: parallelism,
+            memory_limit: self.memory_limit,
+            memory_share: MemoryShare::ALL,
+            stack_size: self.stack_size,
+            scratch_root: self.scratch_dir.clone(),
+            encodes_everything: self.encode_everything,
+            parallelism,
+        }
+    }
+
+    fn start_with(self, parts: Parts, site: Site) -> Result<Engine, Error> {
         let (executor, slots) = (Arc::clone(&parts.executor), parts.executor.slots());
         executor.start().map_err(no_thread)?;
         sweep_scratch_once(&executor);
-        let (scheduler, reporter, (workers, parallelism)) = match &self.cluster {
-            None => {
+        let (scheduler, reporter, (workers, parallelism)) = match site {
+            Site::Threads => {
                 let connect =
                     |reporter: Arc<Reporter>| Arc::new(Worker::new(executor, BATCH_TIME, reporter));
                 let (scheduler, reporter, worker) = self.start_scheduler(&parts, connect)?;
@@ -125,12 +134,22 @@ impl EngineBuilder {
                 reporter.inbox.report(Report::WorkerAdded(spec.clone()));
                 (scheduler, reporter, (Workers::Threads { worker, spec: spec.into() }, slots))
             }
-            Some((kind, program)) => {
-                let connect = |reporter: Arc<Reporter>| {
-                    Driver::new(executor, reporter.inbox.clone(), reporter)
-                };
-                let (scheduler, reporter, driver) = self.start_scheduler(&parts, connect)?;
-                (scheduler, reporter, self.join_cluster(kind, program, driver)?)
+            Site::InProcess(workers, program) => {
+                let (scheduler, reporter, driver) = self.start_driver(&parts)?;
+                let serve = move |port| program.serve(port);
+                let cluster = InProcessCluster::start(workers, serve, driver.listener());
+                let cluster = cluster.map_err(unreachable)?;
+                let parallelism = self.attach(&driver, cluster.clone(), None);
+                let workers = Workers::Cluster { driver, in_process: Some(cluster) };
+                (scheduler, reporter, (workers, parallelism))
+            }
+            #[cfg(feature = "ray")]
+            Site::Ray(connection) => {
+                let (scheduler, reporter, driver) = self.start_driver(&parts)?;
+                let cluster = connection.listen(driver.listener(), move || executor.has_jobs());
+                let cluster = Arc::new(cluster.map_err(unreachable)?);
+                let parallelism = self.attach(&driver, cluster, self.reserved_slots());
+                (scheduler, reporter, (Workers::Cluster { driver, in_process: None }, parallelism))
             }
         };
         let backend = Backend::Scheduled { scheduler: scheduler.poster(), reporter, workers };
@@ -158,47 +177,22 @@ impl EngineBuilder {
         Ok((scheduler, reporter.expect("the scheduler connects before it starts"), backend))
     }
 
-    fn join_cluster(
+    fn start_driver(
         &self,
-        kind: &ClusterKind,
-        program: &Arc<dyn WorkerProgram>,
-        driver: Arc<Driver>,
-    ) -> Result<(Workers, usize), Error> {
-        let unreachable =
-            |error: &dyn fmt::Display| Error::new(FailureKind::Cluster, error.to_string());
-        let (cluster, in_process): (Arc<dyn Cluster>, _) = match kind {
-            ClusterKind::InProcess(workers) => {
-                let program = Arc::clone(program);
-                let started = InProcessCluster::start(
-                    *workers,
-                    move |port| program.serve(port),
-                    driver.listener(),
-                );
-                let cluster = started.map_err(|error| unreachable(&error))?;
-                (cluster.clone(), Some(cluster))
-            }
-            #[cfg(feature = "ray")]
-            ClusterKind::Ray(address) => (
-                Arc::new(
-                    tindra_ray::connect(address, driver.listener())
-                        .map_err(|error| unreachable(&error))?,
-                ),
-                None,
-            ),
-        };
-        let parallelism = self.threads.unwrap_or(driver.early_slots().max(1));
-        let (memory_limit, scratch_root) = (self.memory_limit, self.scratch_dir.clone());
-        driver.attach(
-            cluster,
-            Welcome {
-                slots: 0,
-                memory_limit,
-                scratch_root,
-                encodes_everything: self.encode_everything,
-                parallelism,
-            },
-        );
-        Ok((Workers::Cluster { driver, in_process }, parallelism))
+        parts: &Parts,
+    ) -> Result<(Scheduler, Arc<Reporter>, Arc<Driver>), Error> {
+        self.start_scheduler(parts, |reporter| {
+            Driver::new(Arc::clone(&parts.executor), reporter.inbox.clone(), reporter)
+        })
+    }
+
+    /// Returns the engine's parallelism.
+    fn attach(&self, driver: &Driver, cluster: Arc<dyn Cluster>, slots: Option<usize>) -> usize {
+        let slots = slots.unwrap_or_else(|| driver.early_slots());
+        let parallelism = self.threads.unwrap_or(slots.max(1));
+        offer_originals(driver);
+        driver.attach(cluster, self.welcome(parallelism));
+        parallelism
     }
 
     fn assemble(
@@ -235,13 +229,7 @@ impl EngineBuilder {
 impl Engine {
     /// An engine for a cluster's worker, which only builds lineage.
     pub(crate) fn replica(welcome: &Welcome, providers: Providers) -> Self {
-        let parts = Parts::new(
-            welcome.slots,
-            welcome.memory_limit,
-            welcome.scratch_root.clone(),
-            welcome.encodes_everything,
-            0,
-        );
+        let parts = Parts::new(welcome, 0);
         sweep_scratch_once(&parts.executor);
         let builder = EngineBuilder { providers, ..EngineBuilder::default() };
         builder.assemble(parts, Backend::Replica, welcome.parallelism, None)

@@ -113,7 +113,13 @@ impl Plans {
     pub fn serve_if_worker(&self) {
         #[cfg(feature = "ray")]
         if let Some(port) = tindra_ray::worker_port() {
-            let served = port.map(|port| self.serve(Arc::new(port)));
+            let served = port.map(|port| {
+                tindra_executor::remote::serve(port, |welcome| {
+                    let replica = Replica::new(self.clone(), welcome);
+                    replica.engine.accept_copies();
+                    replica
+                })
+            });
             std::process::exit(
                 served
                     .inspect_err(|error| eprintln!("this worker cannot reach its node: {error}"))

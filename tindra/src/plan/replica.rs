@@ -18,7 +18,7 @@ use crate::graph::handles::{self, Handles};
 use crate::reuse;
 
 pub(super) struct Replica {
-    engine: Engine,
+    pub(super) engine: Engine,
     plans: Plans,
     /// What each call returned, and the other handles that arguments have held.
     handles: Arc<Handles>,

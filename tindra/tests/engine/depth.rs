@@ -1,6 +1,9 @@
-//! No depth of lineage overflows a stack, in running, printing or dropping.
+//! No depth of lineage overflows a stack, in running, printing or dropping, and closures get the
+//! stack that is asked for.
 
-use tindra::ErrorKind;
+use std::hint::black_box;
+
+use tindra::{Engine, ErrorKind, Plans, plan};
 
 use crate::support::{engine, kind};
 
@@ -77,4 +80,45 @@ fn a_union_with_too_many_partitions_names_the_remedy_for_a_loop() {
     let wide = engine(1).range(0..1, 1 << 24);
     let error = wide.clone().union(wide).count().wait().unwrap_err();
     assert!(error.message().contains("`shuffle_partitions` after the union"), "{error}");
+}
+
+/// Takes about so many MiB of stack.
+fn recurse(mebibytes: u64) -> u64 {
+    fn down(levels: u64) -> u64 {
+        let frame = [0_u8; 64 << 10];
+        if levels == 0 { 0 } else { down(levels - 1) + u64::from(black_box(&frame)[0]) }
+    }
+    down(16 * mebibytes) + mebibytes
+}
+
+#[test]
+fn tasks_merges_and_futures_get_the_stack_that_is_asked_for() {
+    let builder = || Engine::builder().stack_size(128 << 20);
+    for builder in [builder(), builder().in_process_cluster(1, Plans::new())] {
+        let engine = builder.build().unwrap();
+        let total = plan!(|engine| {
+            let calls = engine.limit().concurrency(1);
+            let deep = engine.range(0..2, 2).map(|_| recurse(20));
+            deep.map_async(&calls, |n| async move { n + recurse(20) })
+                .reduce(|a, b| a + b + recurse(20))
+        });
+        assert_eq!(total.wait().unwrap(), Some(100));
+    }
+}
+
+#[test]
+fn a_long_chain_leaves_each_closure_an_eighth_of_the_stack() {
+    let engine = Engine::builder().stack_size(32 << 20).build().unwrap();
+    let last = (0..40_000).fold(engine.range(0..1, 1).boxed(), |numbers, link| {
+        numbers.map(move |n| if link % 50 == 0 { n + recurse(3) } else { n }).boxed()
+    });
+    assert_eq!(last.collect().wait().unwrap(), [2400]);
+}
+
+#[test]
+fn a_stack_size_out_of_range_is_refused() {
+    for bytes in [0, (2 << 20) - 1, usize::MAX] {
+        let error = Engine::builder().stack_size(bytes).build().unwrap_err();
+        assert!(error.to_string().contains("from 2 MiB to 1 GiB"), "{error}");
+    }
 }

@@ -164,3 +164,28 @@ fn records_that_each_worker_orders_differently_are_each_read_once() {
 fn files_cannot_be_listed_inside_a_plan() {
     assert_eq!(cluster().plan(lister, ()).wait().unwrap(), 1);
 }
+
+#[test]
+fn a_clusters_reducers_read_what_threads_do_in_the_same_order_at_any_width() {
+    type Record = (u64, Option<String>, (i8, f32));
+
+    fn shuffled(engine: &Engine, (records, partitions): (u64, usize)) -> Action<Vec<Record>> {
+        let numbers = engine.range(0..records, 5).map(|n| (n * n % 1009, (n as i8, n as f32)));
+        let texts = numbers
+            .repartition(partitions)
+            .map(|(key, rest)| (key, (key % 3 > 0).then(|| "é".repeat(key as usize % 9)), rest));
+        texts.sort_by(|record| record.0).repartition(partitions).collect()
+    }
+
+    // With the small budget, each map output is many runs, and what is fetched spills.
+    for budget in [1 << 20, 1 << 30] {
+        let builder = Engine::builder().threads(2).memory_limit(budget);
+        let threads = builder.clone().memory_limit(1 << 30).build().unwrap();
+        let cluster = builder.in_process_cluster(3, Plans::new().with(shuffled)).build().unwrap();
+        for shape in [(7, 3), (3000, 1), (3000, 700), (5000, 7)] {
+            let [ours, theirs] =
+                [&cluster, &threads].map(|it| it.plan(shuffled, shape).wait().unwrap());
+            assert!(ours.len() as u64 == shape.0 && ours == theirs, "{shape:?}");
+        }
+    }
+}

@@ -9,7 +9,6 @@ use actix_web::{App, HttpServer, web};
 use anyhow::{Result, ensure};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use reqwest::Client;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tindra::Dataset;
 use tindra_benches::timing::quantile;
 use tokio::runtime::{Builder, Runtime};
@@ -47,8 +46,12 @@ async fn square(number: web::Path<u64>, traffic: web::Data<Traffic>) -> String {
 impl Service {
     fn start() -> Result<Self> {
         // Both ends of every side's connections are in this process.
-        let most = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+        #[cfg(unix)]
+        {
+            use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+            let most = getrlimit(Resource::Nofile).maximum;
+            setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+        }
         let (sender, port) = std::sync::mpsc::channel();
         let traffic = Arc::<Traffic>::default();
         let data = web::Data::from(Arc::clone(&traffic));

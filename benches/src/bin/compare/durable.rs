@@ -11,8 +11,6 @@ use std::{env, thread};
 
 use anyhow::{Result, ensure};
 use flate2::write::GzEncoder;
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 use tempfile::TempDir;
 use tindra::{BoxError, Engine, Plans};
 use tindra_benches::mix;
@@ -37,7 +35,16 @@ struct Run {
     output: u64,
 }
 
+#[cfg(not(unix))]
 fn children_cpu() -> Result<Duration> {
+    anyhow::bail!("measuring the CPU time of processes needs a Unix system")
+}
+
+#[cfg(unix)]
+fn children_cpu() -> Result<Duration> {
+    use nix::sys::resource::{UsageWho, getrusage};
+    use nix::sys::time::TimeValLike;
+
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     Ok(Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64))
 }

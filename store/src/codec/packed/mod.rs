@@ -4,6 +4,7 @@
 //! its maker, which takes several times as long as the rest of the job. Packing frees it at once.
 //! Records are packed while they are in memory, so only if that is proven to change nothing.
 
+mod narrow;
 mod proof;
 mod read;
 mod write;
@@ -37,6 +38,17 @@ impl Packed {
     pub(crate) fn sized_like(other: &Self) -> Self {
         let numbers = Vec::with_capacity(other.numbers.len() / 8 * 9);
         Self { numbers, text: String::with_capacity(other.text.len() / 8 * 9), ..Self::default() }
+    }
+
+    /// All of `records`, unless one cannot be packed.
+    pub(crate) fn of<T: Serialize>(records: &[T]) -> Option<Self> {
+        let mut all = Self { numbers: Vec::with_capacity(size_of_val(records)), ..Self::default() };
+        for record in records {
+            if !all.push(record) {
+                return None;
+            }
+        }
+        Some(all)
     }
 
     #[inline]

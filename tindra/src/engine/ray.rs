@@ -1,0 +1,64 @@
+//! The settings that only Ray has, and connecting with them.
+
+use std::time::Duration;
+
+use tindra_lineage::FailureKind;
+use tindra_ray::{Connection, Options};
+
+use super::EngineBuilder;
+use crate::Error;
+
+impl EngineBuilder {
+    /// Has Ray reserve so many CPUs for each worker, which then runs as many tasks at once. By
+    /// default each node has one worker, which uses all its CPUs and reserves none.
+    ///
+    /// The engine asks for [`max_workers`](Self::max_workers) workers, or else for as many as the
+    /// present nodes could hold. Those that there is no room for wait, which makes Ray's autoscaler
+    /// add nodes. A job that has no worker waits for [`worker_wait`](Self::worker_wait).
+    ///
+    /// ```no_run
+    /// use std::time::Duration;
+    /// use tindra::{Engine, Plans};
+    ///
+    /// let engine = Engine::builder()
+    ///     .ray("10.0.0.1:6379", Plans::new())
+    ///     .reserve_cpus(8)
+    ///     .max_workers(20)
+    ///     .release_idle_workers(Duration::from_secs(300))
+    ///     .build()?;
+    /// assert_eq!(engine.parallelism(), 160);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn reserve_cpus(mut self, per_worker: usize) -> Self {
+        self.ray_options.reserved_cpus = Some(per_worker);
+        self
+    }
+
+    /// On Ray, the most workers that the engine has at once. By default there is no limit. Unless
+    /// CPUs are [reserved](Self::reserve_cpus), they go to the nodes with the most CPUs.
+    pub fn max_workers(mut self, workers: usize) -> Self {
+        self.ray_options.max_workers = Some(workers);
+        self
+    }
+
+    /// On Ray, gives all the workers back once there has been no job for so long, so that the
+    /// autoscaler can remove their nodes. By default they stay for as long as the engine does.
+    ///
+    /// The next job asks for them again, which takes seconds even if the nodes are still there.
+    /// What they had cached or shuffled is computed again when it is needed.
+    pub fn release_idle_workers(mut self, after: Duration) -> Self {
+        self.ray_options.idle_time = Some(after);
+        self
+    }
+
+    pub(super) fn connect_to_ray(&self, address: &str) -> Result<Connection, Error> {
+        let scratch_root = self.scratch_dir.as_ref().and_then(|it| std::path::absolute(it).ok());
+        tindra_ray::connect(address, &Options { scratch_root, ..self.ray_options.clone() })
+            .map_err(|error| Error::new(FailureKind::Cluster, error.to_string()))
+    }
+
+    /// The slots that it will have once Ray has granted all that it asks for, if that is known.
+    pub(super) fn reserved_slots(&self) -> Option<usize> {
+        Some(self.ray_options.reserved_cpus?.saturating_mul(self.ray_options.max_workers?))
+    }
+}
