@@ -1,4 +1,5 @@
 """The private Ray cluster behind `with-cluster.sh`. It listens on loopback and calls nobody.
+For `with-hosts.sh`, `hosts.py` puts its nodes on a private network instead.
 
 The command gets RAY_ADDRESS, the token's settings, TINDRA_PYTHON, and TINDRA_TEST_CLUSTER, a folder
 for fault tests:
@@ -24,8 +25,9 @@ import tempfile
 import threading
 import time
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
+import hosts
 import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -72,22 +74,35 @@ def start_ray(folder: Path, head: bool) -> None:
     role = (
         {"num_cpus": 0, "include_dashboard": False, "no_monitor": True}
         if head
-        else {"num_cpus": 1, "gcs_address": address.read_text(), "node_manager_port": 0}
+        else {"num_cpus": 1, "gcs_address": address.read_text()}
     )
+    network: dict[str, Any] = {
+        "node_ip_address": "127.0.0.1",
+        "node_manager_port": 0,
+        "min_worker_port": 0,
+        "max_worker_port": 0,
+    }
+    if hosts.are_in_use():
+        network = {
+            "node_ip_address": hosts.address_of(hosts.HEAD if head else os.getpid()),
+            "gcs_server_port": 6379 if head else None,
+            "node_manager_port": 6380,
+            "object_manager_port": 6381,
+            "min_worker_port": 10002,
+            "max_worker_port": 19999,
+        }
     parameters = parameter.RayParams(
-        node_ip_address="127.0.0.1",
         num_gpus=0,
         # Looking for TPUs can query a cloud's metadata service.
         resources={"TPU": 0},
         object_store_memory=1 << 30,
         include_log_monitor=False,
-        min_worker_port=0,
-        max_worker_port=0,
         dashboard_agent_listen_port=0,
         # Nodes that start together would pick the same names.
         raylet_socket_name=str(folder / f"raylet-{os.getpid()}"),
         plasma_store_socket_name=str(folder / f"plasma-{os.getpid()}"),
         **role,
+        **network,
     )
     started = node.Node(parameters, head=head, shutdown_at_exit=False, spawn_reaper=False)
     services.wait_for_node(started.gcs_address, started.plasma_store_socket_name, START_SECONDS)
@@ -100,7 +115,7 @@ def keep_node(folder: Path, head: bool) -> NoReturn:
     """Runs one node until it is killed or the cluster's owner goes."""
     adopt_orphans()
     scratch = folder / ("head" if head else f"nodes/{os.getpid()}")
-    scratch.mkdir()
+    scratch.mkdir(exist_ok=True)
     ready = os.dup(1)
     os.dup2(2, 1)
     os.environ.update(
@@ -109,6 +124,10 @@ def keep_node(folder: Path, head: bool) -> NoReturn:
         TMPDIR=str(scratch),
         TINDRA_TEST_NODE=str(os.getpid()),
     )
+    if hosts.are_in_use():
+        os.environ.update(RAY_TMPDIR=str(folder / "local"), TMPDIR=str(folder / "local"))
+        if not head:
+            hosts.set_up(os.getpid(), scratch, folder / "local")
     # A killed node leaves Ray's list soon, so the next driver does not wait for it. A frozen one
     # stays for most of a minute, as by default.
     os.environ.setdefault("RAY_health_check_period_ms", "500")
@@ -141,10 +160,11 @@ def keep_node(folder: Path, head: bool) -> NoReturn:
 
 
 def start_nodes(folder: Path, roles: list[str]) -> list[int]:
+    new_host = hosts.NEW_HOST if hosts.are_in_use() else []
     with (folder / "log").open("a") as log:
         keepers = [
             subprocess.Popen(
-                [sys.executable, __file__, role, folder],
+                [*(new_host if role == "worker" else []), sys.executable, __file__, role, folder],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -160,14 +180,23 @@ def start_nodes(folder: Path, roles: list[str]) -> list[int]:
     return [keeper.pid for keeper in keepers]
 
 
+def write_program(path: Path, *arguments: str) -> None:
+    command = shlex.join([sys.executable, os.path.abspath(__file__), *arguments])
+    path.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    path.chmod(0o700)
+
+
 def prepare(folder: Path) -> None:
     (folder / "nodes").mkdir()
     (folder / "token").write_text(secrets.token_hex(32))
     # With this in its home, the head does not ask cloud metadata services where it is.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    add_node = shlex.join([sys.executable, os.path.abspath(__file__), "add", str(folder)])
-    (folder / "add-node").write_text(f"#!/bin/sh\nexec {add_node}\n")
-    (folder / "add-node").chmod(0o700)
+    write_program(folder / "add-node", "add", str(folder))
+    if hosts.are_in_use():
+        write_program(folder / "link", "link")
+        for name in ["head", "local"]:
+            (folder / name).mkdir()
+        hosts.set_up(hosts.HEAD, folder / "head", folder / "local")
     for name in ["RAY_AUTH_TOKEN", "RAY_ADDRESS"]:
         os.environ.pop(name, None)
     os.environ.update(
@@ -213,12 +242,18 @@ def run(command: list[str]) -> int:
             for number in stop_signals:
                 signal.signal(number, signal.SIG_IGN)
             kill_descendants()
+            if hosts.are_in_use():
+                subprocess.run(["umount", "--lazy", folder / "local"], check=False)
             shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
     action, *arguments = sys.argv[1:]
-    if action == "run":
+    if action == "run" and hosts.are_wanted():
+        hosts.enter([sys.executable, *sys.argv])
+    elif action == "link":
+        hosts.set_link(int(arguments[0]), arguments[1])
+    elif action == "run":
         sys.exit(run(arguments))
     elif action == "add":
         print(*start_nodes(Path(arguments[0]), ["worker"]))
