@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tindra_lineage::Failure;
+use tindra_lineage::{Failure, FailureKind};
 use tindra_store::{Digest, codec, mounts};
 
 use crate::disk::{Listed, Version};
@@ -72,7 +72,14 @@ pub fn answer(question: &[u8]) -> Result<Bytes, Box<Failure>> {
             _ => Answer::OtherFile(digest),
         })
     };
-    Ok(codec::encode_message(&look().unwrap_or(Answer::Changed)).into())
+    let answer = match look() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Answer::Changed,
+        answer => answer.map_err(|error| {
+            let message = format!("the driver cannot read its own file to compare it: {error}");
+            Box::new(Failure::new(FailureKind::Io, message))
+        })?,
+    };
+    Ok(codec::encode_message(&answer).into())
 }
 
 /// It leaves the file's position as it was.
@@ -188,7 +195,7 @@ mod tests {
             let count = Arc::clone(&questions);
             let ask = Box::new(move |question: Bytes| {
                 count.fetch_add(1, Ordering::Relaxed);
-                Ok(answer(&question).unwrap())
+                answer(&question).map_err(|failure| io::Error::other(failure.message))
             });
             let originals = Box::leak(Box::new(Originals { ask, compared: Mutex::default() }));
             let (path, modified) =
@@ -257,6 +264,17 @@ mod tests {
         let scene = Scene::new();
         scene.save("copy", &[8; LEN], LISTED_AT);
         assert!(scene.read("copy", 0..1).unwrap_err().contains("copy it to every node"));
+    }
+
+    #[test]
+    fn a_file_that_the_driver_cannot_read_is_not_said_to_have_changed_unless_it_is_gone() {
+        let scene = Scene::new();
+        scene.save("copy", &[7; LEN], Duration::from_secs(5));
+        fs::remove_file(&scene.listed.path).unwrap();
+        assert!(scene.read("copy", 0..1).unwrap_err().contains("changed after"));
+        fs::create_dir(&scene.listed.path).unwrap();
+        let error = scene.read("copy", 0..1).unwrap_err();
+        assert!(error.starts_with("Io(") && error.contains("driver cannot read"), "{error}");
     }
 
     #[test]
