@@ -2,9 +2,9 @@
 //!
 //! The owner locks a file in its folder, and writes in it the lock's *reach*: who can see it. On some
 //! network file systems each machine has locks of its own, so a free lock proves a death only to a
-//! process with the same reach. Any other waits until the folder is very old.
+//! process with the same reach. Any other waits until the folder has long been unused.
 
-use std::fs::{self, DirEntry, File};
+use std::fs::{self, DirEntry, File, Metadata};
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
@@ -32,19 +32,28 @@ impl FolderLock {
         // NFS locks only files that are open for writing.
         let opened =
             File::options().write(true).create(true).truncate(false).open(folder.join(LOCK));
-        let mut file = match opened {
+        let file = match opened {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened?,
         };
         // Where files cannot be locked, no sweep with this reach can lock it either.
         let _ = file.lock();
-        let reach = reach_of(&file);
-        file.write_all(reach.as_bytes())?;
-        file.set_len(reach.len() as u64)?;
+        write_reach(&file)?;
         // A shared lock needs no right to write, which nobody can have on a folder.
         let own = File::open(folder).ok().filter(|own| own.lock_shared().is_ok());
         Ok(folder.join(LOCK).exists().then_some(Self { _file: file, _folder: own }))
     }
+}
+
+/// Writes the reach of a lock that another process on this machine holds, and has left empty.
+pub fn declare_reach(folder: &Path) -> io::Result<()> {
+    write_reach(&File::options().write(true).open(folder.join(LOCK))?)
+}
+
+fn write_reach(mut lock: &File) -> io::Result<()> {
+    let reach = reach_of(lock);
+    lock.write_all(reach.as_bytes())?;
+    lock.set_len(reach.len() as u64)
 }
 
 /// Calls `remove` for each folder in `parent` that `is_candidate`, and whose owner is dead. Other
@@ -60,17 +69,17 @@ pub fn sweep(parent: &Path, is_candidate: impl Fn(&DirEntry) -> bool, remove: im
             let _ = fs::remove_dir(folder);
         } else if let Ok(lock) = File::options().read(true).write(true).open(lock)
             && lock.try_lock().is_ok()
-            && proves_death(&lock)
+            && proves_death(&lock, &child)
         {
             remove(&folder);
         }
     }
 }
 
-fn proves_death(free_lock: &File) -> bool {
-    let age = || free_lock.metadata().ok()?.modified().ok()?.elapsed().ok();
+fn proves_death(free_lock: &File, folder: &DirEntry) -> bool {
+    let age = |of: io::Result<Metadata>| of.ok()?.modified().ok()?.elapsed().ok();
     io::read_to_string(free_lock).is_ok_and(|reach| reach == reach_of(free_lock))
-        || age() > Some(ABANDONED)
+        || age(free_lock.metadata()).min(age(folder.metadata())) > Some(ABANDONED)
 }
 
 /// Where the system does not tell, locks are taken to work.
@@ -91,8 +100,6 @@ fn reach_on(mount: &Mount, boot: impl Fn() -> String) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::time::SystemTime;
-
     use super::*;
 
     fn survives_a_sweep(folder: &Path) -> bool {
@@ -125,14 +132,18 @@ mod tests {
         assert!(File::open(root.path()).unwrap().try_lock().is_err());
     }
 
+    #[cfg(unix)]
     #[test]
-    fn a_lock_that_only_another_machine_can_see_keeps_its_folder_for_a_month() {
+    fn a_lock_that_only_another_machine_can_see_keeps_its_folder_until_a_month_after_its_last_use()
+    {
         let root = tempfile::tempdir().unwrap();
         let folder = new_folder(&root);
         fs::write(folder.join(LOCK), "device 0:52 of the kernel of another machine").unwrap();
         assert!(survives_a_sweep(&folder));
-        let lock = File::options().write(true).open(folder.join(LOCK)).unwrap();
-        lock.set_modified(SystemTime::now() - 2 * ABANDONED).unwrap();
+        let long_ago = std::time::SystemTime::now() - 2 * ABANDONED;
+        File::open(folder.join(LOCK)).unwrap().set_modified(long_ago).unwrap();
+        assert!(survives_a_sweep(&folder));
+        File::open(&folder).unwrap().set_modified(long_ago).unwrap();
         assert!(!survives_a_sweep(&folder));
     }
 
