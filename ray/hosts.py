@@ -5,7 +5,7 @@ has the outermost network, with a switch; each worker node has another, with a l
 A host's address is made of its keeper's PID. TINDRA_TEST_CLUSTER has two more entries:
 
     local/          each host's temporary folder, which is `head/` or `nodes/PID/` seen from there
-    link PID STATE  a program that makes a host's link sound, cut, slow or firewalled
+    link PID STATE  a program that makes a host's link sound, cut, slow, firewalled or isolated
 """
 
 import ipaddress
@@ -71,10 +71,13 @@ def set_link(host: int, state: str) -> None:
         on(end, f"tc qdisc delete dev {device} root", check=False)
     on(host, f"ip rule delete {FIREWALL}", check=False)
     on(HEAD, f"ip link set host{host} {'nomaster' if state == 'cut' else 'master wire'}")
+    if state != "cut":
+        isolation = "on" if state == "isolated" else "off"
+        on(HEAD, f"ip link set host{host} type bridge_slave isolated {isolation}")
     if state == "slow":
         for end, device in ends:
             on(end, f"tc qdisc add dev {device} {SLOW}")
     elif state == "firewalled":
         on(host, f"ip rule add {FIREWALL}")
-    elif state not in ("sound", "cut"):
-        sys.exit(f"a link can be sound, cut, slow or firewalled, and not {state}")
+    elif state not in ("sound", "cut", "isolated"):
+        sys.exit(f"a link can be sound, cut, slow, firewalled or isolated, and not {state}")

@@ -38,8 +38,9 @@ class Cluster:
         self.workers: dict[int, Link] = {}
         self.worker_ids = itertools.count()
         self.has_had_worker = False
-        # When the driver last had a job. None until it could have had one.
-        self.last_busy: float | None = None
+        # Since when the driver has said that it has no job. Its silence proves nothing.
+        self.idle_since: float | None = None
+        self.is_idle = False
         # Why each node that cannot run the program cannot.
         self.unfit: dict[str, str] = {}
         # Ray lists a frozen node for a minute, so one that was lost is the last to be chosen again.
@@ -64,7 +65,6 @@ class Cluster:
         await self.await_first_workers(expected)
         memory = self.placement.driver_memory(self.nodes[self.placement.driver_node])
         self.tell(frames.READY, json.dumps(memory).encode(), 0)
-        self.last_busy = time.monotonic()
         while True:
             await asyncio.sleep(1)
             await self.survey()
@@ -105,20 +105,29 @@ class Cluster:
 
     def check_some_node_is_fit(self) -> None:
         able = {name for name, node in self.nodes.items() if self.placement.room_on([node])}
-        tried_enough = len(self.unfit) >= max(FALSE_START_LIMIT, self.placement.max_workers or 0)
-        if (able and able <= self.unfit.keys()) or (tried_enough and not self.has_had_worker):
+        # An autoscaler would add more such nodes for ever.
+        is_hopeless = (
+            len(self.unfit) >= max(FALSE_START_LIMIT, self.placement.max_workers or 0)
+            and self.placement.reserved_cpus
+            and not self.has_had_worker
+            and not any(link.node_id for link in self.links)
+        )
+        if (able and able <= self.unfit.keys()) or is_hopeless:
             raise ClusterError(next(iter(self.unfit.values())))
 
-    def is_idle(self) -> bool:
-        limit = self.settings["idle_seconds"]
-        if limit is None or self.last_busy is None:
-            return False
-        # A busy driver says so only once a second.
-        return bool(time.monotonic() - self.last_busy > limit + 1.5)
+    def on_activity(self, has_job: bool) -> None:
+        limit, now, was_idle = self.settings["idle_seconds"], time.monotonic(), self.is_idle
+        if has_job or limit is None:
+            self.idle_since, self.is_idle = None, False
+        else:
+            self.idle_since = self.idle_since or now
+            self.is_idle = now - self.idle_since >= limit
+        if self.is_idle != was_idle:
+            self.adjust()
 
     def adjust(self) -> None:
         """Asks for the workers that are missing, or gives all back."""
-        if self.is_idle():
+        if self.is_idle:
             for link in self.links:
                 link.lose(IDLE)
             return
@@ -192,13 +201,11 @@ class Cluster:
                 if holder.workers:
                     holder.order(kind, subject, payload)
             return
-        if kind == frames.BUSY:
-            was_idle, self.last_busy = self.is_idle(), time.monotonic()
-            if was_idle:
-                self.adjust()
+        if kind == frames.ACTIVITY:
+            self.on_activity(has_job=bool(subject))
         elif (link := self.workers.get(subject)) and not link.lost.done():
             # A job may be too short for the driver to say that it is busy.
-            self.last_busy = time.monotonic()
+            self.on_activity(has_job=True)
             link.order(kind, link.generation, payload)
 
     async def stop(self, seconds: float) -> None:

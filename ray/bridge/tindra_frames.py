@@ -16,7 +16,7 @@ FAILED = b"f"
 
 # From the driver to the bridge.
 RELEASE = b"r"
-BUSY = b"u"
+ACTIVITY = b"u"
 
 # From the bridge to the driver.
 READY = b"y"

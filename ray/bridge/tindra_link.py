@@ -106,6 +106,9 @@ class Link:
             self.order(frames.HELLO, 0, b"")
             self.start(self.listen(reader, on_report))
         else:
+            # Otherwise each other worker would wait to find the port closed too.
+            name, host, _, secret = self.store.split(" ")
+            self.store = f"{name} {host} 0 {secret}"
             self.start(self.converse(on_report))
             self.start(self.ping())
         # Ray's own checks take a minute over a frozen node, and are not ours to set. Counting

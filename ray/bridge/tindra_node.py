@@ -40,7 +40,10 @@ exec 3<&0
 
 
 def hold(folder: Path) -> None:
-    """Locks a folder for as long as this process lives, as `store/src/folder_lock.rs` would."""
+    """Locks a folder for as long as this process lives, as `store/src/folder_lock.rs` would.
+
+    The worker writes the lock's reach, and sweeps the folders of actors that were killed.
+    """
     lock, draft = tempfile.mkstemp(dir=folder)
     with contextlib.suppress(OSError):
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -58,7 +61,7 @@ class Node:
         self.process: WorkerProcess | None = None
         # How many processes this node has started. Messages name the one that they are of.
         self.generation = 0
-        self.folder = Path(tempfile.mkdtemp(prefix="tindra-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="tindra-scratch-"))
         root = settings["scratch_root"]
         is_usable = root and os.access(root, os.W_OK)
         self.outputs = Outputs(Path(root if is_usable else self.folder, name))

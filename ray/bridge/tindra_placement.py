@@ -29,7 +29,9 @@ class Placement:
     def wanted(self, nodes: Collection[NodeInfo]) -> int:
         """Reservations that no node has room for wait, which is what the autoscaler looks for."""
         if self.reserved_cpus:
-            return self.max_workers or max(1, self.room_on(nodes))
+            # Settled once: one more for each added node would have the autoscaler add yet another.
+            self.max_workers = self.max_workers or max(1, self.room_on(nodes))
+            return self.max_workers
         return min(self.room_on(nodes), self.max_workers or len(nodes))
 
     def choose(

@@ -172,10 +172,10 @@ impl Listener {
         let ending = loop {
             match self.next() {
                 Ok(News::Event(event)) => on_event(event),
-                Ok(News::Beat) if is_busy() => {
-                    command(&self.bridge.commands, frame::BUSY, 0, Bytes::new())
+                Ok(News::Beat) => {
+                    command(&self.bridge.commands, frame::ACTIVITY, is_busy().into(), Bytes::new())
                 }
-                Ok(News::Beat | News::Ready(_)) => {}
+                Ok(News::Ready(_)) => {}
                 Err(ending) => break ending,
             }
         };

@@ -18,7 +18,8 @@ pub const FAILED: u8 = b'f';
 
 // From the driver to the bridge.
 pub const RELEASE: u8 = b'r';
-pub const BUSY: u8 = b'u';
+/// Answers a beat. Its subject is 1 if there is a job.
+pub const ACTIVITY: u8 = b'u';
 
 // From the bridge to the driver.
 pub const READY: u8 = b'y';

@@ -36,6 +36,7 @@ pub use client::{Background, BlockError, Client};
 pub use digest::{Digest, Tables};
 pub use index::{Index, IndexReader, Reading, Unreadable};
 pub use list::{List, RecordType, typed_mut};
+pub use scratch::sweep_scratch;
 pub use shape::Shape;
 pub use shelf::{BlockKey, Excerpt, Shelf};
 pub use size::{Backstop, Growth, Size, heap_bytes, measure, tighten};

@@ -18,6 +18,12 @@ use crate::folder_lock::{self, FolderLock, LOCK};
 const PREFIX: &str = "tindra-scratch-";
 const WRITE_BYTES: usize = 64 << 10;
 
+/// Removes the scratch folders in `root` whose processes were killed.
+pub fn sweep_scratch(root: &Path) {
+    let is_scratch = |child: &fs::DirEntry| child.file_name().to_string_lossy().starts_with(PREFIX);
+    folder_lock::sweep(root, is_scratch, |dead| _ = fs::remove_dir_all(dead));
+}
+
 pub(crate) struct Scratch {
     root: PathBuf,
     folder: Mutex<Folder>,
@@ -72,7 +78,7 @@ impl Scratch {
                 return Ok(dir.path().to_owned());
             }
             // A cleaner of temporary files may have taken it.
-            Folder::Made { .. } | Folder::Unmade => self.sweep(),
+            Folder::Made { .. } | Folder::Unmade => sweep_scratch(&self.root),
         }
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
@@ -85,13 +91,6 @@ impl Scratch {
                 return Ok(path);
             }
         }
-    }
-
-    /// Removes the folders of engines that were killed.
-    pub(crate) fn sweep(&self) {
-        let is_scratch =
-            |child: &fs::DirEntry| child.file_name().to_string_lossy().starts_with(PREFIX);
-        folder_lock::sweep(&self.root, is_scratch, |dead| _ = fs::remove_dir_all(dead));
     }
 
     pub(crate) fn remove(&self) {

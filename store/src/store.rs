@@ -190,7 +190,7 @@ impl Store {
 
     /// Removes the scratch folders that killed processes have left.
     pub fn sweep_scratch(&self) {
-        self.space.scratch.sweep();
+        crate::sweep_scratch(self.space.scratch.root());
     }
 
     /// Removes its blocks and files. Nothing can spill after this.

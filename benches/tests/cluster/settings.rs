@@ -43,6 +43,26 @@ fn the_budget_the_stack_size_and_the_scratch_folder_hold_on_ray() {
 }
 
 #[test]
+fn numbers_of_cpus_and_workers_that_make_no_sense_are_refused() {
+    for number in [0, usize::MAX] {
+        for builder in
+            [Engine::builder().reserve_cpus(number), Engine::builder().max_workers(number)]
+        {
+            assert_eq!(builder.build().unwrap_err().kind(), tindra::ErrorKind::Invalid);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ray/with-cluster.sh"]
+fn the_parallelism_counts_reserved_workers_that_have_yet_to_come() {
+    on_two_nodes(|| {
+        assert_eq!(on_ray().reserve_cpus(8).build().unwrap().parallelism(), 8);
+        assert_eq!(on_ray().reserve_cpus(8).max_workers(3).build().unwrap().parallelism(), 24);
+    });
+}
+
+#[test]
 #[ignore = "needs ray/with-cluster.sh"]
 fn released_workers_return_for_the_next_job_and_stay_while_a_silent_one_runs() {
     on_two_nodes(|| {

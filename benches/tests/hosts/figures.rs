@@ -8,6 +8,8 @@ use crate::nodes::{self, Link, Node};
 
 const LINES: u64 = 6_000_000;
 
+type Harm = fn(Node);
+
 fn cut_for(node: Node, seconds: u64) {
     node.link(Link::Cut);
     thread::spawn(move || {
@@ -19,7 +21,7 @@ fn cut_for(node: Node, seconds: u64) {
 #[test]
 #[ignore = "needs ray/with-hosts.sh, and is meant for --release --nocapture"]
 fn figures() {
-    let faults: [(&str, fn(Node)); 5] = [
+    let faults: [(&str, Harm); 5] = [
         ("no fault", |_| ()),
         ("killed", Node::kill),
         ("cut for 3 s", |node| cut_for(node, 3)),

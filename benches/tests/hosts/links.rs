@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tindra::{Dataset, Engine, Plans, plan};
+use tindra::{Dataset, Engine, ErrorKind, Plans, plan};
 
 use crate::examples::*;
 use crate::nodes::{self, Link, Node, eventually, on_two_nodes, on_two_nodes_with};
@@ -59,6 +59,26 @@ fn behind_a_firewall_messages_and_shuffles_go_through_ray_and_nothing_is_lost() 
             let job = engine.job_details(job.info().id()).unwrap();
             assert!(job.stages().iter().all(|stage| stage.attempts() <= 1));
         }
+    });
+}
+
+#[test]
+#[ignore = "needs ray/with-hosts.sh"]
+fn thorough_a_job_ends_on_hosts_that_reach_the_driver_but_not_each_other() {
+    on_two_nodes_with(&IMPATIENT, || {
+        let engine = engine();
+        let numbers = written_shuffle(&engine);
+        Node::all().iter().for_each(|node| node.link(Link::Isolated));
+        let kept = numbers.clone();
+        match plan!(|engine, numbers: Dataset<u64>| numbers.sum()).wait() {
+            Ok(sum) => assert_eq!(sum, (0..RECORDS).sum::<u64>()),
+            Err(error) => {
+                assert_eq!(error.kind(), ErrorKind::RecoveryFailed, "{error}");
+                assert!(error.to_string().contains("out of reach"), "{error}");
+            }
+        }
+        Node::all().iter().for_each(|node| node.link(Link::Sound));
+        assert_whole(&engine, kept);
     });
 }
 

@@ -7,7 +7,7 @@ mod output_file;
 use std::io::{self, BufReader, BufWriter, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::parent_id;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{env, thread};
@@ -16,6 +16,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tindra_executor::transport::{Port, Slice, Wanted};
 use tindra_lineage::{ShuffleId, TaskId};
+use tindra_store::{folder_lock, sweep_scratch};
 
 use self::fetch::Fetcher;
 use crate::frame::{self, Frame};
@@ -78,8 +79,22 @@ impl SocketPort {
         let outgoing = Arc::new(Mutex::new(writer));
         let beating = Arc::downgrade(&outgoing);
         thread::Builder::new().name("tindra-heartbeat".into()).spawn(move || beat(&beating))?;
+        let (own_folder, own_outputs) = (socket.with_file_name(""), outputs.clone());
+        let tidy = move || tidy(&own_folder, &own_outputs);
+        thread::Builder::new().name("tindra-sweep".into()).spawn(tidy)?;
         let fetcher = Fetcher::new(socket, own_name, silence);
         Ok(Self { incoming: Mutex::new(reader), outgoing, outputs, fetcher })
+    }
+}
+
+/// A node that is switched off leaves its actor's folders, for the next worker to remove.
+fn tidy(own_folder: &Path, outputs: &Path) {
+    for folder in [own_folder, outputs] {
+        // Without it, the folder only waits longer.
+        let _ = folder_lock::declare_reach(folder);
+    }
+    if let Some(temporary) = own_folder.parent() {
+        sweep_scratch(temporary);
     }
 }
 

@@ -46,6 +46,8 @@ pub enum Link {
     Slow,
     /// It drops what comes to any port but Ray's.
     Firewalled,
+    /// It drops what comes from other hosts whose links are so too.
+    Isolated,
 }
 
 /// The folder that each host has its own of, in a cluster of several hosts.
@@ -127,12 +129,24 @@ pub fn on_two_nodes_with(settings: &[(&str, &str)], test: impl FnOnce()) {
     if env::var_os("TINDRA_TEST_HAS_TURN").is_some() {
         return test();
     }
-    let turn = fs::File::create(folder().join("turn")).unwrap();
-    turn.lock().unwrap();
+    let _turn = take_turn();
     restore_two();
     let mut again = own_test(thread::current().name().expect("libtest names the thread"));
     again.env("TINDRA_TEST_HAS_TURN", "1").env("TINDRA_WORKER_ARGS", own_test_args("worker"));
-    let output = again.envs(settings.iter().copied()).output().unwrap();
+    again.envs(settings.iter().copied());
+    assert_passes(again);
+}
+
+/// Keeps the other tests of the cluster waiting.
+pub fn take_turn() -> fs::File {
+    let turn = fs::File::create(folder().join("turn")).unwrap();
+    turn.lock().unwrap();
+    turn
+}
+
+/// Runs a command that runs one test.
+pub fn assert_passes(mut test: Command) {
+    let output = test.output().unwrap();
     let said = [output.stdout, output.stderr].concat();
     let said = String::from_utf8_lossy(&said);
     assert!(output.status.success() && said.contains(" 1 passed"), "{said}");

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tindra_executor::transport::{Cluster, ClusterEvent, Member, MemoryShare};
 use tindra_lineage::WorkerId;
 use tindra_ray::Options;
@@ -18,7 +18,8 @@ pub struct Driver {
     pub cluster: Box<dyn Cluster>,
     pub events: Receiver<ClusterEvent>,
     pub memory: MemoryShare,
-    pub is_busy: Arc<AtomicBool>,
+    /// While this is locked, the driver says nothing.
+    pub is_busy: Arc<Mutex<bool>>,
     members: RefCell<HashMap<WorkerId, Member>>,
 }
 
@@ -26,11 +27,11 @@ impl Driver {
     /// With the workers that had joined when `connect` returned.
     #[track_caller]
     pub fn connect<const WORKERS: usize>(options: &Options) -> (Self, [WorkerId; WORKERS]) {
-        let ((sender, events), is_busy) = (mpsc::channel(), Arc::<AtomicBool>::default());
+        let ((sender, events), is_busy) = (mpsc::channel(), Arc::<Mutex<bool>>::default());
         let connection = tindra_ray::connect(&nodes::address(), options).unwrap();
         let (memory, flag) = (connection.memory(), Arc::clone(&is_busy));
         let on_event = move |event| drop(sender.send(event));
-        let cluster = connection.listen(on_event, move || flag.load(Ordering::Relaxed)).unwrap();
+        let cluster = connection.listen(on_event, move || *flag.lock()).unwrap();
         let early: Vec<_> = events.try_iter().collect();
         let (cluster, members) = (Box::new(cluster), RefCell::default());
         let driver = Self { cluster, events, memory, is_busy, members };

@@ -116,3 +116,19 @@ fn even_frozen_workers_and_their_files_go_with_their_driver_or_its_bridge() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs ray/with-cluster.sh"]
+fn the_folder_that_a_node_had_before_it_was_switched_off_goes_when_a_worker_starts_there() {
+    nodes::on_two_nodes(|| {
+        let (driver, [worker, _]) = Driver::on_both_nodes();
+        driver.ask(worker, "put 1 8");
+        let outputs = driver.ask(worker, "outputs");
+        let old = format!("{}-old", Path::new(&outputs).parent().unwrap().display());
+        fs::create_dir(&old).unwrap();
+        fs::write(format!("{old}/lock"), "").unwrap();
+        let _next = Driver::on_both_nodes();
+        nodes::eventually("it is gone", || !Path::new(&old).exists());
+        assert_eq!(driver.get(worker, "1", worker), "8");
+    });
+}

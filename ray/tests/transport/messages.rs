@@ -3,7 +3,8 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
-use std::{env, fs};
+use std::process::Command;
+use std::{env, fs, thread};
 
 use bytes::Bytes;
 use tindra_lineage::TaskId;
@@ -74,6 +75,34 @@ fn messages_and_outputs_cross_the_nodes_own_ports() {
 #[ignore = "needs ray/with-cluster.sh"]
 fn messages_and_outputs_cross_rays_calls_where_nodes_may_have_no_ports() {
     nodes::on_two_nodes_with(&[("TINDRA_OWN_PORTS", "0")], all_that_crosses);
+}
+
+#[test]
+#[ignore = "needs ray/with-cluster.sh and openssl"]
+fn where_ray_encrypts_nothing_goes_round_it() {
+    if env::var_os("RAY_USE_TLS").is_some() {
+        return nodes::on_two_nodes(|| {
+            let (driver, [writer, reader]) = Driver::on_both_nodes();
+            assert!([writer, reader].iter().all(|it| port_of(&driver.member(*it).store.0) == 0));
+            driver.ask(writer, "put 1 300000");
+            assert_eq!(driver.get(reader, "1", writer), "300000");
+        });
+    }
+    let _turn = nodes::take_turn();
+    let keys = tempfile::tempdir().unwrap();
+    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate -subj /CN=ray \
+                   -addext subjectAltName=IP:127.0.0.1,DNS:localhost";
+    let made = Command::new("openssl").args(request.split(' ')).current_dir(&keys).output();
+    assert!(made.unwrap().status.success());
+    let again = nodes::own_test(thread::current().name().unwrap());
+    let mut cluster = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/with-cluster.sh"));
+    cluster.arg(again.get_program()).args(again.get_args()).env("RAY_USE_TLS", "1");
+    for (name, file) in
+        [("SERVER_KEY", "key"), ("SERVER_CERT", "certificate"), ("CA_CERT", "certificate")]
+    {
+        cluster.env(format!("RAY_TLS_{name}"), keys.path().join(file));
+    }
+    nodes::assert_passes(cluster);
 }
 
 #[test]

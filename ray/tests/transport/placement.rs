@@ -2,7 +2,6 @@
 
 use std::env;
 use std::process::Command;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tindra_executor::transport::ClusterEvent;
@@ -22,6 +21,14 @@ fn await_load(waiting_cpus: u32, idle_nodes: u32) {
     assert!(status.unwrap().success());
 }
 
+/// What a script prints, which has the bridge's `Placement` and no cluster.
+fn ask_placement(script: &str) -> String {
+    let script = format!("from tindra_placement import Placement\n{script}");
+    let mut python = Command::new(env::var_os("TINDRA_PYTHON").unwrap());
+    python.args(["-B", "-c", &script]).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/bridge"));
+    String::from_utf8(python.output().unwrap().stdout).unwrap()
+}
+
 #[test]
 #[ignore = "needs ray/with-cluster.sh"]
 fn reserved_workers_ask_for_nodes_and_leave_them_idle_while_there_is_no_job() {
@@ -34,13 +41,13 @@ fn reserved_workers_ask_for_nodes_and_leave_them_idle_while_there_is_no_job() {
             idle_time,
             scratch_root: None,
         });
-        driver.is_busy.store(true, Ordering::Relaxed);
+        *driver.is_busy.lock() = true;
         assert_ne!(driver.host(first[0]), driver.host(first[1]));
         await_load(1, 0);
         let added = Node::add();
         assert_eq!(driver.node(driver.joined()), added);
 
-        driver.is_busy.store(false, Ordering::Relaxed);
+        *driver.is_busy.lock() = false;
         for event in [(); 3].map(|()| driver.event()) {
             let ClusterEvent::Lost(_, WorkerLoss::Removed, why) = event else {
                 panic!("{event:?}")
@@ -52,9 +59,37 @@ fn reserved_workers_ask_for_nodes_and_leave_them_idle_while_there_is_no_job() {
         await_load(0, 3);
         assert!(driver.events.try_recv().is_err());
 
-        driver.is_busy.store(true, Ordering::Relaxed);
+        *driver.is_busy.lock() = true;
         assert_eq!([(); 3].map(|()| driver.member(driver.joined()).slots), [1; 3]);
     });
+}
+
+#[test]
+#[ignore = "needs ray/with-cluster.sh"]
+fn a_driver_that_is_silent_for_longer_than_its_idle_time_keeps_its_workers() {
+    nodes::on_two_nodes(|| {
+        let idle_for = |seconds| Options {
+            max_workers: Some(1),
+            idle_time: Some(Duration::from_secs(seconds)),
+            ..Options::default()
+        };
+        let (silent, [worker]) = Driver::connect(&idle_for(1));
+        let mut is_busy = silent.is_busy.lock();
+        let (idle, [released]) = Driver::connect(&idle_for(2));
+        idle.lost(released, WorkerLoss::Removed);
+        *is_busy = true;
+        drop(is_busy);
+        assert!(nodes::is_running(silent.pid(worker)));
+    });
+}
+
+#[test]
+#[ignore = "needs ray/with-cluster.sh"]
+fn a_node_that_is_added_for_a_waiting_worker_does_not_make_the_driver_ask_for_another() {
+    let script = "node = {'NodeID': 'here', 'Resources': {'CPU': 8}}
+placement = Placement({'reserved_cpus': 4, 'max_workers': None}, 'here')
+print(placement.wanted([node] * 2), placement.wanted([node] * 3), end='')";
+    assert_eq!(ask_placement(script), "4 4");
 }
 
 #[test]
@@ -91,13 +126,10 @@ fn memory_shares_leave_out_rays_store_and_add_up_to_one_on_each_node() {
         }
     });
     // The test cluster's driver has a node without CPUs, so the other cases are put to the rule itself.
-    let script = "from tindra_placement import Placement
-node = {'NodeID': 'here', 'Resources': {'CPU': 8}}
+    let script = "node = {'NodeID': 'here', 'Resources': {'CPU': 8}}
 for cpus, driver in [(None, 'here'), (2, 'here'), (2, 'there'), (9, 'here')]:
     placement = Placement({'reserved_cpus': cpus, 'max_workers': None}, driver)
     total = placement.room_on([node]) * placement.worker_memory(node)['fraction']
     print(total + (placement.driver_memory(node)['fraction'] if driver == 'here' else 0), end=' ')";
-    let mut python = Command::new(env::var_os("TINDRA_PYTHON").unwrap());
-    python.args(["-B", "-c", script]).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/bridge"));
-    assert_eq!(String::from_utf8(python.output().unwrap().stdout).unwrap(), "1.0 1.0 1.0 1.0 ");
+    assert_eq!(ask_placement(script), "1.0 1.0 1.0 1.0 ");
 }

@@ -278,8 +278,13 @@ impl EngineBuilder {
             ),
             #[cfg(feature = "ray")]
             (
-                [self.ray_options.reserved_cpus, self.ray_options.max_workers].contains(&Some(0)),
-                "the reserved CPUs and the limit on workers must be at least 1",
+                self.ray_options.reserved_cpus.is_some_and(|it| !(1..=MAX_THREADS).contains(&it)),
+                "the CPUs reserved for a worker must be from 1 to 4096",
+            ),
+            #[cfg(feature = "ray")]
+            (
+                self.ray_options.max_workers.is_some_and(|it| !(1..=10_000).contains(&it)),
+                "the limit on workers must be from 1 to 10,000",
             ),
             (no_workers, "a cluster needs at least one worker"),
         ];

@@ -13,7 +13,7 @@ impl EngineBuilder {
     /// default each node has one worker, which uses all its CPUs and reserves none.
     ///
     /// The engine asks for [`max_workers`](Self::max_workers) workers, or else for as many as the
-    /// present nodes could hold. Those that there is no room for wait, which makes Ray's autoscaler
+    /// nodes could hold when it is built. Those that there is no room for wait, which makes Ray's autoscaler
     /// add nodes. A job that has no worker waits for [`worker_wait`](Self::worker_wait).
     ///
     /// ```no_run
@@ -34,7 +34,7 @@ impl EngineBuilder {
         self
     }
 
-    /// On Ray, the most workers that the engine has at once. By default there is no limit. Unless
+    /// On Ray, the most workers that the engine has at once, from 1 to 10,000. By default there is no limit. Unless
     /// CPUs are [reserved](Self::reserve_cpus), they go to the nodes with the most CPUs.
     pub fn max_workers(mut self, workers: usize) -> Self {
         self.ray_options.max_workers = Some(workers);
@@ -57,8 +57,8 @@ impl EngineBuilder {
             .map_err(|error| Error::new(FailureKind::Cluster, error.to_string()))
     }
 
-    /// The slots that it will have once Ray has granted all that it asks for, if that is known.
-    pub(super) fn reserved_slots(&self) -> Option<usize> {
-        Some(self.ray_options.reserved_cpus?.saturating_mul(self.ray_options.max_workers?))
+    /// The slots that it will have at least, once Ray has granted all that it asks for.
+    pub(super) fn reserved_slots(&self) -> usize {
+        self.ray_options.reserved_cpus.unwrap_or(0) * self.ray_options.max_workers.unwrap_or(1)
     }
 }

@@ -139,7 +139,7 @@ impl EngineBuilder {
                 let serve = move |port| program.serve(port);
                 let cluster = InProcessCluster::start(workers, serve, driver.listener());
                 let cluster = cluster.map_err(unreachable)?;
-                let parallelism = self.attach(&driver, cluster.clone(), None);
+                let parallelism = self.attach(&driver, cluster.clone(), 0);
                 let workers = Workers::Cluster { driver, in_process: Some(cluster) };
                 (scheduler, reporter, (workers, parallelism))
             }
@@ -187,9 +187,8 @@ impl EngineBuilder {
     }
 
     /// Returns the engine's parallelism.
-    fn attach(&self, driver: &Driver, cluster: Arc<dyn Cluster>, slots: Option<usize>) -> usize {
-        let slots = slots.unwrap_or_else(|| driver.early_slots());
-        let parallelism = self.threads.unwrap_or(slots.max(1));
+    fn attach(&self, driver: &Driver, cluster: Arc<dyn Cluster>, reserved_slots: usize) -> usize {
+        let parallelism = self.threads.unwrap_or(driver.early_slots().max(reserved_slots).max(1));
         offer_originals(driver);
         driver.attach(cluster, self.welcome(parallelism));
         parallelism
