@@ -70,14 +70,16 @@ def set_link(host: int, state: str) -> None:
     for end, device in ends:
         on(end, f"tc qdisc delete dev {device} root", check=False)
     on(host, f"ip rule delete {FIREWALL}", check=False)
-    on(HEAD, f"ip link set host{host} {'nomaster' if state == 'cut' else 'master wire'}")
-    if state != "cut":
-        isolation = "on" if state == "isolated" else "off"
-        on(HEAD, f"ip link set host{host} type bridge_slave isolated {isolation}")
+    if state == "cut":
+        on(HEAD, f"ip link set host{host} nomaster")
+        return
+    isolation = "on" if state == "isolated" else "off"
+    on(HEAD, f"ip link set host{host} master wire")
+    on(HEAD, f"ip link set host{host} type bridge_slave isolated {isolation}")
     if state == "slow":
         for end, device in ends:
             on(end, f"tc qdisc add dev {device} {SLOW}")
     elif state == "firewalled":
         on(host, f"ip rule add {FIREWALL}")
-    elif state not in ("sound", "cut", "isolated"):
+    elif state not in ("sound", "isolated"):
         sys.exit(f"a link can be sound, cut, slow, firewalled or isolated, and not {state}")

@@ -205,7 +205,7 @@ class Cluster:
             self.on_activity(has_job=bool(subject))
         elif (link := self.workers.get(subject)) and not link.lost.done():
             # A job may be too short for the driver to say that it is busy.
-            self.on_activity(has_job=True)
+            self.idle_since = None
             link.order(kind, link.generation, payload)
 
     async def stop(self, seconds: float) -> None:
