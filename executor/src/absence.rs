@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tindra_scheduler_actor::backend::{Load, RunNews};
+use tindra_scheduler_actor::backend::{Load, Phase, RunNews};
 
 use crate::Task;
 use crate::signal::RunSignal;
@@ -32,7 +32,7 @@ impl Wake for Bell {
 pub struct Absence<'a> {
     task: &'a Task,
     load: Load,
-    since: Instant,
+    before: Phase,
 }
 
 impl Task {
@@ -46,7 +46,7 @@ impl Task {
         let load = load.max(self.least_load().get());
         self.tell(RunNews::Waiting(load));
         self.executor().cores.leave(self.signal());
-        Absence { task: self, load, since: Instant::now() }
+        Absence { task: self, load, before: self.gauge().turn_to(Phase::Calling) }
     }
 
     /// Polls on this thread, without the slot from when it first waits. `None` if the task is
@@ -88,7 +88,7 @@ impl Absence<'_> {
 impl Drop for Absence<'_> {
     fn drop(&mut self) {
         let task = self.task;
-        task.count(|metrics| metrics.parked_nanos += self.since.elapsed().as_nanos() as u64);
+        task.gauge().turn_to(self.before);
         task.tell(RunNews::Unblocked);
         task.park(|| !task.signal().is_paused());
     }

@@ -24,6 +24,7 @@ mod task;
 mod threads;
 pub mod transport;
 mod vigil;
+mod vitals;
 mod worker;
 
 pub use absence::{Absence, Bell};
@@ -37,4 +38,5 @@ pub use runtime::Runtime;
 pub use shuffle::{ShuffleBatches, ShuffleReader};
 pub use task::{BlockWriter, Posted, StopFlag, Task};
 pub use threads::{DEFAULT_STACK_SIZE, ThreadPool};
+pub use vitals::{Calls, Vitals};
 pub use worker::{ReportSink, Worker};

@@ -59,10 +59,8 @@ impl Task {
         if self.should_stop() || sizes.records == 0 {
             return;
         }
-        self.count(|metrics| {
-            metrics.shuffle_records_written += sizes.records as u64;
-            metrics.shuffle_bytes_written += sizes.bytes() as u64;
-        });
+        self.counters().shuffle_records_written.add(sizes.records as u64);
+        self.counters().shuffle_bytes_written.add(sizes.bytes() as u64);
         let largest = largest_partitions(&block, sizes.records as u64, partitions, buckets);
         if !largest.is_empty() {
             self.note(|notes| notes.largest = largest);
@@ -164,10 +162,8 @@ impl ShuffleBatches {
         let (index, reader) = reading.as_mut().filter(|_| !task.should_stop())?;
         let read = reader.next_batch(batch, may_lend);
         let read = read.map_err(|error| on_unreadable(task, *shuffle, index, error)).ok()?;
-        task.count(|metrics| {
-            metrics.records_read += read.records as u64;
-            metrics.shuffle_bytes_read += read.bytes as u64;
-        });
+        task.counters().records_read.add(read.records as u64);
+        task.counters().shuffle_bytes_read.add(read.bytes as u64);
         (read.records > 0).then_some(read)
     }
 }

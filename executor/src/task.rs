@@ -14,8 +14,8 @@ use std::{iter, thread};
 use bytes::Bytes;
 use tindra_lineage::{DatasetId, Failure, FailureKind, ShuffleId, TaskId, UserError};
 use tindra_scheduler_actor::backend::{
-    Assignment, CachedBlock, FIRST_TURN, FetchFailure, Launch, Load, MapOutputs, RunNews, Share,
-    StageAttempt, TaskMetrics, TaskNotes, TaskOutcome, TaskReport,
+    Assignment, CachedBlock, Counters, FIRST_TURN, FetchFailure, Gauge, Launch, Load, MapOutputs,
+    Phase, RunNews, Share, StageAttempt, TaskNotes, TaskOutcome, TaskReport,
 };
 use tindra_store::{Account, BlockError, Client, Cursor, Destination, Record, Reservation, Store};
 
@@ -288,10 +288,10 @@ impl Task {
         &self.0.postings
     }
 
-    /// Adds to its metrics.
+    /// What it has moved, to add to. The status shows each addition at once.
     #[inline]
-    pub fn count(&self, add: impl FnOnce(&mut TaskMetrics)) {
-        add(&mut self.0.report.borrow_mut().metrics);
+    pub fn counters(&self) -> &Counters {
+        &self.0.launch.gauge.counters
     }
 
     /// Adds to the rarer parts of its report.
@@ -365,6 +365,10 @@ impl Task {
         Ok(found)
     }
 
+    pub(crate) fn gauge(&self) -> &Gauge {
+        &self.0.launch.gauge
+    }
+
     pub(crate) fn signal(&self) -> &Arc<RunSignal> {
         &self.0.signal
     }
@@ -393,7 +397,7 @@ impl Task {
     }
 
     pub(crate) fn park(&self, ready: impl Fn() -> bool) {
-        let since = Instant::now();
+        let before = self.gauge().turn_to(Phase::Parked);
         let (signal, cores) = (&self.0.signal, &self.0.executor.cores);
         cores.leave(signal);
         signal.wait_until(ready);
@@ -402,7 +406,7 @@ impl Task {
         if !signal.is_killed() {
             thread::yield_now();
         }
-        self.count(|metrics| metrics.parked_nanos += since.elapsed().as_nanos() as u64);
+        self.gauge().turn_to(before);
     }
 
     pub(crate) fn tell(&self, news: RunNews) {
@@ -455,7 +459,7 @@ impl Client for Task {
     }
 
     fn on_spill(&self, bytes: u64) {
-        self.count(|metrics| metrics.spilled_bytes += bytes);
+        self.counters().spilled_bytes.add(bytes);
     }
 
     fn allows_trial(&self) -> bool {

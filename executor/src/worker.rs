@@ -8,7 +8,7 @@ use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use tindra_lineage::{Failure, FailureKind, RunId, TaskId};
 use tindra_scheduler_actor::backend::{
-    Backend, Command, Launch, RunNews, Signal, TaskOutcome, TaskReport,
+    Backend, Command, Launch, Phase, RunNews, Signal, TaskOutcome, TaskReport, Work,
 };
 use tindra_store::Limits;
 use tracing::Span;
@@ -187,21 +187,23 @@ impl Shared {
         stage_span: Option<&Span>,
     ) -> Vec<TaskReport> {
         let mut reports = Vec::with_capacity(launch.tasks.len());
-        let mut previous_end = Instant::now();
+        launch.gauge.turn_to(Phase::Running);
         // Tasks that turn out long hand back those behind them, for other slots to take.
-        let overdue = previous_end + 2 * self.batch_time;
+        let overdue = Instant::now() + 2 * self.batch_time;
         for &assignment in &launch.tasks {
             let _entered = stage_span.map(|stage| {
                 let (id, partition, attempt) =
                     (assignment.task.0, assignment.partition, assignment.attempt);
                 tracing::info_span!(parent: stage, "task", id, partition, attempt).entered()
             });
-            let mut report = task.run(assignment, || code.run(task));
+            let report = task.run(assignment, || code.run(task));
             let now = Instant::now();
-            report.nanos = (now - previous_end).as_nanos() as u64;
-            previous_end = now;
-            reports.push(report);
-            if task.signal().is_raised() || now > overdue {
+            let is_last = reports.len() + 1 == launch.tasks.len()
+                || task.signal().is_raised()
+                || now > overdue;
+            let Work { nanos, metrics } = launch.gauge.end_task(now, !is_last);
+            reports.push(TaskReport { nanos, metrics, ..report });
+            if is_last {
                 break;
             }
         }

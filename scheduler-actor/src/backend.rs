@@ -12,6 +12,7 @@ use tindra_lineage::{
 };
 
 use crate::Leftover;
+pub use crate::gauge::{Counters, Gauge, GaugeReading, Phase, TaskMetrics, Work};
 
 /// A run works for this long before it heeds [`Signal::Pause`], so that every start is a real one.
 pub const FIRST_TURN: Duration = Duration::from_micros(250);
@@ -61,6 +62,21 @@ pub struct Launch {
     pub attempt: Arc<StageAttempt>,
     /// The tasks, at least one. Their ids are consecutive.
     pub tasks: Vec<Assignment>,
+    /// What it has done so far.
+    #[serde(skip)]
+    pub gauge: Gauge,
+}
+
+impl Launch {
+    /// A run that has yet to begin.
+    pub fn new(
+        run: RunId,
+        worker: WorkerId,
+        attempt: Arc<StageAttempt>,
+        tasks: Vec<Assignment>,
+    ) -> Arc<Self> {
+        Arc::new(Self { run, worker, attempt, tasks, gauge: Gauge::default() })
+    }
 }
 
 /// One attempt at a stage.
@@ -364,25 +380,6 @@ pub struct FetchFailure {
     pub lost: Vec<(u32, TaskId)>,
     /// What was wrong.
     pub reason: String,
-}
-
-/// What a task moved.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct TaskMetrics {
-    /// Records from sources, caches and shuffles.
-    pub records_read: u64,
-    /// Bytes from files.
-    pub input_bytes: u64,
-    /// Bytes from shuffles.
-    pub shuffle_bytes_read: u64,
-    /// Records written to a shuffle.
-    pub shuffle_records_written: u64,
-    /// Bytes written to a shuffle.
-    pub shuffle_bytes_written: u64,
-    /// Bytes written to scratch files.
-    pub spilled_bytes: u64,
-    /// Nanoseconds parked, having lent its slot or waiting for a block.
-    pub parked_nanos: u64,
 }
 
 /// A cached partition.

@@ -10,6 +10,7 @@
 mod actors;
 pub mod backend;
 pub mod dag;
+mod gauge;
 mod leftovers;
 mod notice;
 mod settings;

@@ -38,6 +38,8 @@ pub enum Notice {
 pub struct JobInfo {
     /// The job.
     pub id: JobId,
+    /// The id of the outermost action or scope that it is part of.
+    pub action: JobId,
     /// What the user knows it by.
     pub label: JobLabel,
     /// Its pool.
@@ -46,6 +48,8 @@ pub struct JobInfo {
     pub tags: Vec<Arc<str>>,
     /// For a preparatory job, the dataset that needs it.
     pub prepares: Option<Arc<Node>>,
+    /// A memory budget of its own.
+    pub memory_limit: Option<usize>,
     /// About how much memory it takes while it is queued.
     pub queued_bytes: usize,
 }

@@ -3,6 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+/// So many places for running jobs are never kept back, so that a small limit means just what it says.
+const OPEN_PLACES: usize = 64;
+/// A pool with fewer running jobs than this has few.
+const FEW_JOBS: usize = 4;
+
 /// Settings of a whole engine.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -24,6 +29,21 @@ pub struct Settings {
     pub speculation: bool,
     /// Whether a worker on which tasks keep failing is passed over.
     pub exclusion: bool,
+}
+
+impl Settings {
+    /// How many jobs the engine may be running, once a pool that has `running` has started another.
+    ///
+    /// A place cannot be taken back, so the last ones go only to pools that have few or none.
+    pub fn places_open_to(&self, running: usize) -> usize {
+        let kept = self.max_running_jobs.saturating_sub(OPEN_PLACES) / 3;
+        match running {
+            _ if !self.has_pools => self.max_running_jobs,
+            0 => self.max_running_jobs,
+            1..FEW_JOBS => self.max_running_jobs - kept,
+            _ => self.max_running_jobs - 2 * kept,
+        }
+    }
 }
 
 impl Default for Settings {
@@ -66,6 +86,10 @@ pub struct Pool {
     pub max_running_jobs: usize,
     /// How many of its runs may wait for services, for each worker.
     pub max_waiting_runs: usize,
+    /// How many jobs it may queue. Applied before the schedulers hear of a job.
+    pub max_queued_jobs: usize,
+    /// The budget of its jobs together. Applied by the store.
+    pub memory_limit: Option<usize>,
 }
 
 impl Pool {
@@ -81,6 +105,8 @@ impl Pool {
             order: JobOrder::Fair,
             max_running_jobs: usize::MAX,
             max_waiting_runs: Self::WAITING_RUNS,
+            max_queued_jobs: usize::MAX,
+            memory_limit: None,
         }
     }
 }

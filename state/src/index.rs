@@ -1,6 +1,7 @@
 //! The catalogue of parcels. It is a cache, so if it is damaged it starts again empty.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -50,12 +51,16 @@ pub(crate) struct Edit<'a> {
 pub(crate) struct Index {
     database: Database,
     disk: Arc<Disk>,
+    /// What the parcels take, as of the last edit.
+    pub(crate) bytes: AtomicU64,
+    pub(crate) evicted_bytes: AtomicU64,
 }
 
 impl Index {
     pub(crate) fn open(disk: &Arc<Disk>) -> VaultResult<Self> {
         let database = Database::new(disk, disk.blocks.path_of("index.sqlite"), SCHEMA);
-        let this = Self { database, disk: Arc::clone(disk) };
+        let this =
+            Self { database, disk: Arc::clone(disk), bytes: 0.into(), evicted_bytes: 0.into() };
         if !this.database.path().exists() {
             this.remove_earlier_files();
         }
@@ -63,7 +68,11 @@ impl Index {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => this.start_afresh(&error),
             opened => opened,
         };
-        opened.map(|()| this).map_err(|error| disk.failure(&error))
+        opened.map_err(|error| disk.failure(&error))?;
+        let bytes =
+            this.database.read(|connection| Edit { connection, unnamed: Vec::new() }.bytes());
+        this.bytes.store(bytes.unwrap_or(0), Relaxed);
+        Ok(this)
     }
 
     pub(crate) fn disk(&self) -> &Disk {
@@ -123,15 +132,19 @@ impl Index {
             self.database.change(Outlasting::PowerCut, |connection| {
                 let mut edit = Edit { connection, unnamed: Vec::new() };
                 change(&mut edit)?;
-                edit.evict_down_to(room).map(|()| edit.unnamed)
+                let before = edit.bytes()?;
+                edit.evict_down_to(room)?;
+                Ok((before, edit.bytes()?, edit.unnamed))
             })
         };
-        let unnamed = match attempt() {
+        let (before, after, unnamed) = match attempt() {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 self.start_afresh(&error).and_then(|()| attempt())
             }
             outcome => outcome,
         }?;
+        self.bytes.store(after, Relaxed);
+        self.evicted_bytes.fetch_add(before - after, Relaxed);
         unnamed.iter().for_each(|name| self.disk.remove(&self.disk.blocks, name));
         Ok(())
     }
@@ -173,12 +186,14 @@ impl Edit<'_> {
         self.remove_where("owner = ?", owner.0)
     }
 
+    fn bytes(&self) -> rusqlite::Result<u64> {
+        let mut total = self.connection.prepare_cached("SELECT bytes FROM totals")?;
+        total.query_row([], |row| row.get::<_, i64>(0)).map(|bytes| bytes as u64)
+    }
+
     fn evict_down_to(&mut self, room: u64) -> rusqlite::Result<()> {
         let least = "SELECT id FROM parcels ORDER BY worth, id LIMIT 1";
-        let room = i64::try_from(room).unwrap_or(i64::MAX);
-        let total = "SELECT bytes FROM totals";
-        while self.connection.prepare_cached(total)?.query_row([], |it| it.get::<_, i64>(0))? > room
-        {
+        while self.bytes()? > room {
             let id = self.connection.prepare_cached(least)?.query_row([], |row| row.get(0));
             let Some(id): Option<i64> = id.optional()? else { break };
             self.remove_where("id = ?", id)?;

@@ -56,6 +56,19 @@ pub struct Settings {
     pub before_write: Option<WriteHook>,
 }
 
+/// What a state folder holds, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    /// The most that it may.
+    pub limit: u64,
+    /// Parcels.
+    pub blocks: u64,
+    /// The arguments and outcomes of queued jobs.
+    pub jobs: u64,
+    /// The parcels that have been evicted since it was opened.
+    pub evicted: u64,
+}
+
 /// An open state folder.
 pub struct StateFolder {
     records: Arc<Records>,
@@ -107,6 +120,16 @@ impl StateFolder {
     /// Its queued jobs.
     pub fn records(&self) -> &Records {
         &self.records
+    }
+
+    /// What it holds. This does not wait for the disk.
+    pub fn usage(&self) -> Usage {
+        Usage {
+            limit: self.records.size_limit,
+            blocks: self.index.bytes.load(Ordering::Relaxed),
+            jobs: self.records.bytes.load(Ordering::Relaxed),
+            evicted: self.index.evicted_bytes.load(Ordering::Relaxed),
+        }
     }
 
     /// Evicts blocks, soon, if the queued jobs have taken their room.

@@ -52,7 +52,7 @@ pub struct Records {
     pub(crate) disk: Arc<Disk>,
     pub(crate) size_limit: u64,
     pub(crate) keeping: Duration,
-    bytes: AtomicU64,
+    pub(crate) bytes: AtomicU64,
 }
 
 impl Records {

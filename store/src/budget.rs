@@ -55,7 +55,7 @@ pub struct Limits {
 }
 
 /// How much of an engine's budget is in use, in bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemoryUse {
     /// The budget.
     pub limit: usize,
@@ -67,6 +67,8 @@ pub struct MemoryUse {
     pub spare: usize,
     /// Scratch files.
     pub on_disk: u64,
+    /// All that has ever been moved out of memory to make room.
+    pub evicted: u64,
 }
 
 /// A limit and what is held against it.
@@ -148,7 +150,8 @@ impl Account {
     pub(crate) fn usage(&self) -> MemoryUse {
         let stored = self.held(Purpose::Stored) + self.held(Purpose::Pinned);
         let working = self.held(Purpose::Working) + self.results();
-        MemoryUse { limit: self.limit, stored, working, spare: self.spares.bytes(), on_disk: 0 }
+        let spare = self.spares.bytes();
+        MemoryUse { limit: self.limit, stored, working, spare, ..MemoryUse::default() }
     }
 
     /// Starts a reservation of nothing.

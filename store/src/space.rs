@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -29,6 +30,7 @@ pub(crate) struct Space {
     pub(crate) clock: Stamp,
     pub(crate) slots: usize,
     pub(crate) encodes_everything: bool,
+    pub(crate) evicted_bytes: AtomicU64,
     /// The groups that have something in memory. A place is corrected only when its turn comes.
     queue: Mutex<BTreeMap<Turn, Weak<Group>>>,
     derived: Mutex<DerivedList>,
@@ -100,7 +102,7 @@ impl Space {
         slots: usize,
         encodes_everything: bool,
     ) -> Arc<Self> {
-        let (flaws, shares, clock, queue, derived) = Default::default();
+        let (flaws, shares, clock, evicted_bytes, queue, derived) = Default::default();
         Arc::new(Self {
             engine,
             scratch,
@@ -109,6 +111,7 @@ impl Space {
             clock,
             slots,
             encodes_everything,
+            evicted_bytes,
             queue,
             derived,
         })

@@ -1,6 +1,7 @@
 //! One process's store: its accounts, and its blocks by name.
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -169,7 +170,8 @@ impl Store {
 
     /// How much of the budget is in use.
     pub fn memory_use(&self) -> MemoryUse {
-        MemoryUse { on_disk: self.space.scratch.bytes(), ..self.space.engine.usage() }
+        let evicted = self.space.evicted_bytes.load(Relaxed);
+        MemoryUse { on_disk: self.space.scratch.bytes(), evicted, ..self.space.engine.usage() }
     }
 
     /// Lets it keep the pages of freed blocks for new ones. `alarm` is to have

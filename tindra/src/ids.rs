@@ -1,5 +1,8 @@
 //! The public identifiers.
 
+use std::hash::{BuildHasher, RandomState};
+use std::time::SystemTime;
+
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
@@ -47,4 +50,21 @@ ids! {
     ShuffleId,
     /// Identifies a process that runs tasks. One that comes back has a new id.
     WorkerId,
+}
+
+/// Identifies an [engine](crate::Engine::id) among all that have ever run. Displays as 16 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EngineId(u64);
+
+impl EngineId {
+    /// Not from `fastrand`, which the program may have seeded.
+    pub(crate) fn random() -> Self {
+        Self(RandomState::new().hash_one(SystemTime::now()))
+    }
+}
+
+impl std::fmt::Display for EngineId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
 }

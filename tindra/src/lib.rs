@@ -67,7 +67,7 @@ pub use engine::{Engine, EngineBuilder, Shutdown};
 pub use error::{BadInput, BoxError, Error, ErrorKind};
 pub use files::Files;
 pub use graph::{Boxed, Explanation, Pipe, Records};
-pub use ids::{DatasetId, JobId, ShuffleId, StageId, TaskId, WorkerId};
+pub use ids::{DatasetId, EngineId, JobId, ShuffleId, StageId, TaskId, WorkerId};
 pub use job::Progress;
 pub use plan::{PlanOutput, Plans};
 pub use shared::{Accumulator, Broadcast};

@@ -1,17 +1,19 @@
 //! One limit in one process: it lets calls through, and on a cluster leases its share from the driver.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use parking_lot::{Mutex, MutexGuard};
+use tindra_lineage::JobId;
 use tokio::sync::oneshot;
 
 use super::Quota;
 use super::pace::Pace;
 use super::queue::{Asker, Queue, Scarce};
-use crate::ThreadPool;
 use crate::remote::{LeaseRequest, Uplink};
+use crate::{Calls, ThreadPool};
 
 /// How often a lease is renewed, and the longest that a gate's threads sleep.
 const RENEWAL: Duration = Duration::from_millis(20);
@@ -28,6 +30,8 @@ struct State {
     places: usize,
     pace: Pace,
     queue: Queue<oneshot::Sender<Permit>>,
+    /// How many tasks of each job have joined.
+    callers: BTreeMap<JobId, usize>,
     /// Whether a call has been asked for since the lease was last renewed.
     was_asked: bool,
     has_pacer: bool,
@@ -77,6 +81,7 @@ impl Gate {
             places,
             pace: Pace::new(Instant::now(), credit),
             queue: Queue::new(),
+            callers: BTreeMap::new(),
             was_asked: false,
             has_pacer: false,
             has_lease: false,
@@ -92,6 +97,22 @@ impl Gate {
             let leased = self.uplink.as_ref().map(|_| state.places.min(quota.concurrency));
             state.set_places(leased.unwrap_or(quota.concurrency));
             self.let_through(state);
+        }
+    }
+
+    pub(super) fn count_caller(&self, job: JobId, by: isize) {
+        let callers = &mut self.state.lock().callers;
+        let tasks = callers.remove(&job).unwrap_or(0).saturating_add_signed(by);
+        callers.extend((tasks > 0).then_some((job, tasks)));
+    }
+
+    pub(super) fn calls(&self) -> Calls {
+        let State { quota, queue, callers, .. } = &*self.state.lock();
+        Calls {
+            quota: quota.clone(),
+            in_flight: queue.in_flight(),
+            waiting: queue.waiting(),
+            jobs: callers.keys().copied().collect(),
         }
     }
 

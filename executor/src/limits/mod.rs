@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use self::gate::Gate;
 pub use self::gate::Permit;
 use self::queue::Asker;
-use crate::{Runtime, Task};
+use crate::{Calls, Runtime, Task};
 
 /// What a limit allows, over all processes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,9 +26,27 @@ pub struct Quota {
     pub per_second: Option<f64>,
 }
 
+impl Quota {
+    /// What starts the name of a limit that the user has named, so that it is no other's.
+    pub const NAMED: &str = "named ";
+
+    /// What the user knows it by.
+    pub fn display_name(&self) -> &str {
+        self.name.strip_prefix(Self::NAMED).unwrap_or(&self.name)
+    }
+}
+
 /// The limits that are in use.
 #[derive(Default)]
 pub(crate) struct Gates(Mutex<HashMap<Arc<str>, Arc<Gate>>>);
+
+impl Gates {
+    /// Those that a task has joined, or that have a call in flight.
+    pub(crate) fn in_use(&self) -> Vec<Calls> {
+        let gates = self.0.lock();
+        gates.values().filter(|gate| Arc::strong_count(gate) > 1).map(|gate| gate.calls()).collect()
+    }
+}
 
 /// One task's way through a limit.
 pub struct Caller {
@@ -48,6 +66,7 @@ impl Task {
         drop(gates);
         gate.set_quota(quota);
         let (stage, weight) = (self.stage(), self.job().limits.weight.unwrap_or(1));
+        gate.count_caller(stage.job, 1);
         Caller { gate, asker: Asker { pool: Arc::clone(&stage.pool), weight, job: stage.job } }
     }
 }
@@ -61,5 +80,11 @@ impl Caller {
     /// Takes out of the queue those calls that were dropped while they waited.
     pub fn withdraw(&self) {
         self.gate.withdraw(&self.asker);
+    }
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        self.gate.count_caller(self.asker.job, -1);
     }
 }

@@ -13,8 +13,8 @@ use tindra_lineage::{
 };
 use tindra_scheduler_actor::Inbox;
 use tindra_scheduler_actor::backend::{
-    Assignment, Backend, Command, Launch, Report, RunNews, StageAttempt, Stored, TaskOutcome,
-    WorkerLoss, WorkerSpec,
+    Assignment, Backend, Command, GaugeReading, Launch, Phase, Report, RunNews, StageAttempt,
+    Stored, TaskOutcome, WorkerLoss, WorkerSpec,
 };
 use tindra_store::codec;
 
@@ -23,7 +23,7 @@ use super::leases::Leases;
 use super::wire::{self, Attachment, AttemptId, ToDriver, ToWorker, Welcome};
 use super::{Endpoint, EndpointId, LeaseRequest};
 use crate::transport::{Address, Cluster, ClusterEvent, Member};
-use crate::{Executor, ReportSink, Worker, catch_panic};
+use crate::{Executor, ReportSink, Vitals, Worker, catch_panic};
 
 /// A round trip through a cluster takes a few milliseconds.
 pub(super) const BATCH_TIME: Duration = Duration::from_millis(50);
@@ -55,6 +55,10 @@ struct State {
     directory: Directory,
     switches: HashMap<DatasetId, bool>,
     leases: Leases,
+    /// What each live worker last said of itself.
+    vitals: HashMap<WorkerId, Vitals>,
+    /// What the lost ones had evicted.
+    past_evictions: u64,
 }
 
 /// The attempts that a worker knows.
@@ -149,6 +153,12 @@ impl Driver {
         self.state.lock().runs.values().any(|launch| launch.attempt.code == code)
     }
 
+    /// What each live worker last said of itself, and how many bytes the lost ones had evicted.
+    pub fn vitals(&self) -> (Vec<(WorkerId, Vitals)>, u64) {
+        let state = self.state.lock();
+        (state.vitals.iter().map(|(id, it)| (*id, it.clone())).collect(), state.past_evictions)
+    }
+
     /// Deletes a map partition's output without telling the scheduler, as a fault would.
     pub fn lose_output(&self, shuffle: ShuffleId, partition: u32) {
         let tasks = self.state.lock().directory.writers_of(shuffle, partition);
@@ -165,6 +175,8 @@ impl Driver {
                 state.early.retain(|(early, ..)| *early != worker);
                 state.workers.remove(&worker);
                 state.leases.forget_worker(worker);
+                state.past_evictions +=
+                    state.vitals.remove(&worker).map_or(0, |it| it.memory.evicted);
                 state.runs.retain(|_, launch| launch.worker != worker);
                 if loss == WorkerLoss::Removed && state.stores.remove(&worker).is_some() {
                     state.introductions.clear();
@@ -182,6 +194,7 @@ impl Driver {
                     self.on_request(worker, number, endpoint, move |it| it.answer(&message))
                 }
                 Ok(ToDriver::Lease(number, request)) => self.on_lease(worker, number, request),
+                Ok(ToDriver::Pulse(vitals, readings)) => self.on_pulse(worker, vitals, readings),
                 Err(failure) => {
                     self.on_broken(&format!("from worker {worker}, {}", failure.message))
                 }
@@ -302,6 +315,16 @@ impl Driver {
         }
     }
 
+    fn on_pulse(&self, worker: WorkerId, vitals: Vitals, readings: Vec<(RunId, GaugeReading)>) {
+        let mut state = self.state.lock();
+        if state.workers.contains_key(&worker) {
+            state.vitals.insert(worker, vitals);
+        }
+        for (run, reading) in readings {
+            state.runs.get(&run).inspect(|launch| launch.gauge.follow(reading));
+        }
+    }
+
     fn endpoint(&self, id: EndpointId) -> Option<Arc<dyn Endpoint>> {
         self.endpoints.get(&id)?.upgrade()
     }
@@ -319,6 +342,8 @@ impl Driver {
             self.with_cluster(|cluster| cluster.send(worker, introduction));
         }
         self.tell(worker, &ToWorker::Launch(launch.run, id, launch.tasks.clone()));
+        // Until its worker says otherwise.
+        launch.gauge.turn_to(Phase::Running);
         state.runs.insert(launch.run, launch);
     }
 

@@ -9,6 +9,7 @@ mod driver;
 mod in_process;
 mod leases;
 mod outputs;
+mod pulse;
 #[cfg(test)]
 mod scale;
 mod serve;

@@ -10,6 +10,7 @@ use tindra_store::codec;
 use tracing::Span;
 
 use super::driver::BATCH_TIME;
+use super::pulse::Pulse;
 use super::wire::{AttemptId, ToWorker, Welcome};
 use super::{EndpointId, Uplink};
 use crate::transport::Port;
@@ -38,10 +39,13 @@ pub fn serve(port: Arc<dyn Port>, make_replica: impl FnOnce(&Welcome) -> Arc<dyn
     let uplink =
         Arc::clone(executor.uplink.get_or_init(|| Arc::new(Uplink::new(Arc::clone(&port)))));
     let worker = Worker::new(Arc::clone(&executor), BATCH_TIME, uplink.clone());
-    if let Err(error) = worker.start() {
-        return tracing::error!(%error, "a worker could not start a thread, and leaves the cluster");
-    }
-    let mut server = Server { replica, executor, uplink, worker, attempts: HashMap::new() };
+    let pulse = match worker.start().and_then(|()| Pulse::start(executor.clone(), port.clone())) {
+        Ok(pulse) => pulse,
+        Err(error) => {
+            return tracing::error!(%error, "a worker could not start a thread, and leaves the cluster");
+        }
+    };
+    let mut server = Server { replica, executor, uplink, worker, pulse, attempts: HashMap::new() };
     messages.for_each(|message| server.on_message(message));
     server.uplink.close();
     let deadline = Instant::now() + Duration::from_millis(500);
@@ -54,6 +58,7 @@ struct Server {
     executor: Arc<Executor>,
     uplink: Arc<Uplink>,
     worker: Worker,
+    pulse: Pulse,
     attempts: HashMap<AttemptId, (Arc<StageAttempt>, Option<EndpointId>)>,
 }
 
@@ -76,7 +81,8 @@ impl Server {
                 let (attempt, plan) = self.attempts[&attempt].clone();
                 let replica = Arc::clone(&self.replica);
                 // Only the driver knows this worker's id, and only it needs to.
-                let launch = Arc::new(Launch { run, worker: WorkerId(0), attempt, tasks });
+                let launch = Launch::new(run, WorkerId(0), attempt, tasks);
+                self.pulse.watch(&launch);
                 self.worker
                     .launch(launch, move || plan.map_or(Ok(()), |call| replica.replay(call)));
             }

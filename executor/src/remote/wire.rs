@@ -6,10 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tindra_lineage::{DatasetId, Failure, JobId, RunId, StageId, TaskId, WorkerId};
-use tindra_scheduler_actor::backend::{Assignment, Command, RunNews, StageAttempt};
+use tindra_scheduler_actor::backend::{Assignment, Command, GaugeReading, RunNews, StageAttempt};
 use tindra_store::{Limits, codec};
 
 use super::{EndpointId, LeaseRequest};
+use crate::Vitals;
 use crate::transport::{Address, MemoryShare};
 
 /// What a worker is told first.
@@ -98,6 +99,7 @@ pub(super) enum ToDriver {
     Request(u64, EndpointId, (u32, u32)),
     Call(u64, EndpointId, Bytes),
     Lease(u64, LeaseRequest),
+    Pulse(Vitals, Vec<(RunId, GaugeReading)>),
 }
 
 pub(super) fn encode(message: &impl Serialize) -> Bytes {

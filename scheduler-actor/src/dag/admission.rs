@@ -1,6 +1,4 @@
 //! Which queued job starts next, within the limits on running jobs.
-//!
-//! A place cannot be taken back, so the last ones go only to pools that have few or none.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,16 +7,10 @@ use tindra_lineage::JobId;
 
 use crate::{Map, Pool, Settings};
 
-/// So many places are never kept back, so that a small limit means just what it says.
-const OPEN_PLACES: usize = 64;
-/// A pool with fewer running jobs than this has few.
-const FEW_JOBS: usize = 4;
-
 #[derive(Debug)]
 pub(super) struct JobQueue {
-    room: usize,
-    /// The last so many places are for pools with no running job, and as many again for those with few.
-    kept: usize,
+    settings: Settings,
+    running: usize,
     pools: Map<Arc<str>, PoolJobs>,
     /// Pools that could start a job: the one with the fewest running first, then by oldest job.
     ready: BTreeSet<(usize, JobId, Arc<str>)>,
@@ -40,9 +32,8 @@ impl PoolJobs {
 
 impl JobQueue {
     pub(super) fn new(settings: &Settings) -> Self {
-        let room = settings.max_running_jobs;
-        let kept = if settings.has_pools { room.saturating_sub(OPEN_PLACES) / 3 } else { 0 };
-        Self { room, kept, pools: Map::default(), ready: BTreeSet::new() }
+        let settings = settings.clone();
+        Self { settings, running: 0, pools: Map::default(), ready: BTreeSet::new() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -58,23 +49,15 @@ impl JobQueue {
 
     /// Takes a job that may start, and counts it as running.
     pub(super) fn pop(&mut self) -> Option<JobId> {
-        let next = self.ready.first().filter(|(running, ..)| self.room > self.kept_from(*running));
-        let (_, job, pool) = next?.clone();
-        self.room -= 1;
+        let has_place = |in_pool| self.running < self.settings.places_open_to(in_pool);
+        let (_, job, pool) =
+            self.ready.first().filter(|(in_pool, ..)| has_place(*in_pool))?.clone();
+        self.running += 1;
         self.update(&pool, |jobs| {
             jobs.queued.remove(&job);
             jobs.running += 1;
         });
         Some(job)
-    }
-
-    /// How many places a pool with so many running jobs must leave.
-    fn kept_from(&self, running: usize) -> usize {
-        match running {
-            0 => 0,
-            1..FEW_JOBS => self.kept,
-            _ => 2 * self.kept,
-        }
     }
 
     /// Forgets a queued or running job.
@@ -84,7 +67,7 @@ impl JobQueue {
             was_running = usize::from(!jobs.queued.remove(&job));
             jobs.running -= was_running;
         });
-        self.room += was_running;
+        self.running -= was_running;
     }
 
     fn update(&mut self, name: &Arc<str>, change: impl FnOnce(&mut PoolJobs)) {

@@ -54,7 +54,7 @@ impl TaskScheduler {
         self.next_run += 1;
         self.next_task += tasks.len() as u64;
         self.workers.get_mut(worker).runs.insert(run);
-        let launch = Arc::new(Launch { run, worker, attempt: Arc::clone(&set.attempt), tasks });
+        let launch = Launch::new(run, worker, Arc::clone(&set.attempt), tasks);
         self.pools.add_threads(launch.attempt.job, 1);
         self.runs.insert(
             run,

@@ -307,8 +307,8 @@ impl Resident for Run {
     }
 
     fn evict(&self, space: &Space, client: &dyn Client) -> Eviction {
-        let pieces = match &*self.place.lock() {
-            Place::Memory(pieces, _) => pieces.clone(),
+        let (pieces, bytes) = match &*self.place.lock() {
+            Place::Memory(pieces, room) => (pieces.clone(), room.bytes()),
             Place::Disk(_) => return Eviction::Done,
         };
         // The records may be another job's, so nothing that their code does may harm this client.
@@ -316,6 +316,7 @@ impl Resident for Run {
             Some(match Place::on_disk(&pieces, &self.outlines, space, client) {
                 Ok(Some(place)) => {
                     self.move_to(place);
+                    space.evicted_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
                     Eviction::Done
                 }
                 Err(BlockError::Failed(failure)) if failure.kind == FailureKind::Codec => {

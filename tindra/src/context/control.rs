@@ -103,6 +103,11 @@ impl Control {
         iter::successors(Some(self), |action| action.scope.as_deref())
     }
 
+    /// The id of the outermost scope round it, or else its own.
+    pub(crate) fn outermost(&self) -> JobId {
+        self.with_scopes().last().unwrap_or(self).id
+    }
+
     pub(crate) fn has_job(&self, job: JobId) -> bool {
         let is_latest = matches!(*self.state.lock(), Stand::Going(Some(latest)) if latest == job);
         self.id == job || is_latest || self.members().iter().any(|member| member.has_job(job))

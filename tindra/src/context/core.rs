@@ -13,6 +13,7 @@ use tindra_scheduler_actor::{Clock, Event, Notice, Observer, dag};
 use super::admission::Admission;
 use super::backend::Backend;
 use super::{PoolOptions, State, scope};
+use crate::EngineId;
 use crate::status::Monitor;
 
 pub(crate) type PoolRule = dyn Fn(&str) -> PoolOptions + Send + Sync;
@@ -22,6 +23,7 @@ pub(crate) type Provider = dyn Fn() -> Arc<dyn Any + Send + Sync> + Send + Sync;
 pub(crate) type Providers = HashMap<String, Arc<Provider>>;
 
 pub(crate) struct Core {
+    pub(crate) id: EngineId,
     pub(crate) executor: Arc<Executor>,
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) clock: Clock,

@@ -79,8 +79,15 @@ impl PoolOptions {
     }
 
     pub(crate) fn named(self, name: Arc<str>) -> Pool {
-        let Self { weight, min_share, order, max_running_jobs, max_waiting_tasks, .. } = self;
-        let max_waiting_runs = max_waiting_tasks;
-        Pool { name, weight, min_share, order, max_running_jobs, max_waiting_runs }
+        Pool {
+            name,
+            weight: self.weight,
+            min_share: self.min_share,
+            order: self.order,
+            max_running_jobs: self.max_running_jobs,
+            max_waiting_runs: self.max_waiting_tasks,
+            max_queued_jobs: self.max_queued_jobs,
+            memory_limit: self.memory_limit,
+        }
     }
 }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tindra_store::vault::Vault;
 
 use super::runs::{Keeper, Runs};
+use crate::status::DurableStatus;
 
 /// What runs on a state folder for as long as its engine does: the queue.
 pub(crate) trait StateService: Any + Send + Sync {
@@ -16,6 +17,9 @@ pub(crate) trait StateService: Any + Send + Sync {
 
     /// Lets go of the folder.
     fn close(&self);
+
+    /// How the folder and the queue stand. It never waits for the disk.
+    fn status(&self) -> DurableStatus;
 }
 
 pub(crate) struct State {

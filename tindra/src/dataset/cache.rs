@@ -1,5 +1,6 @@
 //! Keeping a dataset's partitions between jobs.
 
+use std::cell::Cell;
 use std::mem;
 use std::sync::Arc;
 
@@ -100,7 +101,12 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
                 return uncached.batches(task, partition);
             }
             let key = switch.key(task, partition);
-            let compute = |destination| fill(destination, &parent, task, partition);
+            // A task that fills the partition has counted its records as they came from their source.
+            let is_counted = Cell::new(false);
+            let compute = |destination| {
+                is_counted.set(true);
+                fill(destination, &parent, task, partition)
+            };
             let block = task.cached(key, &owner, &|destination| match &switch.memo {
                 Some(memo) if cfg!(feature = "durable") => {
                     memo.fill_cache::<T>(task, partition, destination, &compute)
@@ -114,7 +120,9 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
                     .inspect_err(|_| task.discard_cached(key))
                     .map_err(|error| task.fail_on_block(error))
                     .ok()?;
-                task.count(|metrics| metrics.records_read += batch.len() as u64);
+                if !is_counted.get() {
+                    task.counters().records_read.add(batch.len() as u64);
+                }
                 Some(batch)
             }))
         };

@@ -141,7 +141,7 @@ fn fetch_pages(
 
 fn counted<T>(task: &Task, batch: Result<Vec<T>, Box<Failure>>) -> Option<Vec<T>> {
     batch
-        .inspect(|batch| task.count(|metrics| metrics.records_read += batch.len() as u64))
+        .inspect(|batch| _ = task.counters().records_read.add(batch.len() as u64))
         .map_err(|failure| task.fail(failure))
         .ok()
 }

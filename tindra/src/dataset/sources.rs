@@ -68,7 +68,7 @@ impl Engine {
             let records = records
                 .into_iter()
                 .flatten()
-                .inspect(move |_| counted.count(|metrics| metrics.records_read += 1));
+                .inspect(move |_| _ = counted.counters().records_read.add(1));
             partition_output(context, records)
         };
         Dataset::new(meta, pipe(open))
@@ -127,7 +127,7 @@ impl Paced {
         }
         let stretch = rest.start..rest.end.min(rest.start.saturating_add(*length));
         rest.start = stretch.end;
-        task.count(|metrics| metrics.records_read += stretch.end - stretch.start);
+        task.counters().records_read.add(stretch.end - stretch.start);
         Some(stretch)
     }
 }

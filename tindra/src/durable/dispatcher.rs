@@ -13,6 +13,7 @@ use tindra_state::{Ending, NewJob, Payload, Records, Standing, StateFolder, Stor
 use tindra_store::vault::Vault;
 
 use super::attempt::{self, Stop};
+use super::board::{Board, Post};
 use super::key::has_job;
 use super::launch::Launch;
 use super::turns::Turns;
@@ -64,6 +65,7 @@ pub(super) struct Dispatcher {
     pub(super) folder: Arc<StateFolder>,
     plans: Plans,
     mailbox: Mailbox,
+    board: Arc<Board>,
     /// By key, the jobs that have no stored outcome.
     unfinished: HashMap<String, Unfinished>,
     turns: Turns,
@@ -85,11 +87,23 @@ enum Phase {
     Unrecorded(Error),
 }
 
+impl Phase {
+    fn post(&self) -> Post {
+        match self {
+            Self::Queued => Post::Queued(None),
+            Self::Running(watcher) => Post::Running(watcher.id()),
+            Self::Waiting(reason) => Post::Blocked(reason.as_str().into()),
+            Self::Unrecorded(error) => Post::Blocked(error.to_string().into()),
+        }
+    }
+}
+
 impl Dispatcher {
     pub(super) fn recover(
         engine: &Engine,
         folder: &Arc<StateFolder>,
         mailbox: Mailbox,
+        board: Arc<Board>,
         settings: &StateDir,
     ) -> Result<Self, Error> {
         let mut this = Self {
@@ -97,6 +111,7 @@ impl Dispatcher {
             folder: Arc::clone(folder),
             plans: engine.plans().cloned().unwrap_or_default(),
             mailbox,
+            board,
             unfinished: HashMap::new(),
             turns: Turns::new(settings.max_running_jobs),
             next_tidying: Instant::now(),
@@ -134,6 +149,7 @@ impl Dispatcher {
                 "this program has no plan named {plan:?}; add it with `Plans::queued`, or cancel the job"
             )),
         };
+        self.board.post(&job, phase.post());
         self.unfinished.insert(key.clone(), Unfinished { job, phase, waiters: Vec::new() });
     }
 
@@ -162,6 +178,7 @@ impl Dispatcher {
         {
             self.start(job);
         }
+        self.board.set_trial(self.turns.has_trial());
         if self.next_tidying <= now {
             self.next_tidying = now + if self.tidy() { TIDY_MORE } else { TIDY_EVERY };
         }
@@ -205,6 +222,7 @@ impl Dispatcher {
             Err(error) if matches!(error.kind(), ErrorKind::Overloaded | ErrorKind::ShutDown) => {
                 self.turns.on_stopped(&job);
                 drop(self.records().set_suspended(job.row));
+                self.board.post(&job, Post::Queued(Some(error.message().into())));
                 self.turns.defer(job, Instant::now() + OFFER_AGAIN);
             }
             Err(error) => self.on_stopped(&key, Stop::of_error(error, None)),
@@ -240,7 +258,9 @@ impl Dispatcher {
     }
 
     fn set_phase(&mut self, key: &str, phase: Phase) {
-        self.unfinished.get_mut(key).expect("the job is unfinished").phase = phase;
+        let unfinished = self.unfinished.get_mut(key).expect("the job is unfinished");
+        self.board.post(&unfinished.job, phase.post());
+        unfinished.phase = phase;
     }
 
     fn end_unstarted(&mut self, key: &str, error: Error) {
@@ -264,15 +284,16 @@ impl Dispatcher {
             return self.leave_unrecorded(key, error);
         }
         self.folder.drop_parcels(job.asked.owner);
+        self.board.remove(job.row);
         let waiters = self.unfinished.remove(key).into_iter().flat_map(|it| it.waiters);
         waiters.for_each(|waiter| (waiter.then)(self));
     }
 
     /// Fails a job in this engine only. On disk it is unfinished, with all that it has stored.
     fn leave_unrecorded(&mut self, key: &str, error: Error) {
+        self.set_phase(key, Phase::Unrecorded(error));
         let unfinished = self.unfinished.get_mut(key).expect("the job is unfinished");
         drop(self.folder.records().set_suspended(unfinished.job.row));
-        unfinished.phase = Phase::Unrecorded(error);
         mem::take(&mut unfinished.waiters).into_iter().for_each(|waiter| (waiter.then)(self));
     }
 

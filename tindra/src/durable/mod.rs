@@ -36,6 +36,8 @@
 #[cfg(feature = "durable")]
 mod attempt;
 #[cfg(feature = "durable")]
+mod board;
+#[cfg(feature = "durable")]
 mod dispatcher;
 #[cfg(feature = "durable")]
 mod enqueue;

@@ -15,14 +15,17 @@ use tindra_state::StateFolder;
 use tokio::sync::oneshot;
 
 use super::StateDir;
+use super::board::Board;
 use super::dispatcher::{Dispatcher, Mailbox, Order};
 use crate::context::{Core, StateService};
 use crate::error::invalid;
+use crate::status::DurableStatus;
 use crate::{Engine, Error};
 
 pub(super) struct Queue {
     pub(super) folder: Arc<StateFolder>,
     pub(super) mailbox: Mailbox,
+    board: Arc<Board>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -34,10 +37,12 @@ impl Queue {
     ) -> Result<(), Error> {
         let (sender, orders) = mpsc::channel();
         let mailbox = Mailbox(sender);
-        let queue = Arc::new(Self { folder, mailbox: mailbox.clone(), thread: Mutex::default() });
+        let (board, thread) = (Board::new(settings.max_running_jobs), Mutex::default());
+        let queue =
+            Arc::new(Self { folder, mailbox: mailbox.clone(), board: board.clone(), thread });
         // From now on, the engine closes the folder whatever happens.
         engine.core().state.as_ref().inspect(|state| state.set_service(queue.clone()));
-        let dispatcher = Dispatcher::recover(engine, &queue.folder, mailbox, settings)?;
+        let dispatcher = Dispatcher::recover(engine, &queue.folder, mailbox, board, settings)?;
         let thread = thread::Builder::new().name("tindra-queue".into());
         *queue.thread.lock() = Some(thread.spawn(|| serve(dispatcher, orders)).map_err(Error::io)?);
         Ok(())
@@ -71,6 +76,10 @@ impl StateService for Queue {
 
     fn close(&self) {
         self.folder.close();
+    }
+
+    fn status(&self) -> DurableStatus {
+        self.board.status(self.folder.usage())
     }
 }
 

@@ -110,6 +110,10 @@ impl Turns {
         self.forget_if_idle(job);
     }
 
+    pub(super) fn has_trial(&self) -> bool {
+        self.trial.is_some()
+    }
+
     pub(super) fn has_running(&self) -> bool {
         self.running > 0
     }

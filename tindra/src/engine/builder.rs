@@ -41,7 +41,7 @@ pub struct EngineBuilder {
     pub(super) encode_everything: bool,
     pub(super) max_attempts: Option<u32>,
     pub(super) max_queued_jobs: usize,
-    pub(super) history: usize,
+    pub(super) history: Option<usize>,
     pub(super) settings: Settings,
     pub(super) pools: Option<Arc<PoolRule>>,
     pub(super) cluster: Option<(ClusterKind, Arc<dyn WorkerProgram>)>,
@@ -80,7 +80,7 @@ impl Default for EngineBuilder {
             encode_everything: false,
             max_attempts: None,
             max_queued_jobs: 100_000,
-            history: 1000,
+            history: Some(1000),
             settings: Settings::default(),
             pools: Some(Arc::new(|_| PoolOptions::default())),
             cluster: None,
@@ -218,9 +218,17 @@ impl EngineBuilder {
         Self { runtime: Some(runtime), ..self }
     }
 
-    /// How many ended jobs [`status`](crate::status) keeps. The default is 1,000; 0 tracks nothing.
+    /// How many ended jobs [`status`](crate::status) keeps, and as many actions. The default is 1,000.
+    ///
+    /// Failures stay longer than the rest. Live jobs and the totals are tracked even with 0.
     pub fn history(self, jobs: usize) -> Self {
-        Self { history: jobs, ..self }
+        Self { history: Some(jobs), ..self }
+    }
+
+    /// For the benchmark of what the status costs. Not part of the stable API.
+    #[doc(hidden)]
+    pub fn __without_status(self) -> Self {
+        Self { history: None, ..self }
     }
 
     /// On a cluster, how long a task waits for the worker that has its data, and then as long again

@@ -3,12 +3,26 @@
 use std::path::Path;
 
 use super::Engine;
-use crate::status::{Event, EventLog, Events, JobDetails, Listener, Status};
-use crate::{Error, JobId};
+use crate::status::{Event, EventLog, Events, JobDetails, Listener, Processes, Status};
+use crate::{EngineId, Error, JobId};
 
 const DEFAULT_CAPACITY: usize = 1 << 16;
 
 impl Engine {
+    /// Tells this engine from every other, such as the one that the same service had before a restart.
+    ///
+    /// Job ids start at 0 in each engine. So keep this beside any that you hand out.
+    ///
+    /// ```
+    /// let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.id(), engine.clone().id());
+    /// assert_ne!(engine.id(), tindra::Engine::new()?.id());
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn id(&self) -> EngineId {
+        self.core().id
+    }
+
     /// Returns a snapshot of the engine. A job whose handle has resolved has ended in it.
     ///
     /// ```
@@ -20,7 +34,15 @@ impl Engine {
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn status(&self) -> Status {
-        self.core().monitor.status(self.core().executor.store())
+        let core = self.core();
+        let durable = core.state.as_ref().and_then(|state| Some(state.service()?.status()));
+        Status { durable, ..core.monitor.status(&self.processes(), core.executor.store()) }
+    }
+
+    fn processes(&self) -> Processes {
+        let driver = self.core().backend.driver();
+        let (workers, past_evictions) = driver.map(|driver| driver.vitals()).unwrap_or_default();
+        Processes { own: self.core().executor.vitals(), workers, past_evictions }
     }
 
     /// Returns a job's stages, timeline and diagnoses, unless the job has left the history.
@@ -35,7 +57,7 @@ impl Engine {
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn job_details(&self, job: JobId) -> Option<JobDetails> {
-        self.core().monitor.job_details(job)
+        self.core().monitor.job_details(job, &self.processes())
     }
 
     /// Returns a stream of the events from now on, which queues up to 65,536 of them.

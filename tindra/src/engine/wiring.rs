@@ -16,9 +16,9 @@ use tindra_store::StoreConfig;
 use super::machine::default_budget;
 use super::originals::offer_originals;
 use super::{ClusterKind, Engine, EngineBuilder, Owner};
-use crate::Error;
 use crate::context::{Admission, Backend, Core, Providers, Reporter, WorkerProgram, Workers};
-use crate::status::Monitor;
+use crate::status::{Monitor, Setup};
+use crate::{EngineId, Error};
 
 /// Long enough that the round trip to the scheduler costs about 1%.
 const BATCH_TIME: Duration = Duration::from_millis(4);
@@ -59,7 +59,7 @@ struct Parts {
 }
 
 impl Parts {
-    fn new(setup: &Welcome, history: usize) -> Self {
+    fn new(setup: &Welcome, watching: Setup) -> Self {
         let config = StoreConfig {
             slots: setup.slots,
             memory_limit: setup.memory_limit.unwrap_or_else(|| default_budget(setup.memory_share)),
@@ -69,7 +69,7 @@ impl Parts {
         let executor = Executor::new(config, setup.stack_size);
         let clock = Clock::start();
         Self {
-            monitor: Monitor::new(clock, history, executor.own_chores().clone()),
+            monitor: Monitor::new(clock, watching, executor.own_chores().clone()),
             executor,
             clock,
         }
@@ -93,7 +93,9 @@ impl EngineBuilder {
         };
         let slots =
             self.threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
-        let parts = Parts::new(&Welcome { memory_share, ..self.welcome(slots) }, self.history);
+        let Self { history, max_queued_jobs, .. } = self;
+        let watching = Setup { history, settings: self.scheduling(), max_queued_jobs };
+        let parts = Parts::new(&Welcome { memory_share, ..self.welcome(slots) }, watching);
         let executor = Arc::clone(&parts.executor);
         self.runtime.iter().for_each(|runtime| executor.use_runtime(runtime.clone()));
         // Its threads would otherwise outlive an engine that failed to start.
@@ -156,6 +158,11 @@ impl EngineBuilder {
         Ok(self.assemble(parts, backend, parallelism, Some(scheduler)))
     }
 
+    fn scheduling(&self) -> Settings {
+        let slot_keeping = if self.cluster.is_none() { SLOT_KEEPING } else { Duration::ZERO };
+        Settings { slot_keeping, has_pools: self.pools.is_some(), ..self.settings.clone() }
+    }
+
     fn start_scheduler<B: backend::Backend + 'static>(
         &self,
         parts: &Parts,
@@ -163,13 +170,8 @@ impl EngineBuilder {
     ) -> Result<(Scheduler, Arc<Reporter>, Arc<B>), Error> {
         let mut reporter = None;
         let connect = |inbox: Inbox| connect(Arc::clone(reporter.insert(Reporter::new(inbox))));
-        let slot_keeping = if self.cluster.is_none() { SLOT_KEEPING } else { Duration::ZERO };
-        let started = Scheduler::start(
-            Settings { slot_keeping, has_pools: self.pools.is_some(), ..self.settings.clone() },
-            parts.clock,
-            parts.monitor.clone(),
-            connect,
-        );
+        let started =
+            Scheduler::start(self.scheduling(), parts.clock, parts.monitor.clone(), connect);
         let (scheduler, backend) = started.map_err(|error| match error {
             StartError::Thread(error) => no_thread(error),
             error => Error::io(error),
@@ -207,6 +209,7 @@ impl EngineBuilder {
         let max_attempts = self.max_attempts.unwrap_or(if self.cluster.is_some() { 4 } else { 1 });
         let (next_id, next_job) = Default::default();
         let core = Core {
+            id: EngineId::random(),
             executor,
             monitor,
             clock,
@@ -228,7 +231,7 @@ impl EngineBuilder {
 impl Engine {
     /// An engine for a cluster's worker, which only builds lineage.
     pub(crate) fn replica(welcome: &Welcome, providers: Providers) -> Self {
-        let parts = Parts::new(welcome, 0);
+        let parts = Parts::new(welcome, Setup::default());
         sweep_scratch_once(&parts.executor);
         let builder = EngineBuilder { providers, ..EngineBuilder::default() };
         builder.assemble(parts, Backend::Replica, welcome.parallelism, None)

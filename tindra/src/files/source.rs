@@ -127,11 +127,13 @@ impl Source {
             reader: Reader::<P>::new(Arc::clone(input), partition, cuts, caller_of(task)),
             task: task.clone(),
             context: TaskContext::new(task, node, partition),
-            records: 0,
             skipped: skipped.clone(),
         }
     }
 }
+
+/// So many records.
+const COUNT_BYTES_EVERY: u64 = 1024;
 
 #[cold]
 fn fail(task: &Task, input: &Input, trouble: FileTrouble) {
@@ -142,18 +144,17 @@ pub(super) struct TaskReader<P: Parser> {
     reader: Reader<P>,
     task: Task,
     context: TaskContext,
-    /// Those that the task's metrics do not count yet.
-    records: u64,
     skipped: SkipCounters,
 }
 
 impl<P: Parser> TaskReader<P> {
+    #[cold]
+    fn count_bytes(&mut self) {
+        self.task.counters().input_bytes.add(self.reader.take_bytes());
+    }
+
     fn report(&mut self) {
-        let (records, bytes) = (take(&mut self.records), self.reader.take_bytes());
-        self.task.count(|metrics| {
-            metrics.records_read += records;
-            metrics.input_bytes += bytes;
-        });
+        self.count_bytes();
         self.skipped.add(&self.context, take(&mut self.reader.skipped));
     }
 
@@ -165,7 +166,9 @@ impl<P: Parser> TaskReader<P> {
         }
         match self.reader.read(take) {
             Ok(Some(record)) => {
-                self.records += 1;
+                if self.task.counters().records_read.add(1) % COUNT_BYTES_EVERY == 1 {
+                    self.count_bytes();
+                }
                 return Some(record);
             }
             Ok(None) => {

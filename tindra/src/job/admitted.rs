@@ -2,11 +2,13 @@
 
 use std::cell::RefCell;
 use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 use tindra_executor::ThreadPool;
-use tindra_scheduler_actor::{Pool, Time};
+use tindra_lineage::Failure;
+use tindra_scheduler_actor::{JobInfo, JobLabel, Pool, Time};
 use tindra_store::{Account, Limits};
 use tracing::{Dispatch, Span};
 
@@ -38,7 +40,17 @@ pub(super) struct Admitted {
     /// Keeps a plan's call known to the workers.
     _origin: Option<Box<dyn Send + Sync>>,
     /// Keeps the scope's place for as long as this runs.
-    _scope: Option<Arc<Admitted>>,
+    scope: Option<Arc<Admitted>>,
+    has_succeeded: AtomicBool,
+}
+
+/// A success ends only here, since a stream or a scope's detached actions go on after it.
+impl Drop for Admitted {
+    fn drop(&mut self) {
+        let cut_short =
+            || self.ticket.control.check().map_or_else(|it| *it, |()| Failure::dropped());
+        self.announce_end((!self.has_succeeded.load(Ordering::Relaxed)).then(cut_short).as_ref());
+    }
 }
 
 /// What an action's jobs may have, and by when they must end.
@@ -64,7 +76,7 @@ impl Admitted {
             None => admit_alone(core, &mut options, deadline)?,
         };
         let scope_tracker = scope.as_ref().and_then(|scope| scope.tracker.clone());
-        Ok(Self {
+        let this = Self {
             ticket,
             options,
             terms,
@@ -74,8 +86,43 @@ impl Admitted {
             forecast: Mutex::default(),
             durable: OnceLock::new(),
             _origin: origin,
-            _scope: scope,
-        })
+            scope,
+            has_succeeded: AtomicBool::new(false),
+        };
+        if this.scope.is_none() {
+            core.monitor.on_action_admitted(this.describe());
+        }
+        Ok(this)
+    }
+
+    /// Describes it as if it were one job.
+    pub(super) fn describe(&self) -> JobInfo {
+        let (control, Options { action, location, name, .. }) =
+            (&self.ticket.control, &self.options);
+        JobInfo {
+            id: control.id,
+            action: control.outermost(),
+            label: JobLabel { action, location, name: name.clone() },
+            pool: Arc::clone(&self.terms.pool),
+            tags: control.tags.clone(),
+            prepares: None,
+            memory_limit: self.terms.limits.job,
+            queued_bytes: 0,
+        }
+    }
+
+    /// Takes what its caller is about to be given.
+    pub(super) fn on_outcome(&self, error: Option<&Error>) {
+        match error {
+            Some(error) => self.announce_end(Some(error.failure())),
+            None => self.has_succeeded.store(true, Ordering::Relaxed),
+        }
+    }
+
+    fn announce_end(&self, failure: Option<&Failure>) {
+        if self.scope.is_none() {
+            self.ticket.core.monitor.on_action_ended(self.ticket.control.id, failure);
+        }
     }
 
     /// Has the actions that `poll` starts join this one. It must not panic.

@@ -54,20 +54,26 @@ impl Runner {
 
     /// Returns `outcome`, once all that the action has stored is on disk and its runs have ended.
     pub(crate) async fn finish<R>(&self, outcome: Result<R, Error>) -> Result<R, Error> {
-        if self.durable().is_none() {
+        let Some(finishing) = self.begin_finish(outcome.as_ref().err()) else {
             return outcome;
-        }
-        let finished = self.finish_durable(outcome.as_ref().err()).await;
-        let output = outcome?;
-        finished?;
-        Ok(output)
+        };
+        finishing.await?;
+        outcome
     }
 
-    fn finish_durable(&self, error: Option<&Error>) -> BoxFuture<'_, Result<(), Error>> {
-        let failure = error.map(|error| error.failure().kind);
-        let action = Arc::clone(self.durable().expect("it has just been checked"));
+    /// What is left to do, if anything. It fails only if the action has not.
+    fn begin_finish(&self, error: Option<&Error>) -> Option<BoxFuture<'_, Result<(), Error>>> {
+        let Some(action) = self.durable().cloned() else {
+            self.action.on_outcome(error);
+            return None;
+        };
+        let (error, failure) = (error.cloned(), error.map(|error| error.failure().kind));
         failure.inspect(|kind| action.on_failure(*kind));
         let finish = move || action.finish(failure.is_none());
-        Box::pin(async move { Ok(self.change_output(STATE, finish).await??) })
+        Some(Box::pin(async move {
+            let finished = async { Ok(self.change_output(STATE, finish).await??) }.await;
+            self.action.on_outcome(error.as_ref().or(finished.as_ref().err()));
+            if error.is_some() { Ok(()) } else { finished }
+        }))
     }
 }

@@ -27,7 +27,7 @@ use crate::context::{Control, Core};
 use crate::reuse::Provenance;
 
 /// About what a queued job takes: for itself, for each dataset in its lineage, and for each task.
-const QUEUED_JOB_BYTES: usize = 2900;
+const QUEUED_JOB_BYTES: usize = 3300;
 const QUEUED_DATASET_BYTES: usize = 750;
 const QUEUED_TASK_BYTES: usize = size_of::<u32>();
 
@@ -315,12 +315,11 @@ impl Runner {
         JobInfo {
             id,
             label: self.label(),
-            pool: Arc::clone(&self.action.terms.pool),
-            tags: self.control().tags.clone(),
             prepares: self.prepares.as_ref().and_then(|(_, dataset)| dataset.clone()),
             queued_bytes: QUEUED_JOB_BYTES
                 + datasets * QUEUED_DATASET_BYTES
                 + goal.results() * QUEUED_TASK_BYTES,
+            ..self.action.describe()
         }
     }
 

@@ -48,7 +48,7 @@ impl Engine {
     /// The limit with this name, with the same defaults. It is one limit wherever it is named, also
     /// in plans and on a cluster's workers.
     pub fn limit_named(&self, name: impl AsRef<str>) -> Limit {
-        Limit::named(format!("named {}", name.as_ref()))
+        Limit::named(format!("{}{}", Quota::NAMED, name.as_ref()))
     }
 }
 

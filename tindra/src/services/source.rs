@@ -235,7 +235,7 @@ impl<T: Data, F: Future<Output = Result<(), BoxError>>> Iterator for Reader<T, F
                 records => Poll::Ready(records),
             }
         })??;
-        task.count(|metrics| metrics.records_read += records.len() as u64);
+        task.counters().records_read.add(records.len() as u64);
         Some(records)
     }
 }

@@ -8,10 +8,11 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use foldhash::HashMap;
 
+use super::contention::{Contention, Wait};
 use super::doubling::Doubling;
-use super::info::{DatasetInfo, Input, StageInfo};
+use super::info::{DatasetInfo, Input, StageInfo, TaskOutcome};
+use super::job_status::{JobStatus, StageState, StageStatus};
 use super::record::records;
-use super::snapshot::{JobStatus, StageState, StageStatus};
 use crate::{JobId, StageId};
 
 /// Lost time is reported only if it is at least this long, and a fifth of the job's time.
@@ -32,7 +33,7 @@ records! {
         /// What was seen. The wording may change.
         finding: Arc<str> => &str,
         /// What to do about it. The wording may change.
-        remedy: &'static str => &str,
+        remedy: Arc<str> => &str,
     }
 }
 
@@ -77,26 +78,25 @@ impl fmt::Display for Diagnosis {
     }
 }
 
-/// What else ran during a job's life.
-#[derive(Clone)]
-pub(super) struct Contention {
-    /// The time for which runs were open: a meter's reading until [`Self::close`], then the difference.
-    all_pools: Duration,
-    own_pool: Duration,
-    slots: u32,
-    /// Another pool that was seen running.
-    pub(super) rival: Option<Arc<str>>,
+/// The memory limits that apply to a job.
+#[derive(Clone, Copy)]
+pub(super) struct Budgets {
+    pub(super) job: Option<usize>,
+    pub(super) pool: Option<usize>,
+    pub(super) engine: usize,
 }
 
-impl Contention {
-    pub(super) fn open(all_pools: Duration, own_pool: Duration) -> Self {
-        Self { all_pools, own_pool, slots: 1, rival: None }
-    }
-
-    pub(super) fn close(&mut self, all_pools: Duration, own_pool: Duration, slots: usize) {
-        self.all_pools = all_pools.saturating_sub(self.all_pools);
-        self.own_pool = own_pool.saturating_sub(self.own_pool);
-        self.slots = slots.max(1) as u32;
+impl Budgets {
+    /// Names the least of them, and its value.
+    fn tightest(self) -> String {
+        let limits = [
+            (Some(self.engine), "the engine's memory limit, `EngineBuilder::memory_limit`"),
+            (self.pool, "its pool's memory limit, `PoolOptions::memory_limit`"),
+            (self.job, "its own memory limit, `Action::memory_limit`"),
+        ];
+        let set = limits.into_iter().filter_map(|(bytes, name)| Some((bytes?, name)));
+        let (bytes, name) = set.min_by_key(|(bytes, _)| *bytes).expect("the engine has a limit");
+        format!("{name}, which is {}", ByteSize(bytes as u64))
     }
 }
 
@@ -138,6 +138,7 @@ pub(super) struct Evidence<'a> {
     pub(super) contention: &'a Contention,
     /// The time for which the job's own runs were open.
     pub(super) held: Duration,
+    pub(super) budgets: Budgets,
     pub(super) repeat: Option<&'a Repeat>,
     pub(super) doubling: Option<&'a Doubling>,
     pub(super) flaw: Option<&'a Flaw>,
@@ -172,76 +173,54 @@ impl Evidence<'_> {
         self.matters(losses.iter().map(|(_, lost)| *lost).sum()).then_some(stage)
     }
 
-    fn finished_path(&self) -> impl Iterator<Item = &StageStatus> {
-        self.path.iter().copied().filter(|stage| stage.state == StageState::Succeeded)
+    /// The critical path, and any other stage that had yet to finish, since it might have been on it.
+    fn decisive_stages(&self) -> impl Iterator<Item = &StageStatus> {
+        let has_finished = |stage: &&StageStatus| stage.state == StageState::Succeeded;
+        let unfinished = self.stages.iter().filter(move |stage| !has_finished(stage));
+        self.path.iter().copied().filter(has_finished).chain(unfinished)
     }
 
     fn queued(&self) -> Option<Diagnosis> {
-        let Contention { all_pools, own_pool, slots, rival } = self.contention;
-        // What a stage took beyond the least that its tasks needed, as far as others' runs explain it.
-        let delay = |stage: &&StageStatus| match stage.slowest {
-            Some(slowest) if stage.state == StageState::Succeeded => {
-                let least = slowest.metrics.running.max(stage.metrics.running / *slots);
-                stage.elapsed.saturating_sub(least)
-            }
-            _ => stage.waiting + stage.metrics.parked / *slots,
-        };
-        let others = all_pools.saturating_sub(self.held);
-        let delayed = self.path.iter().map(delay).sum::<Duration>().min(others / *slots);
-        let lost = (self.job.queued + delayed).min(self.job.elapsed);
-        if !self.matters(lost) {
-            return None;
-        }
-        let pool = &self.job.info.pool;
-        let (cause, remedy) = if self.job.queued >= delayed {
-            (
-                "to be admitted, as the limit on running jobs was reached".to_owned(),
-                "Raise that limit, or submit fewer jobs at once.",
-            )
-        } else if all_pools.saturating_sub(*own_pool) >= others / 2 {
-            let example = rival.as_ref().map(|name| format!(", such as {name:?}"));
-            (
-                format!("for slots behind other pools{}", example.unwrap_or_default()),
-                "Give its pool a higher weight or a minimum share, or add threads.",
-            )
-        } else {
-            (
-                format!("for slots behind other jobs of its pool, {pool:?}"),
-                "Give it a pool of its own, or add threads.",
-            )
-        };
-        let (lost, elapsed, location) =
-            (spell(lost), spell(self.job.elapsed), self.job.info.location);
-        let finding = format!("The job spent {lost} of its {elapsed} waiting {cause}.").into();
-        Some(Diagnosis { kind: DiagnosisKind::Queued, stage: None, location, finding, remedy })
+        let Wait { lost, cause, remedy } = self.contention.wait(self.job, self.path, self.held);
+        let (elapsed, location) = (spell(self.job.elapsed), self.job.info.location);
+        let spent = if self.job.state.has_ended() { "spent" } else { "has spent" };
+        self.matters(lost).then(|| Diagnosis {
+            kind: DiagnosisKind::Queued,
+            stage: None,
+            location,
+            finding: format!("The job {spent} {} of its {elapsed} waiting {cause}.", spell(lost))
+                .into(),
+            remedy: remedy.into(),
+        })
     }
 
     fn skew(&self) -> Option<Diagnosis> {
-        let measure = |stage: &StageStatus| {
-            let others = u32::try_from(stage.tasks.total.checked_sub(1)?).ok()?;
-            let slowest = stage.slowest?;
-            let usual = (stage.metrics.running - slowest.metrics.running).checked_div(others)?;
-            (slowest.metrics.running >= usual * SKEW).then_some((slowest, usual, others))
-        };
-        let stage = self.worst(self.finished_path().filter_map(|stage| {
-            let (slowest, ..) = measure(stage)?;
-            let if_even =
-                stage.metrics.running / self.contention.slots.min(stage.info.tasks as u32);
+        let stage = self.worst(self.decisive_stages().filter_map(|stage| {
+            let (slowest, usual) = (stage.slowest?.metrics.running, stage.usual?.running);
+            let to_come = (stage.tasks.total - stage.tasks.done).saturating_sub(1);
+            let work = stage.metrics.running + usual.mul_f64(to_come as f64);
+            let if_even = work / self.contention.slots.min(stage.info.tasks.max(1) as u32);
             // With one slot nothing is lost, and so with enough other tasks to run meanwhile.
-            Some((stage, slowest.metrics.running.saturating_sub(if_even)))
+            (slowest >= usual * SKEW).then(|| (stage, slowest.saturating_sub(if_even)))
         }))?;
-        let (slowest, usual, others) = measure(stage)?;
-        let (records, source) = (slowest.metrics.records_read, source(&stage.info));
-        let usual_records = (stage.metrics.records_read - records) / u64::from(others);
+        let (slowest, usual, source) = (stage.slowest?, stage.usual?, source(&stage.info));
+        let records = slowest.metrics.records_read;
+        let (ran, end) = match slowest.outcome {
+            None => ("has run", " so far"),
+            Some(TaskOutcome::Succeeded) => ("ran", ""),
+            Some(TaskOutcome::Failed) => ("ran", " before it failed"),
+            Some(TaskOutcome::Killed) => ("ran", " before it was stopped"),
+        };
         let finding = format!(
-            "Partition {} of {source} ran for {} and read {records} records; the mean of the \
-             other {others} was {} and {usual_records} records.",
+            "Partition {} of {source} {ran} for {} and read {records} records{end}; the mean of \
+             the others that finished was {} and {} records.",
             slowest.partition,
             spell(slowest.metrics.running),
-            spell(usual),
+            spell(usual.running),
+            usual.records_read,
         );
-        let remedy = if records < 2 * usual_records.max(1) {
-            "It had no more records than most, so look for costly records or a slow machine."
+        let remedy = if records < 2 * usual.records_read.max(1) {
+            "It read no more records than most, so look for costly records or a slow machine."
         } else if stage.info.parents.is_empty() {
             "Split the input more evenly, or repartition it."
         } else {
@@ -253,7 +232,8 @@ impl Evidence<'_> {
 
     fn few_partitions(&self) -> Option<Diagnosis> {
         let slots = self.contention.slots;
-        let narrow = self.finished_path().filter(|stage| stage.tasks.total * 2 <= u64::from(slots));
+        let narrow =
+            self.decisive_stages().filter(|stage| stage.tasks.total * 2 <= u64::from(slots));
         let stage = self.worst(narrow.filter_map(|stage| {
             let beside =
                 |other: &StageStatus| other.start == stage.start && other.info.id != stage.info.id;
@@ -289,9 +269,11 @@ impl Evidence<'_> {
             ByteSize(spilled(&stage)),
             stage.info.id,
         );
-        let remedy =
-            "Raise the memory limit, or drop unneeded records and fields before this point.";
-        Some(at(DiagnosisKind::Spill, stage.info.id, culprit, finding, remedy))
+        let remedy = format!(
+            "Raise {}, or drop unneeded records and fields before this point.",
+            self.budgets.tightest()
+        );
+        Some(at(DiagnosisKind::Spill, stage.info.id, culprit, finding, &remedy))
     }
 
     fn encoding(&self) -> Option<Diagnosis> {
@@ -350,13 +332,13 @@ fn at(
     stage: StageId,
     dataset: &DatasetInfo,
     finding: String,
-    remedy: &'static str,
+    remedy: &str,
 ) -> Diagnosis {
     Diagnosis {
         kind,
         stage: Some(stage),
         location: dataset.location,
         finding: finding.into(),
-        remedy,
+        remedy: remedy.into(),
     }
 }

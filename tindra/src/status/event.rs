@@ -8,7 +8,8 @@ use tindra_scheduler_actor::Notice;
 use tindra_scheduler_actor::backend::{Assignment, Launch, Stored};
 use tindra_scheduler_actor::tasks::EndedRun;
 
-use super::info::{self, JobInfo, Metrics, StageInfo, TaskInfo, TaskOutcome};
+use super::info::{self, JobInfo, StageInfo, TaskInfo, TaskOutcome};
+use super::metrics::Metrics;
 use super::monitor::{Entry, Epoch};
 use super::record::records;
 use crate::{DatasetId, Error, JobId, ShuffleId, StageId, WorkerId};

@@ -34,7 +34,8 @@ impl EventLog {
             .and_then(|()| File::create_new(&draft))
             .map_err(|error| explain(directory, error))?;
         let mut events = monitor.subscribe(CAPACITY);
-        let workers: Vec<_> = monitor.read(|store, _| store.workers().cloned().collect());
+        let workers: Vec<_> =
+            monitor.read(|store, _| store.workers.all.values().cloned().collect());
         let mut writer = SparkWriter::new(BufWriter::new(file));
         writer.begin(&id, name, now, &workers).map_err(|error| explain(directory, error))?;
         let (sender, outcome) = mpsc::channel();

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use tindra_lineage::{Dependency, Failure, FailureKind, Node, Partitioning};
 use tindra_scheduler_actor::ListedStage;
@@ -17,6 +17,8 @@ records! {
     pub struct JobInfo {
         /// The job.
         id: JobId,
+        /// The [action or scope](super::ActionStatus) that it is part of; of nested scopes, the outermost.
+        action_id: JobId,
         /// The action, such as `collect`, or the preparation for it, such as `sample`.
         action: &'static str,
         /// Where the action was applied.
@@ -89,27 +91,6 @@ records! {
         /// When it started.
         started: SystemTime,
     }
-
-    /// What a task did, or the sum for several.
-    #[derive(Copy, Default)]
-    pub struct Metrics {
-        /// Records read from sources, caches and shuffles.
-        records_read: u64,
-        /// Bytes read from files.
-        input_bytes: u64,
-        /// Bytes read from shuffles.
-        shuffle_bytes_read: u64,
-        /// Records written to a shuffle.
-        shuffle_records_written: u64,
-        /// Bytes written to a shuffle.
-        shuffle_bytes_written: u64,
-        /// Bytes written to scratch files.
-        spilled_bytes: u64,
-        /// Time spent running.
-        running: Duration,
-        /// Time spent parked, having lent the slot or waiting for another task's cached partition.
-        parked: Duration,
-    }
 }
 
 /// Where a dataset gets records from.
@@ -158,6 +139,7 @@ impl JobInfo {
     pub(super) fn new(job: &tindra_scheduler_actor::JobInfo) -> Self {
         Self {
             id: job.id.into(),
+            action_id: job.action.into(),
             action: job.label.action,
             location: job.label.location,
             name: job.label.name.clone(),
@@ -232,37 +214,6 @@ impl fmt::Display for DatasetInfo {
             write!(f, " {name:?}")?;
         }
         write!(f, " at {}:{}", self.location.file(), self.location.line())
-    }
-}
-
-impl Metrics {
-    pub(super) fn of(reports: &[TaskReport]) -> Self {
-        let mut sum = Self::default();
-        let (mut nanos, mut parked) = (0, 0);
-        for TaskReport { metrics, nanos: elapsed, .. } in reports {
-            sum.records_read += metrics.records_read;
-            sum.input_bytes += metrics.input_bytes;
-            sum.shuffle_bytes_read += metrics.shuffle_bytes_read;
-            sum.shuffle_records_written += metrics.shuffle_records_written;
-            sum.shuffle_bytes_written += metrics.shuffle_bytes_written;
-            sum.spilled_bytes += metrics.spilled_bytes;
-            nanos += elapsed;
-            parked += metrics.parked_nanos;
-        }
-        sum.running = Duration::from_nanos(nanos.saturating_sub(parked));
-        sum.parked = Duration::from_nanos(parked);
-        sum
-    }
-
-    pub(super) fn add(&mut self, other: &Self) {
-        self.records_read += other.records_read;
-        self.input_bytes += other.input_bytes;
-        self.shuffle_bytes_read += other.shuffle_bytes_read;
-        self.shuffle_records_written += other.shuffle_records_written;
-        self.shuffle_bytes_written += other.shuffle_bytes_written;
-        self.spilled_bytes += other.spilled_bytes;
-        self.running += other.running;
-        self.parked += other.parked;
     }
 }
 

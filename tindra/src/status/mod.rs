@@ -2,7 +2,7 @@
 //!
 //! | To | Call |
 //! | --- | --- |
-//! | List jobs, pools, workers, caches, memory and stuck threads | [`Engine::status`](crate::Engine::status) |
+//! | List actions, jobs, pools, workers, caches, calls, the durable queue, memory and stuck threads | [`Engine::status`](crate::Engine::status) |
 //! | See one job's stages and timeline, and why it was slow | [`Engine::job_details`](crate::Engine::job_details) |
 //! | Read events as a stream | [`Engine::events`](crate::Engine::events) |
 //! | Have a closure called with each event | [`Engine::on_event`](crate::Engine::on_event) |
@@ -10,16 +10,27 @@
 //!
 //! None of them can slow a job down by being slow. The `tindra-ui` crate shows it all as web pages.
 
+mod actions;
 mod caches;
+mod contention;
 mod decision;
 mod diagnosis;
 mod doubling;
+mod durable;
 mod event;
 mod event_log;
+mod histogram;
+mod history;
+mod hold;
 mod info;
 mod job;
+mod job_status;
 mod listener;
+mod metrics;
 mod monitor;
+mod pools;
+mod present;
+mod processes;
 mod queue;
 mod record;
 mod repeats;
@@ -27,23 +38,33 @@ mod reuse;
 mod run;
 mod snapshot;
 mod spark;
+mod stage;
 mod store;
 mod stuck;
 mod timeline;
+mod workers;
 
+pub use self::actions::ActionStatus;
 pub use self::decision::{Decision, DecisionKind};
 pub use self::diagnosis::{Diagnosis, DiagnosisKind};
+pub use self::durable::{DurableStatus, EnqueuedJob, EnqueuedState};
 pub use self::event::{Event, EventKind};
 pub use self::event_log::EventLog;
+pub use self::histogram::Histogram;
+pub use self::hold::Hold;
 pub use self::info::{
-    DatasetInfo, Input, JobInfo, Metrics, PartitionerInfo, StageInfo, TaskInfo, TaskOutcome,
+    DatasetInfo, Input, JobInfo, PartitionerInfo, StageInfo, TaskInfo, TaskOutcome,
+};
+pub use self::job_status::{
+    JobDetails, JobState, JobStatus, Lane, SlowestTask, Span, StageState, StageStatus, TaskCounts,
 };
 pub use self::listener::Listener;
-pub(crate) use self::monitor::Monitor;
+pub use self::metrics::Metrics;
+pub(crate) use self::monitor::{Monitor, Setup};
+pub use self::pools::{PoolSettings, PoolStatus};
+pub use self::processes::CallStatus;
+pub(crate) use self::processes::Processes;
 pub use self::queue::Events;
 pub use self::reuse::{MissReason, Reuse};
-pub use self::snapshot::{
-    CacheStatus, JobDetails, JobState, JobStatus, Lane, MemoryStatus, PoolStatus, SlowestTask,
-    Span, StageState, StageStatus, Status, TaskCounts, Totals, WorkerStatus,
-};
+pub use self::snapshot::{CacheStatus, MemoryStatus, Status, Totals, WorkerStatus};
 pub use self::stuck::StuckThread;

@@ -14,24 +14,38 @@ use std::{io, mem};
 use parking_lot::{Mutex, RwLock};
 use tindra_executor::Lane;
 use tindra_lineage::{DatasetId, Failure, Stored};
-use tindra_scheduler_actor::{Clock, LeftoverChange, Leftovers, Notice, Observer, Time};
-use tindra_store::MemoryUse;
+use tindra_scheduler_actor::{Clock, LeftoverChange, Leftovers, Notice, Observer, Settings, Time};
 
+use super::actions::Spec;
 use super::event::Happening;
-use super::info::TaskOutcome;
+use super::info::{self, TaskOutcome};
+use super::job_status::JobDetails;
+use super::present::Present;
+use super::processes::Processes;
 use super::queue::{Events, Queue};
-use super::snapshot::{JobDetails, MemoryStatus, Status};
+use super::snapshot::Status;
 use super::store::Store;
 use super::stuck::StuckThread;
-use crate::JobId;
+use crate::{Error, JobId};
 
 /// The inbox is folded in the background once it holds about this many tasks, datasets and notices.
 const FOLD_AT: usize = 4096;
 /// How long shutdown waits for listeners to take what is queued.
 const CLOSE_WAIT: Duration = Duration::from_secs(5);
 
+/// What a monitor must know of its engine.
+#[derive(Default)]
+pub(crate) struct Setup {
+    /// How many ended jobs it keeps. With `None`, it tracks no jobs at all.
+    pub(crate) history: Option<usize>,
+    pub(crate) settings: Settings,
+    pub(crate) max_queued_jobs: usize,
+}
+
 pub(crate) struct Monitor {
     this: Weak<Self>,
+    is_on: bool,
+    max_queued_jobs: usize,
     clock: Clock,
     epoch: Epoch,
     chores: Lane,
@@ -61,9 +75,15 @@ pub(super) struct Entry {
     pub(super) cached: Vec<DatasetId>,
 }
 
+enum Letter {
+    Notice(Entry),
+    ActionAdmitted(Time, Spec),
+    ActionEnded(Time, JobId, Option<Error>),
+}
+
 #[derive(Default)]
 struct Inbox {
-    entries: Vec<Entry>,
+    letters: Vec<Letter>,
     weight: usize,
     /// Whether a reader is waiting for the next event.
     awaited: bool,
@@ -84,16 +104,22 @@ struct Consumer {
 }
 
 impl Monitor {
-    pub(crate) fn new(clock: Clock, history: usize, chores: Lane) -> Arc<Self> {
+    pub(crate) fn new(clock: Clock, setup: Setup, chores: Lane) -> Arc<Self> {
         let epoch = Epoch(SystemTime::now() - (clock.now() - Time(0)));
-        let ledger =
-            Ledger { store: Store::new(history, epoch), queues: Vec::new(), closed: false };
+        let Setup { history, settings, max_queued_jobs } = setup;
+        let ledger = Ledger {
+            store: Store::new(history, settings, epoch),
+            queues: Vec::new(),
+            closed: false,
+        };
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
+            is_on: history.is_some(),
+            max_queued_jobs,
             clock,
             epoch,
             chores,
-            wanted: AtomicBool::new(history > 0),
+            wanted: AtomicBool::new(history.is_some()),
             inbox: Mutex::default(),
             ledger: Mutex::new(ledger),
             consumers: Mutex::default(),
@@ -124,12 +150,30 @@ impl Monitor {
         }
     }
 
-    pub(crate) fn status(&self, blocks: &tindra_store::Store) -> Status {
-        let MemoryUse { limit, stored, working, spare, on_disk } = blocks.memory_use();
-        let (limit, stored, working) = (limit as u64, stored as u64, working as u64);
-        let memory =
-            MemoryStatus { limit, stored, working, spare: spare as u64, on_disk, queued: 0 };
-        let mut status = self.read(|store, now| store.status(now, memory));
+    /// Takes an action or scope that is within no other, described as a job with its id.
+    pub(crate) fn on_action_admitted(&self, spec: tindra_scheduler_actor::JobInfo) {
+        if self.is_on {
+            self.post(1, Letter::ActionAdmitted(self.clock.now(), Arc::new(spec)));
+        }
+    }
+
+    /// Only the first call for an action counts.
+    pub(crate) fn on_action_ended(&self, id: tindra_lineage::JobId, failure: Option<&Failure>) {
+        if self.is_on {
+            self.post(
+                1,
+                Letter::ActionEnded(self.clock.now(), id.into(), failure.map(info::error)),
+            );
+        }
+    }
+
+    pub(crate) fn status(&self, processes: &Processes, blocks: &tindra_store::Store) -> Status {
+        let mut status = self.with_ledger(|Ledger { store, .. }| {
+            let status =
+                Present::new(store, processes, self.clock.now()).status(self.max_queued_jobs);
+            store.shown = status.totals.metrics;
+            status
+        });
         let stuck: Vec<_> = self.stuck.read().threads().cloned().collect();
         let now = self.clock.now();
         status.stuck_threads = stuck.iter().map(|thread| StuckThread::new(thread, now)).collect();
@@ -150,9 +194,14 @@ impl Monitor {
         self.stuck.read().refusal(pool)
     }
 
-    pub(crate) fn job_details(&self, job: JobId) -> Option<JobDetails> {
-        let copy = self.read(|store, now| Some((store.job(job, now)?, now, store.epoch())));
-        copy.map(|(job, now, epoch)| job.into_details(now, epoch))
+    pub(crate) fn job_details(&self, job: JobId, processes: &Processes) -> Option<JobDetails> {
+        let (job, hold, now) = self.read(|store, now| {
+            let present = Present::new(store, processes, now);
+            let job = present.job(job)?;
+            let hold = present.hold(&job);
+            Some((job, hold, now))
+        })?;
+        Some(job.into_details(now, self.epoch, hold))
     }
 
     /// Reads the store, with every notice so far in it.
@@ -199,6 +248,13 @@ impl Monitor {
         self.update_inbox(|inbox| inbox.awaited = true);
     }
 
+    fn post(&self, weight: usize, letter: Letter) {
+        self.update_inbox(|inbox| {
+            inbox.weight += weight;
+            inbox.letters.push(letter);
+        });
+    }
+
     fn update_inbox(&self, change: impl FnOnce(&mut Inbox)) {
         let mut inbox = self.inbox.lock();
         change(&mut inbox);
@@ -210,31 +266,41 @@ impl Monitor {
         }
     }
 
-    fn take_entries(&self) -> Vec<Entry> {
+    fn take_letters(&self) -> Vec<Letter> {
         let mut inbox = self.inbox.lock();
         inbox.fold_pending = false;
-        inbox.awaited &= inbox.entries.is_empty();
+        inbox.awaited &= inbox.letters.is_empty();
         inbox.weight = 0;
-        mem::take(&mut inbox.entries)
+        mem::take(&mut inbox.letters)
     }
 
     fn with_ledger<R>(&self, then: impl FnOnce(&mut Ledger) -> R) -> R {
         // Taken under the ledger's lock, so that two folds cannot swap their batches.
         let mut ledger = self.ledger.lock();
-        let entries = self.take_entries();
+        let letters = self.take_letters();
         ledger.queues.retain(|queue| queue.upgrade().is_some_and(|queue| queue.is_open()));
         let queues: Vec<_> = ledger.queues.iter().filter_map(Weak::upgrade).collect();
-        self.wanted.store(ledger.store.is_on() || !queues.is_empty(), Ordering::Relaxed);
-        for entry in &entries {
-            let happening = Happening::of(entry, self.epoch);
-            for queue in &queues {
-                ledger.store.totals.events_dropped += queue.offer(entry.at, &happening, self.epoch);
+        self.wanted.store(self.is_on || !queues.is_empty(), Ordering::Relaxed);
+        let store = &mut ledger.store;
+        for letter in &letters {
+            match letter {
+                Letter::Notice(entry) => {
+                    let happening = Happening::of(entry, self.epoch);
+                    for queue in &queues {
+                        store.totals.events_dropped +=
+                            queue.offer(entry.at, &happening, self.epoch);
+                    }
+                    store.apply(entry, happening);
+                }
+                Letter::ActionAdmitted(at, spec) => store.on_action_admitted(*at, Arc::clone(spec)),
+                Letter::ActionEnded(at, id, error) => {
+                    store.on_action_ended(*at, *id, error.clone())
+                }
             }
-            ledger.store.apply(entry, happening);
         }
         let result = then(&mut ledger);
         drop(ledger);
-        if !entries.is_empty() {
+        if !letters.is_empty() {
             queues.iter().for_each(|queue| queue.wake());
         }
         result
@@ -253,11 +319,7 @@ impl Observer for Monitor {
             cached.extend(nodes.filter(|node| node.is_cached()).map(|node| node.id()));
             cached.sort_unstable();
         }
-        let weight = weigh(&notice);
-        self.update_inbox(|inbox| {
-            inbox.weight += weight;
-            inbox.entries.push(Entry { at, notice, cached });
-        });
+        self.post(weigh(&notice), Letter::Notice(Entry { at, notice, cached }));
     }
 
     fn on_stuck_changed(&self, change: LeftoverChange) {

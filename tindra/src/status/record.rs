@@ -56,7 +56,7 @@ macro_rules! records {
         $(#[$meta])*
         #[derive(Clone, Debug)]
         pub struct $name {
-            $(pub(super) $field: $stored,)*
+            $(pub(crate) $field: $stored,)*
         }
 
         impl $name {$(

@@ -5,34 +5,90 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tindra_scheduler_actor::Time;
-use tindra_scheduler_actor::backend::{JoinSide, TaskReport};
+use tindra_scheduler_actor::backend::{JoinSide, Launch, Phase, TaskReport};
 use tindra_scheduler_actor::tasks::EndedRun;
 
-use super::info::{self, Metrics, TaskOutcome};
+use super::info::{self, TaskOutcome};
+use super::job_status::SlowestTask;
+use super::metrics::Metrics;
 use super::reuse::Reuse;
-use super::snapshot::SlowestTask;
-use crate::{DatasetId, Error, StageId, WorkerId};
+use crate::{DatasetId, Error, JobId, StageId, WorkerId};
 
 /// A run that has started and not ended.
 pub(super) struct OpenRun {
-    pub(super) stage: StageId,
-    pub(super) worker: WorkerId,
-    pub(super) pool: Arc<str>,
-    pub(super) partition: usize,
+    pub(super) launch: Arc<Launch>,
     pub(super) launched: Time,
+    /// The jobs that it has outlived.
+    pub(super) ended_jobs: Vec<Listing>,
+}
+
+/// A job that has some stage, and the stage's place in it.
+#[derive(Clone, Copy)]
+pub(super) struct Listing {
+    pub(super) job: JobId,
+    pub(super) position: usize,
+}
+
+/// What a run has done, whether or not it has ended.
+#[derive(Clone, Copy)]
+pub(super) struct Effort {
+    pub(super) launched: Time,
+    pub(super) metrics: Metrics,
+    pub(super) slowest: Option<SlowestTask>,
+}
+
+impl OpenRun {
+    pub(super) fn stage(&self) -> StageId {
+        self.launch.attempt.stage.into()
+    }
+
+    pub(super) fn worker(&self) -> WorkerId {
+        self.launch.worker.into()
+    }
+
+    pub(super) fn pool(&self) -> &Arc<str> {
+        &self.launch.attempt.pool
+    }
+
+    /// What it has done so far, and is doing. The task that it has come to stands as its slowest,
+    /// since a batch ends with any task that turns out long.
+    pub(super) fn read(&self) -> (Effort, Phase) {
+        let reading = self.launch.gauge.read();
+        let partition = self.launch.tasks[reading.position].partition as usize;
+        let current = Metrics::of_work(reading.current);
+        let mut metrics = Metrics::of_work(reading.earlier);
+        metrics.add(&current);
+        let slowest = Some(SlowestTask { partition, outcome: None, metrics: current });
+        (Effort { launched: self.launched, metrics, slowest }, reading.phase)
+    }
+}
+
+impl Effort {
+    /// The same for a job that ended at `end`, if it has: time after that is none of the job's.
+    pub(super) fn until(self, end: Option<Time>) -> Self {
+        let Some(limit) = end.map(|end| end - self.launched) else {
+            return self;
+        };
+        let stopped = |task: SlowestTask| SlowestTask {
+            outcome: Some(TaskOutcome::Killed),
+            metrics: task.metrics.within(limit),
+            ..task
+        };
+        Self { metrics: self.metrics.within(limit), slowest: self.slowest.map(stopped), ..self }
+    }
 }
 
 /// All that status keeps of an ended run.
 pub(super) struct Digest {
     pub(super) stage: StageId,
     pub(super) worker: WorkerId,
-    pub(super) launched: Time,
+    pub(super) effort: Effort,
     pub(super) succeeded: u64,
     pub(super) failed: u64,
     pub(super) killed: u64,
-    pub(super) metrics: Metrics,
+    /// What its successful tasks did.
+    pub(super) successes: Metrics,
     pub(super) reuse: Reuse,
-    pub(super) slowest: Option<SlowestTask>,
     pub(super) error: Option<Error>,
     pub(super) flaw: Option<Arc<str>>,
     pub(super) table_sides: Vec<(DatasetId, JoinSide)>,
@@ -43,7 +99,8 @@ pub(super) struct Digest {
 pub(super) struct Stretch {
     pub(super) partition: usize,
     pub(super) tasks: u64,
-    pub(super) length: Duration,
+    pub(super) running: Duration,
+    pub(super) parked: Duration,
     pub(super) outcome: TaskOutcome,
 }
 
@@ -53,13 +110,16 @@ impl Digest {
         let mut digest = Self {
             stage: run.launch.attempt.stage.into(),
             worker: run.launch.worker.into(),
-            launched: run.launched_at,
+            effort: Effort {
+                launched: run.launched_at,
+                metrics: Metrics::default(),
+                slowest: None,
+            },
             succeeded: 0,
             failed: 0,
             killed: 0,
-            metrics: Metrics::default(),
+            successes: Metrics::default(),
             reuse: Reuse::default(),
-            slowest: None,
             error: None,
             flaw: run.reports.iter().find_map(|report| report.notes.as_ref()?.flaw.clone()),
             table_sides: Vec::new(),
@@ -68,6 +128,7 @@ impl Digest {
         let mut first = 0;
         for reports in run.reports.chunk_by(|a, b| TaskOutcome::of(a) == TaskOutcome::of(b)) {
             let (outcome, tasks) = (TaskOutcome::of(&reports[0]), reports.len() as u64);
+            let metrics = Metrics::of(reports);
             match outcome {
                 TaskOutcome::Succeeded => {
                     digest.succeeded += tasks;
@@ -75,10 +136,7 @@ impl Digest {
                     notes.clone().filter_map(|it| it.reuse).for_each(|it| digest.reuse.count(it));
                     let sides = notes.flat_map(|notes| &notes.table_sides);
                     digest.table_sides.extend(sides.map(|&(join, side)| (join.into(), side)));
-                    let (offset, report) = longest(reports);
-                    let metrics = Metrics::of(slice::from_ref(report));
-                    let task = SlowestTask { partition: partition(first + offset), metrics };
-                    digest.slowest = slower(digest.slowest, Some(task));
+                    digest.successes.add(&metrics);
                 }
                 TaskOutcome::Failed => {
                     digest.failed += tasks;
@@ -86,13 +144,25 @@ impl Digest {
                 }
                 TaskOutcome::Killed => digest.killed += tasks,
             }
-            let metrics = Metrics::of(reports);
-            digest.metrics.add(&metrics);
-            let length = metrics.running + metrics.parked;
-            digest.stretches.push(Stretch { partition: partition(first), tasks, length, outcome });
+            let (offset, report) = longest(reports);
+            let task = SlowestTask {
+                partition: partition(first + offset),
+                outcome: Some(outcome),
+                metrics: Metrics::of(slice::from_ref(report)),
+            };
+            digest.effort.slowest = slower(digest.effort.slowest, Some(task));
+            digest.effort.metrics.add(&metrics);
+            let (partition, Metrics { running, parked, .. }) = (partition(first), metrics);
+            digest.stretches.push(Stretch { partition, tasks, running, parked, outcome });
             first += reports.len();
         }
         digest
+    }
+
+    /// A run whose worker was lost has reported only its time. This adds what was seen of the rest.
+    pub(super) fn count_seen(&mut self, run: &OpenRun) {
+        let moved = run.read().0.metrics.within(Duration::ZERO);
+        self.effort.metrics = self.effort.metrics.at_least(&moved);
     }
 }
 

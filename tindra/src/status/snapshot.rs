@@ -1,21 +1,27 @@
-//! Snapshots of an engine and of one job. They are plain data, and do not change once taken.
+//! A snapshot of an engine. It is plain data, and does not change once taken.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::decision::Decision;
-use super::diagnosis::Diagnosis;
-use super::info::{DatasetInfo, JobInfo, Metrics, StageInfo, TaskOutcome};
+use super::actions::ActionStatus;
+use super::durable::DurableStatus;
+use super::histogram::Histogram;
+use super::info::DatasetInfo;
+use super::job_status::{JobState, JobStatus};
+use super::metrics::Metrics;
+use super::pools::PoolStatus;
+use super::processes::CallStatus;
 use super::record::records;
-use super::reuse::Reuse;
 use super::stuck::StuckThread;
-use crate::{Error, ErrorKind, StageId, WorkerId};
+use crate::WorkerId;
 
 records! {
     /// An engine at one moment, from [`Engine::status`](crate::Engine::status).
     pub struct Status {
         /// The jobs that have not ended, and the latest that have, oldest first.
         jobs: Vec<JobStatus> => &[JobStatus],
+        /// The actions and scopes that have not ended, and the latest that have, oldest first.
+        actions: Vec<ActionStatus> => &[ActionStatus],
         /// The pools that have work, by name.
         pools: Vec<PoolStatus> => &[PoolStatus],
         /// The live workers and the latest lost ones, oldest first.
@@ -24,146 +30,20 @@ records! {
         caches: Vec<CacheStatus> => &[CacheStatus],
         /// The threads that still run two seconds after their jobs ended, by job.
         stuck_threads: Vec<StuckThread> => &[StuckThread],
+        /// The limits on calls that tasks are using.
+        calls: Vec<CallStatus> => &[CallStatus],
+        /// The state folder and its queue, if the engine has one open.
+        durable: Option<DurableStatus> => Option<&DurableStatus>,
+        /// How many jobs the engine runs at once.
+        max_running_jobs: usize,
+        /// How many more it admits.
+        max_queued_jobs: usize,
+        /// When the engine was built.
+        started: SystemTime,
         /// This process's use of its memory budget.
         memory: MemoryStatus,
         /// Sums over the engine's whole life.
         totals: Totals => &Totals,
-    }
-
-    /// A job in brief.
-    pub struct JobStatus {
-        /// What was asked for.
-        info: JobInfo => &JobInfo,
-        /// How far it has come.
-        state: JobState,
-        /// Why it failed or was cancelled.
-        error: Option<Error> => Option<&Error>,
-        /// When it was submitted.
-        submitted: SystemTime,
-        /// The time from then to its end, or to now.
-        elapsed: Duration,
-        /// The part of that time before it was admitted.
-        queued: Duration,
-        /// How many stages it has to run.
-        stages: usize,
-        /// How many of them have succeeded.
-        stages_done: usize,
-        /// How many more are in its lineage, and skipped.
-        stages_skipped: usize,
-        /// The tasks of the stages that it has to run.
-        tasks: TaskCounts,
-        /// What its ended tasks did.
-        metrics: Metrics => &Metrics,
-        /// What they found in the state folder. All zero unless the job is durable.
-        reuse: Reuse,
-    }
-
-    /// A job in full, from [`Engine::job_details`](crate::Engine::job_details).
-    pub struct JobDetails {
-        /// The job in brief.
-        status: JobStatus => &JobStatus,
-        /// Every stage in its lineage, parents first.
-        stages: Vec<StageStatus> => &[StageStatus],
-        /// When its tasks ran: a lane for each task that a worker had going at once.
-        timeline: Vec<Lane> => &[Lane],
-        /// The chain of stages that decided when it ended, first to last.
-        critical_path: Vec<StageId> => &[StageId],
-        /// What made it slower than it had to be, judged mostly from the tasks and stages that have
-        /// ended. Empty for a healthy job.
-        diagnoses: Vec<Diagnosis> => &[Diagnosis],
-    }
-
-    /// A stage, as one job sees it.
-    pub struct StageStatus {
-        /// What it computes.
-        info: StageInfo => &StageInfo,
-        /// How far it has come.
-        state: StageState,
-        /// How many times it was submitted.
-        attempts: u32,
-        /// The latest failure of it or of one of its tasks, even if a retry has made up for it.
-        error: Option<Error> => Option<&Error>,
-        /// When it was first submitted, counted from the job's submission.
-        start: Option<Duration>,
-        /// The time from then to its end, or to now.
-        elapsed: Duration,
-        /// The part of that time before its first task had a slot.
-        waiting: Duration,
-        /// Its tasks.
-        tasks: TaskCounts,
-        /// What its ended tasks did.
-        metrics: Metrics => &Metrics,
-        /// What they found in the state folder. All zero unless the stage is durable.
-        reuse: Reuse,
-        /// The successful task that ran longest.
-        slowest: Option<SlowestTask>,
-        /// What the engine chose for it at run time.
-        decisions: Vec<Decision> => &[Decision],
-    }
-
-    /// The successful task of a stage that ran longest.
-    #[derive(Copy)]
-    pub struct SlowestTask {
-        /// Its partition.
-        partition: usize,
-        /// What it did.
-        metrics: Metrics => &Metrics,
-    }
-
-    /// How far a set of tasks has come.
-    #[derive(Copy, Default, PartialEq, Eq)]
-    pub struct TaskCounts {
-        /// How many there are: one a partition, or more where a large partition is shared.
-        total: u64,
-        /// How many of them have succeeded. It falls if output is lost.
-        done: u64,
-        /// Attempts that have started and not ended.
-        running: u64,
-        /// Attempts that failed.
-        failed: u64,
-        /// Attempts that were stopped.
-        killed: u64,
-    }
-
-    /// Tasks that ran one after another on a worker.
-    pub struct Lane {
-        /// The worker.
-        worker: WorkerId,
-        /// What ran, in order.
-        spans: Vec<Span> => &[Span],
-    }
-
-    /// One task, or several neighbours that are too short to tell apart at the scale of their job.
-    #[derive(Copy)]
-    pub struct Span {
-        /// The stage of most of it.
-        stage: StageId,
-        /// The partition of its first task.
-        partition: usize,
-        /// How many tasks it stands for.
-        tasks: u64,
-        /// When it began, counted from the job's submission.
-        start: Duration,
-        /// When it ended, or now.
-        end: Duration,
-        /// How it ended, unless it still runs. It has failed if any of its tasks has.
-        outcome: Option<TaskOutcome>,
-    }
-
-    /// A pool that has work.
-    pub struct PoolStatus {
-        /// Its name.
-        name: Arc<str> => &str,
-        /// Its share of time, relative to other pools.
-        weight: u32,
-        /// The slots that it gets before any other pool gets more than its own minimum.
-        min_share: u32,
-        /// Its jobs that wait to be admitted.
-        queued_jobs: usize,
-        /// Its jobs that have been admitted.
-        running_jobs: usize,
-        /// Its tasks that have started and not ended, parked ones included.
-        running_tasks: usize,
     }
 
     /// A process that runs tasks.
@@ -182,8 +62,10 @@ records! {
         ended_tasks: u64,
         /// Its tasks that failed.
         failed_tasks: u64,
-        /// What its ended tasks did.
+        /// What its tasks have done, running ones included.
         metrics: Metrics => &Metrics,
+        /// On a cluster, its use of its own budget, unless it is lost.
+        memory: Option<MemoryStatus>,
     }
 
     /// A dataset's cached partitions.
@@ -211,13 +93,11 @@ records! {
         spare: u64,
         /// What is in scratch files.
         on_disk: u64,
-        /// About what queued jobs take, outside the budget. It leaves out what their closures hold,
-        /// and is 0 with a history of 0.
+        /// About what queued jobs take, outside the budget. It leaves out what their closures hold.
         queued: u64,
     }
 
-    /// Sums over an engine's whole life. They never fall. With a history of 0, jobs and tasks are
-    /// not counted.
+    /// Sums over an engine's whole life. They never fall.
     #[derive(Default)]
     pub struct Totals {
         /// Jobs that succeeded.
@@ -228,89 +108,51 @@ records! {
         jobs_cancelled: u64,
         /// The time that ended jobs took, from submission to end.
         job_time: Duration,
+        /// How that time is spread.
+        job_times: Histogram => &Histogram,
+        /// How long ended jobs waited, from submission until their first task had a slot.
+        job_waits: Histogram => &Histogram,
+        /// Actions and scopes that succeeded. An action within a scope does not count.
+        actions_succeeded: u64,
+        /// Those that failed or timed out.
+        actions_failed: u64,
+        /// Those that were cancelled.
+        actions_cancelled: u64,
+        /// How long all of those took.
+        action_times: Histogram => &Histogram,
         /// Task attempts that succeeded.
         tasks_succeeded: u64,
         /// Task attempts that failed.
         tasks_failed: u64,
         /// Task attempts that were stopped.
         tasks_killed: u64,
-        /// What all of them did.
+        /// What all tasks have done, running ones included.
         metrics: Metrics => &Metrics,
+        /// Bytes of caches and shuffle output that were moved from memory to disk, to make room.
+        evicted_bytes: u64,
         /// Events that streams, listeners and logs have missed.
         events_dropped: u64,
     }
 }
 
-/// How far a job has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum JobState {
-    /// It waits to be admitted.
-    Queued,
-    /// It has been admitted.
-    Running,
-    /// It has its result.
-    Succeeded,
-    /// It failed or timed out.
-    Failed,
-    /// It was cancelled, or the engine shut down.
-    Cancelled,
-}
-
-/// How far a stage has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum StageState {
-    /// It waits for its parents.
-    Pending,
-    /// Its tasks are queued or running.
-    Running,
-    /// All its tasks have succeeded.
-    Succeeded,
-    /// It did not have to run: its output, or a cache after it, was there already.
-    Skipped,
-    /// Its latest attempt failed.
-    Failed,
-    /// Its job ended without it.
-    Cancelled,
-}
-
-impl JobState {
-    /// The state's name in lower case, such as `running`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Running => "running",
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
+impl Totals {
+    pub(super) fn count_job(&mut self, state: JobState, time: Duration, wait: Duration) {
+        self.job_time += time;
+        self.job_times.add(time);
+        self.job_waits.add(wait);
+        *match state {
+            JobState::Succeeded => &mut self.jobs_succeeded,
+            JobState::Cancelled => &mut self.jobs_cancelled,
+            _ => &mut self.jobs_failed,
+        } += 1;
     }
 
-    /// Whether the job is over.
-    pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running)
-    }
-
-    pub(crate) fn after(error: Option<&Error>) -> Self {
-        match error.map(Error::kind) {
-            None => Self::Succeeded,
-            Some(ErrorKind::Cancelled | ErrorKind::ShutDown) => Self::Cancelled,
-            Some(_) => Self::Failed,
-        }
-    }
-}
-
-impl StageState {
-    /// The state's name in lower case, such as `skipped`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Running => "running",
-            Self::Succeeded => "succeeded",
-            Self::Skipped => "skipped",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
+    pub(super) fn count_action(&mut self, state: JobState, time: Duration) {
+        self.action_times.add(time);
+        *match state {
+            JobState::Succeeded => &mut self.actions_succeeded,
+            JobState::Cancelled => &mut self.actions_cancelled,
+            _ => &mut self.actions_failed,
+        } += 1;
     }
 }

@@ -10,7 +10,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::event::{Event, EventKind};
-use super::info::{DatasetInfo, Input, JobInfo, Metrics, StageInfo, TaskInfo, TaskOutcome};
+use super::info::{DatasetInfo, Input, JobInfo, StageInfo, TaskInfo, TaskOutcome};
+use super::metrics::Metrics;
 use super::snapshot::WorkerStatus;
 use crate::{Error, JobId, StageId, WorkerId};
 

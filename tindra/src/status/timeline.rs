@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::info::TaskOutcome;
-use super::snapshot::{Lane, Span};
+use super::job_status::{Lane, Span};
 use crate::WorkerId;
 
 /// Past this many spans, and a few more for each lane, short neighbours are merged.
@@ -78,6 +78,7 @@ fn absorb(span: &mut Span, next: &Span, resolution: Duration) -> bool {
         span.outcome = next.outcome;
     }
     span.tasks += next.tasks;
+    span.parked += next.parked;
     span.end = next.end;
     true
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tindra::durable::{Ticket, TicketState};
+use tindra::status::{EnqueuedState, Hold};
 use tindra::{Action, BoxError, Dataset, Engine, Error, ErrorKind, Files, Plans};
 
 use crate::scene::{Place, engine_on, scene, state};
@@ -226,4 +227,40 @@ fn a_job_whose_files_have_changed_since_it_was_queued_fails() {
     place.write("in/a", "1\n2\n");
     ahead.cancel().wait().unwrap();
     assert!(result(&engine, "key").unwrap_err().message().contains("changed"));
+}
+
+#[test]
+fn the_status_lists_unfinished_jobs_with_what_holds_each() {
+    let (_folder, place) = scene();
+    let engine = engine_on(place.state().max_running_jobs(1), plans());
+    let _tickets = [hold(&engine, &place, "first"), hold(&engine, &place, "second")];
+    let durable = |engine: &Engine| engine.status().durable().unwrap().clone();
+    eventually("one runs", || durable(&engine).running_jobs() == 1);
+    let status = durable(&engine);
+    let [first, second] = status.jobs() else { panic!("{status:?}") };
+    assert_eq!(first.action_id(), Some(engine.status().actions()[0].overall().info().id()));
+    assert_eq!((second.key(), second.state()), ("second", EnqueuedState::Queued));
+    assert!(matches!(second.hold(), Some(Hold::DurableJobs { limit: 1, .. })));
+    assert!(status.job_bytes() > 0);
+
+    engine.shutdown(Duration::ZERO).wait();
+    let engine = place.engine(Plans::new());
+    assert!(durable(&engine).jobs()[0].reason().unwrap().contains("no plan named"));
+    assert!(engine.ticket::<u64>("first").cancel().wait().unwrap());
+    assert_eq!((durable(&engine).blocked_jobs(), durable(&engine).jobs()[0].key()), (1, "second"));
+}
+
+#[test]
+fn the_status_gives_the_size_of_stored_work_and_what_was_evicted() {
+    let (_folder, place) = scene();
+    let engine = place.engine(plans());
+    engine.durable(total, upload("1\n2")).wait().unwrap();
+    let stored = engine.status().durable().unwrap().block_bytes();
+    assert!(stored > 0);
+    drop(engine);
+    assert_eq!(place.engine(plans()).status().durable().unwrap().block_bytes(), stored);
+
+    let engine = engine_on(place.state().size_limit(1), plans());
+    eventually("it is trimmed", || engine.status().durable().unwrap().evicted_bytes() == stored);
+    assert_eq!(engine.status().durable().unwrap().block_bytes(), 0);
 }

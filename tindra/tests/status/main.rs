@@ -1,13 +1,17 @@
 //! Events, snapshots, diagnoses and event logs, through the public API.
 
+mod actions;
 mod diagnoses;
 mod event_log;
 mod events;
+mod limits;
+mod running;
 mod snapshots;
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use tindra::status::{EventKind, Events, JobDetails};
 use tindra::{Dataset, Engine, Pipe};
@@ -34,6 +38,19 @@ fn drain(events: &mut Events) -> Vec<EventKind> {
 
 fn last_job(engine: &Engine) -> JobDetails {
     engine.job_details(engine.status().jobs().last().unwrap().info().id()).unwrap()
+}
+
+/// Takes snapshots until `probe` finds what it looks for.
+#[track_caller]
+fn eventually<T>(mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting");
+        thread::sleep(Duration::from_millis(2));
+    }
 }
 
 /// Holds whoever calls its closure, until it is dropped.

@@ -30,7 +30,7 @@ pub fn word_count() -> Result<Vec<Row>> {
 
 pub fn status_cost() -> Result<Vec<Row>> {
     let (text, tracking, silent) =
-        (Text::load()?, threads::engine()?, threads::builder().history(0).build()?);
+        (Text::load()?, threads::engine()?, threads::builder().__without_status().build()?);
     let rows = Contest::new(|| count_words(&tracking, &text))
         .against("no_status", || count_words(&silent, &text))
         .run(21)?;

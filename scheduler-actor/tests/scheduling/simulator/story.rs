@@ -64,7 +64,7 @@ pub fn tell_effect(now: Time, effect: &Effect) {
     tell(now, &format!("  {line}"));
 }
 
-fn describe(Launch { run, worker, attempt, tasks }: &Launch) -> String {
+fn describe(Launch { run, worker, attempt, tasks, .. }: &Launch) -> String {
     let tasks: Vec<_> =
         tasks.iter().map(|it| format!("task {} for index {}", it.task, it.index)).collect();
     let (stage, number) = (attempt.stage, attempt.number);

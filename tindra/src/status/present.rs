@@ -1,0 +1,128 @@
+//! Makes snapshots: what the store has folded, and on top of it what open runs have done so far.
+
+use foldhash::{HashMap, HashSet};
+use tindra_scheduler_actor::Time;
+use tindra_scheduler_actor::backend::Phase;
+
+use super::hold::Hold;
+use super::job::Job;
+use super::job_status::{JobState, JobStatus};
+use super::metrics::Metrics;
+use super::processes::Processes;
+use super::run::{Effort, Listing, OpenRun};
+use super::snapshot::{MemoryStatus, Status, Totals};
+use super::store::Store;
+use crate::JobId;
+
+/// A store at one moment, with each open run read once.
+pub(super) struct Present<'a> {
+    store: &'a Store,
+    processes: &'a Processes,
+    now: Time,
+    runs: Vec<(&'a OpenRun, Effort)>,
+    /// The jobs that have a run which is not parked for want of a slot.
+    going: HashSet<JobId>,
+    has_free_slot: bool,
+    held_by_calls: HashMap<JobId, Hold>,
+}
+
+impl<'a> Present<'a> {
+    pub(super) fn new(store: &'a Store, processes: &'a Processes, now: Time) -> Self {
+        let (mut runs, mut going, mut busy_slots) = (Vec::new(), HashSet::default(), 0);
+        for run in store.runs.values() {
+            let (effort, phase) = run.read();
+            if phase != Phase::Parked {
+                going.extend(store.owners(run).map(|owner| owner.job));
+            }
+            busy_slots += usize::from(matches!(phase, Phase::Running | Phase::Idle));
+            runs.push((run, effort));
+        }
+        let (has_free_slot, held_by_calls) = (busy_slots < store.workers.slots, processes.holds());
+        Self { store, processes, now, runs, going, has_free_slot, held_by_calls }
+    }
+
+    pub(super) fn hold(&self, job: &Job) -> Option<Hold> {
+        let lacks_slot =
+            || !self.has_free_slot && !self.going.contains(&job.info.id) && job.wants_slots();
+        match job.state {
+            JobState::Queued => self.store.pools.hold(&job.info.pool),
+            JobState::Running if lacks_slot() => {
+                Some(Hold::Slots { limit: self.store.workers.slots })
+            }
+            JobState::Running => self.held_by_calls.get(&job.info.id).cloned(),
+            _ => None,
+        }
+    }
+
+    /// What each open run adds to each of its jobs that is remembered.
+    fn credits(&self) -> impl Iterator<Item = (Listing, Effort)> {
+        self.runs.iter().flat_map(|(run, effort)| {
+            self.store.owners(run).filter_map(|owner| {
+                Some((owner, effort.until(self.store.jobs.get(&owner.job)?.ended)))
+            })
+        })
+    }
+
+    /// A copy of a job's record, brought up to now.
+    pub(super) fn job(&self, id: JobId) -> Option<Job> {
+        let mut job = Job::clone(self.store.jobs.get(&id)?);
+        if !job.state.has_ended() {
+            self.store.settle(&mut job, self.now, None);
+        }
+        for (owner, effort) in self.credits().filter(|(owner, _)| owner.job == id) {
+            job.stage_mut(owner.position).credit(effort);
+        }
+        job.budgets.engine = self.processes.task_budget();
+        Some(job)
+    }
+
+    fn jobs(&self) -> Vec<JobStatus> {
+        let mut open_work = HashMap::<_, Metrics>::default();
+        self.credits()
+            .for_each(|(owner, it)| open_work.entry(owner.job).or_default().add(&it.metrics));
+        let describe = |job: &Job| {
+            let mut status =
+                JobStatus { hold: self.hold(job), ..job.status(self.now, self.store.epoch) };
+            open_work.get(&job.info.id).inspect(|work| status.metrics.add(work));
+            status
+        };
+        let mut jobs: Vec<_> = self.store.jobs.values().map(|job| describe(job)).collect();
+        jobs.sort_unstable_by_key(|job| job.info.id);
+        jobs
+    }
+
+    /// It lacks what the store does not know: stuck threads and the state folder.
+    pub(super) fn status(&self, max_queued_jobs: usize) -> Status {
+        let Self { store, processes, .. } = self;
+        let (mut workers, mut metrics) = (store.workers.all.clone(), store.totals.metrics);
+        for (run, effort) in &self.runs {
+            workers.entry(run.worker()).and_modify(|worker| worker.metrics.add(&effort.metrics));
+            metrics.add(&effort.metrics);
+        }
+        for (worker, memory) in processes.worker_memory() {
+            workers.entry(worker).and_modify(|worker| worker.memory = Some(memory));
+        }
+        let queued = store.jobs.values().filter(|job| job.state == JobState::Queued);
+        let (jobs, queued) = (self.jobs(), queued.map(|job| job.queued_bytes).sum());
+        Status {
+            actions: store.actions.status(self.now, &jobs),
+            jobs,
+            pools: store.pools.status(),
+            workers: workers.into_values().collect(),
+            caches: store.caches.status(),
+            stuck_threads: Vec::new(),
+            calls: processes.calls(),
+            durable: None,
+            max_running_jobs: store.pools.settings.max_running_jobs,
+            max_queued_jobs,
+            started: store.epoch.at(Time(0)),
+            memory: MemoryStatus { queued, ..MemoryStatus::of(processes.own.memory) },
+            totals: Totals {
+                // The time of a cluster's open runs is reckoned between reports, and may prove too long.
+                metrics: metrics.at_least(&store.shown),
+                evicted_bytes: processes.evicted_bytes(),
+                ..store.totals.clone()
+            },
+        }
+    }
+}
