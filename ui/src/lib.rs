@@ -15,18 +15,25 @@
 //!
 //! | Route | Serves |
 //! | --- | --- |
-//! | `/`, `/jobs/{id}`, `/engine` | The jobs; one job's graph, timeline and diagnoses; pools, memory and workers |
-//! | `/api/jobs`, `/api/jobs/{id}`, `/api/engine` | The same as JSON |
+//! | `/` | The actions and scopes, to filter by `state`, `pool`, `tag` and `name` |
+//! | `/actions/{id}`, `/jobs/{id}` | One action with all its jobs; one job's graph, timeline and diagnoses |
+//! | `/engine` | Memory, pools, the durable queue, calls, workers and caches |
+//! | `/api/actions`, `/api/jobs`, each with `/{id}` too, and `/api/engine` | The same as JSON |
 //! | `/metrics` | Prometheus's text format |
-//! | `POST /api/jobs/{id}/cancel` | Cancels a job, if [`Ui::allow_cancel`] is on |
+//! | `POST /api/actions/{id}/cancel`, `POST /api/jobs/{id}/cancel` | Cancels an action, if [`Ui::allow_cancel`] is on |
 //!
 //! The pages show names, source paths and error texts to whoever can reach them, and have no login
 //! of their own. Wrap the scope in your middleware.
 
+mod answer;
+mod api;
 mod cancel;
+mod filter;
 mod json;
+mod lookup;
 mod metrics;
 mod pages;
+mod query;
 mod routes;
 
 use actix_web::Scope;

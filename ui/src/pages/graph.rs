@@ -46,7 +46,7 @@ pub(super) fn draw(stages: &[StageStatus], critical: &HashSet<StageId>) -> Marku
     let middle =
         |at: usize| Place { y: layout.places[at].y + nodes[at].height / 2, ..layout.places[at] };
     html! {
-        svg.graph width=(layout.width) viewBox={ "0 0 " (layout.width) " " (layout.height) } aria-label="Stage graph" {
+        svg.graph width=(layout.width) viewBox={ "0 0 " (layout.width) " " (layout.height) } role="group" aria-label="Stage graph" {
             defs { @for name in ["arrow", "arrow-critical"] {
                 marker id=(name) viewBox="0 0 8 8" refX="7" refY="4" markerWidth="8" markerHeight="8"
                     markerUnits="userSpaceOnUse" orient="auto" { path d="M0 0L8 4L0 8z" {} }
@@ -58,7 +58,7 @@ pub(super) fn draw(stages: &[StageStatus], critical: &HashSet<StageId>) -> Marku
             }
             @for ((stage, node), place) in stages.iter().zip(&nodes).zip(&layout.places) {
                 @let id = stage.info().id().get();
-                a href={ "#stage-" (id) } {
+                a id={ "box-" (id) } href={ "#stage-" (id) } aria-label={ "Stage " (id) ", " (stage.state().as_str()) } {
                     g class={ "stage " (stage.state().as_str()) } data-stage=(id) transform={ "translate(" (place.x) " " (place.y) ")" } {
                         title { (tooltip(stage)) }
                         rect.box width=(grid.box_width) height=(node.height) rx="8" {}
@@ -127,11 +127,11 @@ fn card(stage: &StageStatus, height: usize) -> Markup {
             }
         }
         (bar(stage, 12, height - 28, CARDS.box_width - 24))
-        text.note x="12" y=(height - 9) {
+        text.detail x="12" y=(height - 9) {
             @if stage.start().is_some() { (super::parts::count(stage.tasks().done())) " of " }
             (plural(stage.tasks().total(), "task"))
         }
-        @if stage.start().is_some() { text.note.end x=(right) y=(height - 9) { (duration(stage.elapsed())) } }
+        @if stage.start().is_some() { text.detail.end x=(right) y=(height - 9) { (duration(stage.elapsed())) } }
     }
 }
 

@@ -1,13 +1,12 @@
 //! Small pieces that several pages use, and how numbers are written.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::panic::Location;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytesize::ByteSize;
 use maud::{Markup, html};
-use tindra::status::{JobStatus, TaskCounts};
-
-use super::Site;
+use tindra::status::{JobStatus, Metrics, TaskCounts, TaskOutcome};
 
 pub(super) fn badge(state: &str) -> Markup {
     html! { span class={ "badge " (state) } { (state) } }
@@ -16,7 +15,7 @@ pub(super) fn badge(state: &str) -> Markup {
 pub(super) fn progress(tasks: TaskCounts, state: &str) -> Markup {
     html! {
         div class={ "progress " (state) } {
-            progress max=(tasks.total().max(1)) value=(tasks.done()) {}
+            progress max=(tasks.total().max(1)) value=(tasks.done()) aria-label="Tasks done" {}
             span { (count(tasks.done())) " / " (count(tasks.total())) }
             @if tasks.failed() > 0 { span.bad { (count(tasks.failed())) " failed" } }
         }
@@ -27,23 +26,39 @@ pub(super) fn tile(label: &str, value: &str, note: &str) -> Markup {
     html! { div.tile { span { (label) } strong { (value) } small { (note) } } }
 }
 
-/// A table under `columns`. A column whose name starts with `>` is aligned right.
-pub(super) fn table(columns: &[&str], rows: Markup) -> Markup {
-    html! {
-        div.card.scroll { table {
-            thead { tr { @for column in columns {
-                th.number[column.starts_with('>')] { (column.trim_start_matches('>')) }
-            } } }
-            tbody { (rows) }
-        } }
+/// Shows what stands between backticks as code.
+pub(super) fn with_code(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() {
+        @if index % 2 == 1 { code { (part) } } @else { (part) }
+    } }
+}
+
+pub(crate) fn task_state(outcome: Option<TaskOutcome>) -> &'static str {
+    match outcome {
+        None => "running",
+        Some(TaskOutcome::Succeeded) => "succeeded",
+        Some(TaskOutcome::Failed) => "failed",
+        Some(_) => "killed",
     }
 }
 
-pub(super) fn cancel_button(site: &Site<'_>, job: &JobStatus) -> Markup {
+/// The time for which tasks were parked, unless it is too little to tell.
+pub(super) fn parked(metrics: &Metrics) -> Option<String> {
+    let why = if metrics.calling() > metrics.parked() / 2 { ", mostly for calls" } else { "" };
+    let is_noticeable = metrics.parked() > metrics.running() / 100;
+    is_noticeable.then(|| format!("{} parked{why}", duration(metrics.parked())))
+}
+
+/// Time in a slot, and under it time without one.
+pub(super) fn task_time(metrics: &Metrics) -> Markup {
+    html! { (duration(metrics.running())) @if let Some(parked) = parked(metrics) { small { "+ " (parked) } } }
+}
+
+/// A figure, and under it the most that it may be.
+pub(super) fn against(used: usize, limit: Option<usize>) -> Markup {
     html! {
-        @if site.allow_cancel && !job.state().has_ended() {
-            button data-cancel={ (site.root) "/api/jobs/" (job.info().id().get()) "/cancel" } { "Cancel" }
-        }
+        span.bad[limit.is_some_and(|limit| used >= limit && used > 0)] { (count(used as u64)) }
+        @if let Some(limit) = limit { small { "of " (count(limit as u64)) } }
     }
 }
 
@@ -113,5 +128,22 @@ pub(super) fn duration(time: Duration) -> String {
         _ if seconds < 60 => format!("{:.1} s", time.as_secs_f64()),
         _ if seconds < 3600 => format!("{} min {} s", seconds / 60, seconds % 60),
         _ => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+pub(super) fn percent(part: Duration, whole: Duration) -> String {
+    let share = part.div_duration_f64(whole.max(part).max(Duration::from_nanos(1)));
+    format!("{:.0}%", 100.0 * share)
+}
+
+/// An element's id for something that only the user's text names.
+pub(super) fn id_from_text(kind: &str, text: &str) -> String {
+    format!("{kind}-{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(text))
+}
+
+pub(super) fn size_note(size: u64, what: &str) -> String {
+    match size {
+        0 => format!("nothing {what}"),
+        _ => format!("{} {what}", bytes(size)),
     }
 }

@@ -4,49 +4,59 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 use tindra::StageId;
-use tindra::status::{JobDetails, Span, TaskOutcome};
+use tindra::status::{JobDetails, Span};
 
-use super::parts::{count, duration, plural};
+use super::parts::{count, duration, plural, task_state};
 
-const WIDTH: f64 = 1214.0;
-const LEFT: f64 = 96.0;
-const RIGHT: f64 = 32.0;
 const TOP: usize = 34;
 const COLOURS: u64 = 6;
+/// In percent of the width.
+const LEAST_WIDTH: f64 = 0.12;
 
+/// Places along the axis are percentages, so that it fits any window and its text keeps its size.
 pub(super) fn draw(job: &JobDetails) -> Markup {
     let lanes = job.timeline();
     if lanes.is_empty() {
-        return html! { p.empty { "No task has started." } };
+        return html! { p.card.empty { "No task has started." } };
     }
     let row = (480 / lanes.len()).clamp(4, 28);
-    let height = TOP + lanes.len() * row + 14;
+    let (height, bar) = (TOP + lanes.len() * row + 14, row - row.div_ceil(7));
     let length = job.status().elapsed().max(Duration::from_micros(10));
-    let x = |time: Duration| LEFT + (WIDTH - LEFT - RIGHT) * time.div_duration_f64(length).min(1.0);
+    let x = |time: Duration| 100.0 * time.div_duration_f64(length).min(1.0);
+    let percent = |place: f64| format!("{place:.2}%");
     let step = tick_step(length);
     let ticks = (0..).map(|tick| step * tick).take_while(|time| *time <= length);
     html! {
-        svg.timeline width=(WIDTH) viewBox={ "0 0 " (WIDTH) " " (height) } aria-label="Timeline of tasks" {
-            @for time in ticks {
-                @let x = format!("{:.1}", x(time));
-                line x1=(x) x2=(x) y1=(TOP - 6) y2=(height - 12) {}
-                text.tick x=(x) y=(TOP - 12) { (duration(time)) }
-            }
+        div.card.axis { svg.timeline width="100%" height=(height) role="img" aria-label="Timeline of tasks" {
+            g { @for time in ticks {
+                @let x = percent(x(time));
+                g.tick { line x1=(x) x2=(x) y1=(TOP - 6) y2=(height - 12) {} text x=(x) y=(TOP - 12) { (duration(time)) } }
+            } }
             @for (index, lane) in lanes.iter().enumerate() {
                 @let y = TOP + index * row;
-                @if index == 0 || lanes[index - 1].worker() != lane.worker() {
-                    text x="16" y=(y + row / 2 + 3) { "worker " (lane.worker().get()) }
-                }
-                @for span in lane.spans() {
-                    @let width = x(span.end()) - x(span.start());
-                    // Wide spans get a gap to tell them apart; narrow ones are kept visible.
-                    @let width = if width > 8.0 { width - 1.0 } else { width.max(1.0) };
-                    rect class={ (colour(span.stage())) " " (span_state(span)) } x=(format!("{:.1}", x(span.start()))) y=(y)
-                        width=(format!("{width:.1}")) height=(row - row.div_ceil(7)) { title { (tooltip(span)) } }
+                g {
+                    @if index == 0 || lanes[index - 1].worker() != lane.worker() {
+                        text.end x="-8" y=(y + row / 2 + 3) { "worker " (lane.worker()) }
+                    }
+                    @for span in lane.spans() {
+                        @let (left, width) = (percent(x(span.start())), x(span.end()) - x(span.start()));
+                        // Wide spans get a gap to tell them apart; narrow ones are kept visible.
+                        @let width = percent((width - LEAST_WIDTH).max(width.min(6.0 * LEAST_WIDTH)).max(LEAST_WIDTH));
+                        rect class={ (colour(span.stage())) " " (task_state(span.outcome())) } x=(left) y=(y)
+                            width=(width) height=(bar) { title { (tooltip(span)) } }
+                        @if let parked @ 1.. = (bar as f64 * parked_share(span)).round() as usize {
+                            rect.parked x=(left) y=(y) width=(width) height=(parked) {}
+                        }
+                    }
                 }
             }
-        }
+        } }
+        p.footnote { "A bar runs from a task’s start to its end, parked time included. Its pale part is the share for which it was parked." }
     }
+}
+
+fn parked_share(span: &Span) -> f64 {
+    span.parked().div_duration_f64((span.end() - span.start()).max(Duration::from_nanos(1)))
 }
 
 pub(super) fn legend(job: &JobDetails) -> Markup {
@@ -64,15 +74,6 @@ pub(super) fn legend(job: &JobDetails) -> Markup {
     }
 }
 
-pub(crate) fn span_state(span: &Span) -> &'static str {
-    match span.outcome() {
-        None => "running",
-        Some(TaskOutcome::Succeeded) => "succeeded",
-        Some(TaskOutcome::Failed) => "failed",
-        Some(_) => "killed",
-    }
-}
-
 fn colour(stage: StageId) -> String {
     format!("hue-{}", stage.get() % COLOURS)
 }
@@ -83,8 +84,12 @@ fn tooltip(span: &Span) -> String {
         1 => format!("partition {partition}"),
         tasks => format!("{} from partition {partition}", plural(tasks, "task")),
     };
-    let time = duration(span.end() - span.start());
-    format!("Stage {}, {what}: {}, {time}", span.stage().get(), span_state(span))
+    let (time, state) = (duration(span.end() - span.start()), task_state(span.outcome()));
+    let parked = match span.parked() {
+        Duration::ZERO => String::new(),
+        parked => format!(", of which {} parked", duration(parked)),
+    };
+    format!("Stage {}, {what}: {state}, {time}{parked}", span.stage())
 }
 
 /// The least round step that cuts `length` into no more than ten.

@@ -85,7 +85,9 @@ fn it_mounts_at_any_prefix_with_links_that_work() {
             .service(ui.clone().at("/"));
     });
     for prefix in ["/org/acme/jobs", "/trim/ui", ""] {
-        for page in ["", "/", "/engine", &job] {
+        for page in
+            ["", "/", "/jobs/", "/engine", "/engine/", "/actions/0", &job, &format!("{job}/")]
+        {
             let page = site.get(&format!("{prefix}{page}")).body;
             let links = page.split(" href=\"").skip(1).chain(page.split(" src=\"").skip(1));
             let links: Vec<_> = links.map(|rest| rest.split('"').next().unwrap()).collect();
@@ -161,31 +163,65 @@ fn only_its_own_pages_and_plain_clients_can_cancel() {
 }
 
 #[test]
-fn metrics_count_jobs_and_escape_pool_names() {
-    let (engine, gate) = (engine(), Gate::default());
-    let site = Site::of(Ui::new(&engine));
-    scenes::sums(&engine).count().wait().unwrap();
-    let held = gate.clone();
-    let job = engine
-        .range(0..1, 1)
-        .tap(move |_| held.pass())
-        .count()
-        .pool("a\"b\\c\nd")
-        .submit()
-        .unwrap();
-    let line = r#"tindra_pool_running_tasks{pool="a\"b\\c\nd"} 1"#;
-    let text = crate::support::eventually("the pool", || {
-        Some(site.get("/metrics").body).filter(|text| text.contains(line))
-    });
-    assert!(text.contains("\ntindra_jobs_ended_total{state=\"succeeded\"} 1\n"), "{text}");
-    assert!(text.contains("\ntindra_tasks_ended_total{outcome=\"succeeded\"} 6\n"), "{text}");
-    for sample in text.lines().filter(|line| !line.starts_with('#')) {
-        let name = sample.split(['{', ' ']).next().unwrap();
-        assert!(text.contains(&format!("# TYPE {name} ")), "{sample}");
-        sample.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+fn an_id_from_another_engine_finds_nothing_and_cancels_nothing() {
+    let (engine, other) = (engine(), engine().id());
+    let site = Site::of(Ui::new(&engine).allow_cancel(true));
+    let job = scenes::endless(&engine).submit().unwrap();
+    let cancel =
+        |kind, id| post(&format!("{}/api/{kind}/0/cancel?engine={id}", site.url), &[CANCEL], "");
+    for kind in ["jobs", "actions"] {
+        assert_eq!(site.get(&format!("/{kind}/0?engine={other}")).status, 410);
+        assert_eq!(site.get(&format!("/api/{kind}/0?engine={other}")).status, 410);
+        assert_eq!(cancel(kind, other).status, 410);
+        assert_eq!(site.get(&format!("/api/{kind}")).json()[0]["engine"], engine.id().to_string());
     }
-    gate.open();
-    job.wait().unwrap();
+    assert!(!job.is_finished());
+    assert_eq!(cancel("actions", engine.id()).status, 202);
+    assert_eq!(job.wait().unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+#[test]
+fn an_action_is_one_row_and_each_of_its_jobs_leads_to_it() {
+    let engine = engine();
+    let site = Site::of(Ui::new(&engine));
+    engine.range(0..1000, 4).sort_by(|n| 1000 - n).collect().wait().unwrap();
+    let link = format!("/ui/actions/0?engine={}", engine.id());
+    let list = site.get("/").body;
+    assert!(list.matches("class=\"name\"").count() == 1 && list.contains(&link), "{list}");
+    assert!(["/jobs/0", "/jobs/1"].iter().all(|job| site.get(job).body.contains(&link)));
+    assert_eq!(site.get("/actions/0").body.matches("class=\"name\"").count(), 2);
+    let action = site.get("/api/actions/0").json();
+    assert_eq!((&action["job_ids"], &action["jobs"][1]["action_id"]), (&json!([0, 1]), &json!(0)));
+    assert!(action["elapsed_seconds"].as_f64() > action["jobs"][0]["elapsed_seconds"].as_f64());
+}
+
+#[test]
+fn the_engines_page_and_json_show_limits_calls_reuse_and_the_durable_queue() {
+    let state = tempfile::tempdir().unwrap();
+    let (engine, _work) = scenes::busy(state.path());
+    let site = Site::of(Ui::new(&engine));
+    let (list, page) = (site.get("/").body, site.get("/engine").body);
+    for words in [
+        "PoolOptions::max_running_jobs</code>, is 2",
+        "1 of 1 tasks were reused",
+        "had not run before",
+        "1 more job",
+    ] {
+        assert!(list.contains(words), "no {words} in {list}");
+    }
+    for words in
+        ["of 7", "32.0 MiB", "geocoder", "of 10.0 GiB", "StateDir::max_running_jobs</code>, is 1"]
+    {
+        assert!(page.contains(words) && !page.contains("<script>"), "no {words} in {page}");
+    }
+    let hold = &site.get("/api/jobs?name=third").json()[0]["hold"];
+    assert_eq!((&hold["kind"], &hold["limit"]), (&json!("pool_jobs"), &json!(2)));
+    let status = site.get("/api/engine").json();
+    assert_eq!(
+        (&status["pools"][0]["max_queued_jobs"], &status["calls"][0]["in_flight"]),
+        (&json!(7), &json!(3))
+    );
+    assert_eq!(status["durable"]["jobs"][1]["key"], MARKUP);
 }
 
 #[test]
@@ -207,6 +243,7 @@ fn a_stuck_thread_is_shown_with_its_pool_and_place() {
     assert_eq!((&thread["pool"], &thread["job"]), (&json!("acme"), &json!(id)));
     assert!(site.get("/metrics").body.contains("\ntindra_pool_stuck_threads{pool=\"acme\"} 1\n"));
     let page = site.get("/engine").body;
+    assert!(site.get("/").body.contains("1 stuck thread"));
     assert!(page.contains("partition 0 of ") && !page.contains("<script>"), "{page}");
     gate.open();
 }

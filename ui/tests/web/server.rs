@@ -16,7 +16,7 @@ struct Server {
     address: String,
 }
 
-fn command() -> Command {
+pub fn command() -> Command {
     let tests = env::current_exe().unwrap();
     Command::new(tests.ancestors().nth(2).unwrap().join("examples/server"))
 }

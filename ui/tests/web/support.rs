@@ -89,12 +89,20 @@ pub fn post(url: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Answ
 /// An application in this process.
 pub struct Site {
     pub url: String,
+    socket: TcpListener,
     server: ServerHandle,
 }
 
 impl Site {
     pub fn serve(routes: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::serve_on(TcpListener::bind("127.0.0.1:0").unwrap(), routes)
+    }
+
+    fn serve_on(
+        listener: TcpListener,
+        routes: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
+    ) -> Self {
+        let socket = listener.try_clone().unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (sender, handle) = mpsc::channel();
         thread::spawn(move || {
@@ -105,12 +113,22 @@ impl Site {
                 server.await
             })
         });
-        Self { url, server: handle.recv().unwrap() }
+        Self { url, socket, server: handle.recv().unwrap() }
     }
 
     /// Serves `ui` at `/ui`, which `url` then includes.
     pub fn of(ui: tindra_ui::Ui) -> Self {
-        let mut site = Self::serve(move |app| {
+        Self::ui_on(TcpListener::bind("127.0.0.1:0").unwrap(), ui)
+    }
+
+    /// Stops, and serves `ui` at the same address.
+    pub fn restart(self, ui: tindra_ui::Ui) -> Self {
+        rt::System::new().block_on(self.server.stop(false));
+        Self::ui_on(self.socket.try_clone().unwrap(), ui)
+    }
+
+    fn ui_on(listener: TcpListener, ui: tindra_ui::Ui) -> Self {
+        let mut site = Self::serve_on(listener, move |app| {
             app.service(ui.clone().at("/ui"));
         });
         site.url += "/ui";

@@ -1,0 +1,58 @@
+//! Finds the job or action that a request names, in the engine that the request means.
+
+use actix_web::HttpRequest;
+use actix_web::http::StatusCode;
+use tindra::status::{ActionStatus, JobDetails, JobStatus, Status};
+use tindra::{Engine, JobId};
+
+use crate::query::Query;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Missing {
+    /// There never was one, or it has left the history.
+    Unknown,
+    /// The request names another engine, in which the id meant something else.
+    OtherEngine,
+}
+
+impl Missing {
+    pub(crate) fn status(self) -> StatusCode {
+        match self {
+            Self::Unknown => StatusCode::NOT_FOUND,
+            Self::OtherEngine => StatusCode::GONE,
+        }
+    }
+}
+
+fn id(engine: &Engine, request: &HttpRequest) -> Result<JobId, Missing> {
+    if Query::of(request).all("engine").any(|meant| meant != engine.id().to_string()) {
+        return Err(Missing::OtherEngine);
+    }
+    request.match_info().query("tindra_id").parse().map(JobId::new).map_err(|_| Missing::Unknown)
+}
+
+pub(crate) fn job(engine: &Engine, request: &HttpRequest) -> Result<JobDetails, Missing> {
+    engine.job_details(id(engine, request)?).ok_or(Missing::Unknown)
+}
+
+pub(crate) fn action<'a>(
+    engine: &Engine,
+    status: &'a Status,
+    request: &HttpRequest,
+) -> Result<&'a ActionStatus, Missing> {
+    action_in(status, id(engine, request)?).ok_or(Missing::Unknown)
+}
+
+pub(crate) fn action_in(status: &Status, id: JobId) -> Option<&ActionStatus> {
+    let actions = status.actions();
+    actions.binary_search_by_key(&id, |it| it.overall().info().id()).ok().map(|at| &actions[at])
+}
+
+pub(crate) fn job_in(status: &Status, id: JobId) -> Option<&JobStatus> {
+    let jobs = status.jobs();
+    jobs.binary_search_by_key(&id, |job| job.info().id()).ok().map(|at| &jobs[at])
+}
+
+pub(crate) fn jobs_of<'a>(status: &'a Status, action: &ActionStatus) -> Vec<&'a JobStatus> {
+    action.jobs().iter().filter_map(|id| job_in(status, *id)).collect()
+}
