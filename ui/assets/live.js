@@ -128,7 +128,7 @@ async function keepCurrent() {
   const clock = setInterval(() => document.hidden || showAge(), 250);
   while (!isGone) {
     await new Promise((resolve) => setTimeout(resolve, INTERVAL_MS));
-    if (isLive() && !document.hidden) await refresh();
+    if (isLive() && !document.hidden) await refresh().catch(reportError);
     if (!isLive() && !isGone) return clearInterval(clock);
   }
 }

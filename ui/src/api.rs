@@ -19,9 +19,8 @@ pub(crate) async fn jobs(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
 
 pub(crate) async fn actions(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
     list(&ui, &request, |filter, status| {
-        let actions = filter.actions_in_any_state(status).into_iter();
-        let actions = actions.filter(|action| filter.allows_state(action.overall()));
-        actions.map(|action| json::action(ui.engine.id(), action)).collect()
+        let found = filter.actions_in_any_state(status).into_iter().filter(|it| filter.allows(it));
+        found.map(|found| json::action(ui.engine.id(), found.action)).collect()
     })
 }
 
@@ -30,10 +29,10 @@ pub(crate) async fn job(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
 }
 
 pub(crate) async fn action(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
-    let (engine, status) = (ui.engine.id(), ui.engine.status());
-    found(lookup::action(&ui.engine, &status, &request).map(|action| {
-        let (mut value, jobs) = (json::action(engine, action), lookup::jobs_of(&status, action));
-        value["jobs"] = jobs.into_iter().map(|job| json::job(engine, job)).collect();
+    let engine = ui.engine.id();
+    found(lookup::action(&ui.engine, &request).map(|action| {
+        let mut value = json::action(engine, action.status());
+        value["jobs"] = action.jobs().iter().map(|job| json::job(engine, job)).collect();
         value
     }))
 }
@@ -52,8 +51,7 @@ pub(crate) async fn cancel_job(ui: Data<Ui>, request: HttpRequest) -> HttpRespon
 }
 
 pub(crate) async fn cancel_action(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
-    let find = || Ok(lookup::action(&ui.engine, &ui.engine.status(), &request)?.overall().clone());
-    cancel(&ui, &request, find)
+    cancel(&ui, &request, || Ok(lookup::action(&ui.engine, &request)?.status().overall().clone()))
 }
 
 fn cancel(

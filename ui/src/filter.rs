@@ -1,7 +1,5 @@
 //! Which jobs and actions a query asks for. They must match each field that is given, in any of its values.
 
-use std::collections::HashSet;
-
 use tindra::status::{ActionStatus, JobInfo, JobState, JobStatus, Status};
 
 use crate::query::Query;
@@ -22,6 +20,18 @@ pub(crate) struct Filter<'a> {
     pub(crate) names: Vec<&'a str>,
     /// A state that was asked for and does not exist. It is left out.
     unknown_state: Option<&'a str>,
+}
+
+/// An action, with those of its jobs that are in the history.
+pub(crate) struct Found<'s> {
+    pub(crate) action: &'s ActionStatus,
+    pub(crate) jobs: Vec<&'s JobStatus>,
+}
+
+impl Found<'_> {
+    pub(crate) fn failed_jobs(&self) -> usize {
+        self.jobs.iter().filter(|job| job.state() == JobState::Failed).count()
+    }
 }
 
 fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
@@ -59,7 +69,13 @@ impl<'a> Filter<'a> {
         self.pools.len() + self.tags.len() + self.names.len() > 0
     }
 
-    pub(crate) fn allows_state(&self, job: &JobStatus) -> bool {
+    /// A scope that has outlived a failure is found among the failed too.
+    pub(crate) fn allows(&self, found: &Found<'_>) -> bool {
+        self.allows_state(found.action.overall())
+            || (self.states.contains(&JobState::Failed) && found.failed_jobs() > 0)
+    }
+
+    fn allows_state(&self, job: &JobStatus) -> bool {
         allows(&self.states, |state| *state == job.state())
     }
 
@@ -76,10 +92,17 @@ impl<'a> Filter<'a> {
     }
 
     /// A scope is also found by the names and tags of what ran in it.
-    pub(crate) fn actions_in_any_state<'s>(&self, status: &'s Status) -> Vec<&'s ActionStatus> {
-        let jobs = status.jobs().iter().map(JobStatus::info).filter(|job| self.allows_text(job));
-        let by_job: HashSet<_> = jobs.map(JobInfo::action_id).collect();
-        let is_wanted = |info: &JobInfo| by_job.contains(&info.id()) || self.allows_text(info);
-        status.actions().iter().filter(|action| is_wanted(action.overall().info())).collect()
+    pub(crate) fn actions_in_any_state<'s>(&self, status: &'s Status) -> Vec<Found<'s>> {
+        let all = status.jobs();
+        let job = |id| Some(&all[all.binary_search_by_key(id, |job| job.info().id()).ok()?]);
+        let with_jobs = |action: &'s ActionStatus| Found {
+            action,
+            jobs: action.jobs().iter().filter_map(job).collect(),
+        };
+        let is_wanted = |found: &Found<'_>| {
+            let mut parts = found.jobs.iter().copied().chain([found.action.overall()]);
+            parts.any(|job| self.allows_text(job.info()))
+        };
+        status.actions().iter().map(with_jobs).filter(is_wanted).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
-use tindra::status::{ActionStatus, JobDetails, JobStatus, Status};
+use tindra::status::{ActionDetails, JobDetails};
 use tindra::{Engine, JobId};
 
 use crate::query::Query;
@@ -35,24 +35,6 @@ pub(crate) fn job(engine: &Engine, request: &HttpRequest) -> Result<JobDetails, 
     engine.job_details(id(engine, request)?).ok_or(Missing::Unknown)
 }
 
-pub(crate) fn action<'a>(
-    engine: &Engine,
-    status: &'a Status,
-    request: &HttpRequest,
-) -> Result<&'a ActionStatus, Missing> {
-    action_in(status, id(engine, request)?).ok_or(Missing::Unknown)
-}
-
-pub(crate) fn action_in(status: &Status, id: JobId) -> Option<&ActionStatus> {
-    let actions = status.actions();
-    actions.binary_search_by_key(&id, |it| it.overall().info().id()).ok().map(|at| &actions[at])
-}
-
-pub(crate) fn job_in(status: &Status, id: JobId) -> Option<&JobStatus> {
-    let jobs = status.jobs();
-    jobs.binary_search_by_key(&id, |job| job.info().id()).ok().map(|at| &jobs[at])
-}
-
-pub(crate) fn jobs_of<'a>(status: &'a Status, action: &ActionStatus) -> Vec<&'a JobStatus> {
-    action.jobs().iter().filter_map(|id| job_in(status, *id)).collect()
+pub(crate) fn action(engine: &Engine, request: &HttpRequest) -> Result<ActionDetails, Missing> {
+    engine.action_details(id(engine, request)?).ok_or(Missing::Unknown)
 }

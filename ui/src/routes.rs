@@ -7,7 +7,7 @@ use actix_web::web::{self, Data};
 use actix_web::{HttpRequest, HttpResponse, Resource, Route, Scope};
 
 use crate::filter::Filter;
-use crate::lookup::{self, Missing};
+use crate::lookup;
 use crate::pages::{self, Site};
 use crate::query::Query;
 use crate::{Ui, answer, api};
@@ -54,30 +54,28 @@ fn list_page(ui: Data<Ui>, request: HttpRequest, depth: usize) -> HttpResponse {
 async fn job_page(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
     let (site, page) = (site(&ui, &request, 2), Query::of(&request).page());
     match lookup::job(&ui.engine, &request) {
-        Ok(job) => answer::html(StatusCode::OK, pages::job(&site, &ui.engine.status(), &job, page)),
+        Ok(job) => {
+            let action = ui.engine.action_details(job.status().info().action_id());
+            answer::html(StatusCode::OK, pages::job(&site, &job, action.as_ref(), page))
+        }
         // A handle's id is that of its first job, which may be yet to come or long forgotten.
         Err(_) => action_page(ui, request).await,
     }
 }
 
 async fn action_page(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
-    let (site, page, status) =
-        (site(&ui, &request, 2), Query::of(&request).page(), ui.engine.status());
-    match lookup::action(&ui.engine, &status, &request) {
+    let (site, page) = (site(&ui, &request, 2), Query::of(&request).page());
+    match lookup::action(&ui.engine, &request) {
         Ok(action) => {
             let details = |job| ui.engine.job_details(job);
-            answer::html(StatusCode::OK, pages::action(&site, &status, action, page, details))
+            answer::html(StatusCode::OK, pages::action(&site, &action, page, details))
         }
-        Err(missing) => missing_page(&site, missing),
+        Err(missing) => answer::html(missing.status(), pages::missing(&site, missing)),
     }
 }
 
 async fn engine_page(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
     answer::html(StatusCode::OK, pages::engine(&site(&ui, &request, 1), &ui.engine.status()))
-}
-
-fn missing_page(site: &Site<'_>, missing: Missing) -> HttpResponse {
-    answer::html(missing.status(), pages::missing(site, missing))
 }
 
 /// Finds the prefix from a request for a page that is `depth` segments below it.

@@ -32,7 +32,7 @@ impl Quota {
 
     /// What the user knows it by.
     pub fn display_name(&self) -> &str {
-        self.name.strip_prefix(Self::NAMED).unwrap_or(&self.name)
+        self.name.strip_prefix(Self::NAMED).unwrap_or("unnamed")
     }
 }
 

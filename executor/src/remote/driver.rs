@@ -177,7 +177,9 @@ impl Driver {
                 state.leases.forget_worker(worker);
                 state.past_evictions +=
                     state.vitals.remove(&worker).map_or(0, |it| it.memory.evicted);
-                state.runs.retain(|_, launch| launch.worker != worker);
+                for (_, launch) in state.runs.extract_if(|_, launch| launch.worker == worker) {
+                    launch.gauge.turn_to(Phase::Idle);
+                }
                 if loss == WorkerLoss::Removed && state.stores.remove(&worker).is_some() {
                     state.introductions.clear();
                     self.broadcast(&state, &ToWorker::Removed(worker));

@@ -117,6 +117,13 @@ impl<R: Send + 'static> Action<R> {
         self
     }
 
+    /// Gives it a source line of the user's, where the engine has made it.
+    #[cfg(feature = "durable")]
+    pub(crate) fn at(mut self, location: &'static Location<'static>) -> Self {
+        self.options.location = location;
+        self
+    }
+
     /// Says that its job is one that a plan exported with the dataset of `meta`, if a plan did.
     pub(crate) fn exported_by(mut self, meta: &Meta) -> Self {
         self.meta.origin = meta.exporting_origin();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::iter;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use tindra_lineage::{Failure, JobId};
@@ -25,6 +25,8 @@ pub(crate) struct Control {
     members: Mutex<BTreeMap<JobId, Arc<Control>>>,
     /// How many outputs it and those have in each phase.
     outputs: [AtomicUsize; 2],
+    /// Whether its caller has had a result, and it goes on.
+    is_lingering: AtomicBool,
 }
 
 enum Stand {
@@ -55,9 +57,9 @@ impl Control {
         pool: &Arc<str>,
         tags: Vec<Arc<str>>,
     ) -> Arc<Self> {
-        let (changed, members, outputs) = Default::default();
+        let (changed, members, outputs, is_lingering) = Default::default();
         let (pool, state) = (Arc::clone(pool), Mutex::new(Stand::Going(None)));
-        Arc::new(Self { id, pool, tags, state, changed, scope, members, outputs })
+        Arc::new(Self { id, pool, tags, state, changed, scope, members, outputs, is_lingering })
     }
 
     /// Calls `submit` with an id for the action's next job, unless the action has been cancelled.
@@ -106,6 +108,14 @@ impl Control {
     /// The id of the outermost scope round it, or else its own.
     pub(crate) fn outermost(&self) -> JobId {
         self.with_scopes().last().unwrap_or(self).id
+    }
+
+    pub(crate) fn linger(&self) {
+        self.is_lingering.store(true, SeqCst);
+    }
+
+    pub(crate) fn is_lingering(&self) -> bool {
+        self.is_lingering.load(SeqCst)
     }
 
     pub(crate) fn has_job(&self, job: JobId) -> bool {
@@ -164,6 +174,10 @@ impl Control {
             *state = Stand::Cancelled(Box::new(Failure { job: Some(self.id), ..failure.clone() }));
         }
         drop(state);
+        // Nobody may be polling it, to hear of this.
+        if self.is_lingering() && self.scope.is_none() {
+            core.monitor.on_action_ended(self.id, Some(&failure));
+        }
         // Newest first, so that no queued job starts in the place of one that was just cancelled.
         self.members().iter().rev().for_each(|member| member.cancel(core, failure.clone()));
         self.changed.notify_waiters();

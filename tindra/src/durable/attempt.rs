@@ -63,6 +63,7 @@ pub(super) fn start(
     let NewJob { key, plan, pool, timeout, .. } = &job.asked;
     folder.records().set_running(job.row)?;
     let (engine, own, row) = (Engine::of_queued_job(core, &keeper), Arc::clone(folder), job.row);
+    let location = launch.location;
     // It runs in its pool's lane, where reading and writing hold up no other pool.
     let body = async move {
         let records = own.records();
@@ -75,7 +76,8 @@ pub(super) fn start(
     };
     // The rule for pools is the user's code.
     let handle = catch_panic(FailureKind::HandlerFailed, || {
-        let action = Action::scope(core, body).name(format!("{plan}: {key}")).pool(pool);
+        let action =
+            Action::scope(core, body).at(location).name(format!("{plan}: {key}")).pool(pool);
         timeout.iter().copied().fold(action, Action::timeout).submit()
     })??;
     let (watcher, folder) = (handle.watch(), Arc::clone(folder));

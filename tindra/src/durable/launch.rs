@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::fmt::Display;
+use std::panic::Location;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -141,6 +142,8 @@ type Start = dyn Fn(Engine, Vec<u8>) -> Result<Body, String> + Send + Sync;
 pub(super) struct Launch {
     pub(super) start: Box<Start>,
     pub(super) is_plan: bool,
+    /// Where the program listed it, which the status shows as its jobs' source.
+    pub(super) location: &'static Location<'static>,
 }
 
 impl Plans {
@@ -149,6 +152,7 @@ impl Plans {
     ///
     /// Keep the name for as long as a job may be queued under it. To change it, add the function
     /// under the new name first, and under the old as well.
+    #[track_caller]
     pub fn queued<F: Queueable<A, Kind>, A: DeserializeOwned, Kind>(
         self,
         name: impl AsRef<str>,
@@ -163,7 +167,7 @@ impl Plans {
             };
             Ok(job.start(engine, argument).map(encode).boxed())
         });
-        let launch = Launch { start, is_plan: F::IS_PLAN };
+        let launch = Launch { start, is_plan: F::IS_PLAN, location: Location::caller() };
         let (id, launch) = (TypeId::of::<F>(), Some(Arc::new(launch) as _));
         job.list(self).and_named(Named { id, name: name.as_ref().into(), launch })
     }

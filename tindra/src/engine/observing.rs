@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::Engine;
-use crate::status::{Event, EventLog, Events, JobDetails, Listener, Processes, Status};
+use crate::status::{
+    ActionDetails, Event, EventLog, Events, JobDetails, Listener, Processes, Status,
+};
 use crate::{EngineId, Error, JobId};
 
 const DEFAULT_CAPACITY: usize = 1 << 16;
@@ -58,6 +60,23 @@ impl Engine {
     /// ```
     pub fn job_details(&self, job: JobId) -> Option<JobDetails> {
         self.core().monitor.job_details(job, &self.processes())
+    }
+
+    /// Returns an action or a scope with all its jobs, unless it has left the history. One that is
+    /// within a scope counts as part of that.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let handle = engine.range(0..100, 4).sort_by(|n| 100 - n).collect().submit()?;
+    /// let id = handle.id();
+    /// handle.wait()?;
+    /// let action = engine.action_details(id).unwrap();
+    /// let steps: Vec<_> = action.jobs().iter().map(|job| job.info().action()).collect();
+    /// assert_eq!(steps, ["sample", "collect"]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn action_details(&self, action: JobId) -> Option<ActionDetails> {
+        self.core().monitor.action_details(action, &self.processes())
     }
 
     /// Returns a stream of the events from now on, which queues up to 65,536 of them.

@@ -41,15 +41,16 @@ pub(super) struct Admitted {
     _origin: Option<Box<dyn Send + Sync>>,
     /// Keeps the scope's place for as long as this runs.
     scope: Option<Arc<Admitted>>,
-    has_succeeded: AtomicBool,
+    has_ended: AtomicBool,
 }
 
-/// A success ends only here, since a stream or a scope's detached actions go on after it.
 impl Drop for Admitted {
     fn drop(&mut self) {
-        let cut_short =
-            || self.ticket.control.check().map_or_else(|it| *it, |()| Failure::dropped());
-        self.announce_end((!self.has_succeeded.load(Ordering::Relaxed)).then(cut_short).as_ref());
+        if !*self.has_ended.get_mut() {
+            let control = &self.ticket.control;
+            let cut_short = || control.check().map_or_else(|it| *it, |()| Failure::dropped());
+            self.announce_end((!control.is_lingering()).then(cut_short).as_ref());
+        }
     }
 }
 
@@ -87,7 +88,7 @@ impl Admitted {
             durable: OnceLock::new(),
             _origin: origin,
             scope,
-            has_succeeded: AtomicBool::new(false),
+            has_ended: AtomicBool::new(false),
         };
         if this.scope.is_none() {
             core.monitor.on_action_admitted(this.describe());
@@ -112,14 +113,16 @@ impl Admitted {
     }
 
     /// Takes what its caller is about to be given.
-    pub(super) fn on_outcome(&self, error: Option<&Error>) {
-        match error {
-            Some(error) => self.announce_end(Some(error.failure())),
-            None => self.has_succeeded.store(true, Ordering::Relaxed),
+    pub(super) fn on_outcome(self: &Arc<Self>, error: Option<&Error>) {
+        // Whatever else holds it goes on: a stream, or a scope's detached actions.
+        if error.is_none() && Arc::strong_count(self) > 1 {
+            return self.ticket.control.linger();
         }
+        self.announce_end(error.map(Error::failure));
     }
 
     fn announce_end(&self, failure: Option<&Failure>) {
+        self.has_ended.store(true, Ordering::Relaxed);
         if self.scope.is_none() {
             self.ticket.core.monitor.on_action_ended(self.ticket.control.id, failure);
         }

@@ -29,6 +29,14 @@ records! {
         /// Its pool's share and limits, as it found them.
         pool_settings: PoolSettings,
     }
+
+    /// An action or scope in full, from [`Engine::action_details`](crate::Engine::action_details).
+    pub struct ActionDetails {
+        /// The action in brief.
+        status: ActionStatus => &ActionStatus,
+        /// Its jobs that have not left the history, oldest first.
+        jobs: Vec<JobStatus> => &[JobStatus],
+    }
 }
 
 pub(super) type Spec = Arc<tindra_scheduler_actor::JobInfo>;
@@ -90,6 +98,16 @@ impl Actions {
             self.records.remove(&oldest);
         }
         Some(pool)
+    }
+
+    pub(super) fn details(
+        &self,
+        now: Time,
+        id: JobId,
+        own_jobs: impl FnOnce() -> Vec<JobStatus>,
+    ) -> Option<ActionDetails> {
+        let (action, jobs) = (self.records.get(&id)?, own_jobs());
+        Some(ActionDetails { status: action.status(now, self.epoch, &Vec::from_iter(&jobs)), jobs })
     }
 
     /// `jobs` are sorted by id, and so is the answer.

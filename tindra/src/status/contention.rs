@@ -46,7 +46,11 @@ impl Contention {
         let delay = |stage: &&StageStatus| {
             let slowest = stage.slowest.map_or(Duration::ZERO, |task| task.metrics.running);
             let least = slowest.max(stage.metrics.running / *slots) + stage.metrics.calling;
-            stage.elapsed.saturating_sub(least).max(stage.waiting)
+            // Tasks wait for services side by side, so `least` may be far too long. This is never.
+            let begun = (stage.tasks.done + stage.tasks.running + stage.tasks.killed).max(1);
+            let parked =
+                stage.metrics.parked.saturating_sub(stage.metrics.calling).div_f64(begun as f64);
+            stage.elapsed.saturating_sub(least).max(stage.waiting + parked)
         };
         let others = all_pools.saturating_sub(held);
         let delayed = path.iter().map(delay).sum::<Duration>().min(others / *slots);

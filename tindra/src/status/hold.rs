@@ -34,6 +34,12 @@ pub enum Hold {
         /// How many there are.
         limit: usize,
     },
+    /// Its pool's [`max_waiting_tasks`](crate::PoolOptions::max_waiting_tasks).
+    #[non_exhaustive]
+    WaitingTasks {
+        /// Its value.
+        limit: usize,
+    },
     /// The [`concurrency`](crate::Limit::concurrency) of a limit on calls.
     #[non_exhaustive]
     CallsInFlight {
@@ -60,6 +66,7 @@ impl Hold {
             Self::EngineJobs { .. } => "engine_jobs",
             Self::DurableJobs { .. } => "durable_jobs",
             Self::Slots { .. } => "slots",
+            Self::WaitingTasks { .. } => "waiting_tasks",
             Self::CallsInFlight { .. } => "calls_in_flight",
             Self::CallRate { .. } => "call_rate",
         }
@@ -72,6 +79,7 @@ impl Hold {
             | Self::EngineJobs { limit, .. }
             | Self::DurableJobs { limit }
             | Self::Slots { limit }
+            | Self::WaitingTasks { limit }
             | Self::CallsInFlight { limit, .. } => limit as f64,
             Self::CallRate { limit, .. } => limit,
         }
@@ -103,6 +111,10 @@ impl fmt::Display for Hold {
             }
             Self::Slots { limit: 0 } => f.write_str("there is no worker"),
             Self::Slots { limit } => write!(f, "other jobs have all the slots, {limit} in all"),
+            Self::WaitingTasks { limit } => {
+                let setting = "`PoolOptions::max_waiting_tasks`";
+                write!(f, "its pool's limit on tasks that wait for services, {setting}, is {limit}")
+            }
             Self::CallsInFlight { name, limit } => {
                 write!(
                     f,

@@ -149,6 +149,11 @@ impl Job {
         self.stages().any(|stage| stage.state == StageState::Running)
     }
 
+    pub(super) fn has_tasks_to_start(&self) -> bool {
+        let mut running = self.stages().filter(|stage| stage.state == StageState::Running);
+        running.any(|stage| stage.tasks.done + stage.tasks.running < stage.tasks.total)
+    }
+
     /// The time from its submission until its first task had a slot, or until `now`.
     pub(super) fn first_wait(&self, now: Time) -> Duration {
         let first = self.stages().filter_map(|stage| stage.launched).min();

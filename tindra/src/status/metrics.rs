@@ -89,6 +89,16 @@ impl Metrics {
         self.zip(other, u128::max)
     }
 
+    /// A report that may have only the time in all, with the rest as it was `seen` on the way.
+    pub(super) fn completed_by(&self, seen: &Self) -> Self {
+        let counts = self.at_least(&seen.within(Duration::ZERO));
+        if !self.parked.is_zero() {
+            return counts;
+        }
+        let Self { parked, calling, .. } = seen.within(self.running);
+        Self { running: self.running - parked, parked, calling, ..counts }
+    }
+
     /// The mean of the `tasks` tasks that are left of this sum once `excluded` is taken out.
     pub(super) fn mean_without(&self, excluded: &Self, tasks: u64) -> Option<Self> {
         (tasks > 0).then(|| self.zip(excluded, |sum, one| sum.saturating_sub(one) / tasks as u128))

@@ -3,6 +3,7 @@
 //! | To | Call |
 //! | --- | --- |
 //! | List actions, jobs, pools, workers, caches, calls, the durable queue, memory and stuck threads | [`Engine::status`](crate::Engine::status) |
+//! | See an action or a scope with all its jobs | [`Engine::action_details`](crate::Engine::action_details) |
 //! | See one job's stages and timeline, and why it was slow | [`Engine::job_details`](crate::Engine::job_details) |
 //! | Read events as a stream | [`Engine::events`](crate::Engine::events) |
 //! | Have a closure called with each event | [`Engine::on_event`](crate::Engine::on_event) |
@@ -44,7 +45,7 @@ mod stuck;
 mod timeline;
 mod workers;
 
-pub use self::actions::ActionStatus;
+pub use self::actions::{ActionDetails, ActionStatus};
 pub use self::decision::{Decision, DecisionKind};
 pub use self::diagnosis::{Diagnosis, DiagnosisKind};
 pub use self::durable::{DurableStatus, EnqueuedJob, EnqueuedState};

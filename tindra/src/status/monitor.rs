@@ -16,7 +16,7 @@ use tindra_executor::Lane;
 use tindra_lineage::{DatasetId, Failure, Stored};
 use tindra_scheduler_actor::{Clock, LeftoverChange, Leftovers, Notice, Observer, Settings, Time};
 
-use super::actions::Spec;
+use super::actions::{ActionDetails, Spec};
 use super::event::Happening;
 use super::info::{self, TaskOutcome};
 use super::job_status::JobDetails;
@@ -204,6 +204,10 @@ impl Monitor {
         Some(job.into_details(now, self.epoch, hold))
     }
 
+    pub(crate) fn action_details(&self, id: JobId, processes: &Processes) -> Option<ActionDetails> {
+        self.read(|store, now| Present::new(store, processes, now).action(id))
+    }
+
     /// Reads the store, with every notice so far in it.
     pub(super) fn read<R>(&self, read: impl FnOnce(&Store, Time) -> R) -> R {
         self.with_ledger(|ledger| read(&ledger.store, self.clock.now()))
@@ -338,7 +342,8 @@ fn weigh(notice: &Notice) -> usize {
             let failed = |report| TaskOutcome::of(report) == TaskOutcome::Failed;
             if run.reports.iter().any(failed) { FOLD_AT } else { run.launch.tasks.len() }
         }
-        Notice::JobEnded(_, Some(failure)) if failure.cause.is_some() => FOLD_AT,
+        // Its open runs are to be read before they have done much more.
+        Notice::JobEnded(_, Some(_)) => FOLD_AT,
         _ => 0,
     };
     1 + held

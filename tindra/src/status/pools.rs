@@ -79,7 +79,7 @@ pub(super) struct Pools {
 }
 
 pub(super) struct PoolRecord {
-    spec: Arc<Pool>,
+    pub(super) spec: Arc<Pool>,
     pub(super) actions: usize,
     pub(super) queued_jobs: usize,
     pub(super) running_jobs: usize,

@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 use tindra_scheduler_actor::Time;
 use tindra_scheduler_actor::backend::Phase;
 
+use super::actions::ActionDetails;
 use super::hold::Hold;
 use super::job::Job;
 use super::job_status::{JobState, JobStatus};
@@ -24,21 +25,47 @@ pub(super) struct Present<'a> {
     going: HashSet<JobId>,
     has_free_slot: bool,
     held_by_calls: HashMap<JobId, Hold>,
+    /// How many runs of each pool wait for services.
+    calling: HashMap<&'a str, usize>,
 }
 
 impl<'a> Present<'a> {
     pub(super) fn new(store: &'a Store, processes: &'a Processes, now: Time) -> Self {
-        let (mut runs, mut going, mut busy_slots) = (Vec::new(), HashSet::default(), 0);
+        let (runs, going, held_by_calls, calling) = Default::default();
+        let mut this = Self {
+            store,
+            processes,
+            now,
+            runs,
+            going,
+            has_free_slot: false,
+            held_by_calls,
+            calling,
+        };
+        let (limits, mut busy_slots) = (processes.holds(), 0);
         for run in store.runs.values() {
-            let (effort, phase) = run.read();
-            if phase != Phase::Parked {
-                going.extend(store.owners(run).map(|owner| owner.job));
+            let ((effort, phase), owners) = (run.read(), || store.owners(run).map(|it| it.job));
+            this.runs.push((run, effort));
+            match phase {
+                Phase::Parked => continue,
+                Phase::Running | Phase::Idle => busy_slots += 1,
+                Phase::Calling => {
+                    *this.calling.entry(&run.pool).or_default() += 1;
+                    if let Some(limit) = limits.get(&run.launch.attempt.job.into()) {
+                        this.held_by_calls.extend(owners().map(|job| (job, limit.clone())));
+                    }
+                }
             }
-            busy_slots += usize::from(matches!(phase, Phase::Running | Phase::Idle));
-            runs.push((run, effort));
+            this.going.extend(owners());
         }
-        let (has_free_slot, held_by_calls) = (busy_slots < store.workers.slots, processes.holds());
-        Self { store, processes, now, runs, going, has_free_slot, held_by_calls }
+        Self { has_free_slot: busy_slots < store.workers.slots, ..this }
+    }
+
+    fn held_by_waiting_tasks(&self, job: &Job) -> Option<Hold> {
+        let calling = *self.calling.get(&*job.info.pool)?;
+        let limit = self.store.pools.get(&job.info.pool).spec.max_waiting_runs;
+        let is_reached = calling >= limit.saturating_mul(self.store.workers.live());
+        (is_reached && job.has_tasks_to_start()).then_some(Hold::WaitingTasks { limit })
     }
 
     pub(super) fn hold(&self, job: &Job) -> Option<Hold> {
@@ -49,7 +76,11 @@ impl<'a> Present<'a> {
             JobState::Running if lacks_slot() => {
                 Some(Hold::Slots { limit: self.store.workers.slots })
             }
-            JobState::Running => self.held_by_calls.get(&job.info.id).cloned(),
+            JobState::Running => self
+                .held_by_calls
+                .get(&job.info.id)
+                .cloned()
+                .or_else(|| self.held_by_waiting_tasks(job)),
             _ => None,
         }
     }
@@ -76,7 +107,7 @@ impl<'a> Present<'a> {
         Some(job)
     }
 
-    fn jobs(&self) -> Vec<JobStatus> {
+    fn jobs(&self, is_wanted: impl Fn(&Job) -> bool) -> Vec<JobStatus> {
         let mut open_work = HashMap::<_, Metrics>::default();
         self.credits()
             .for_each(|(owner, it)| open_work.entry(owner.job).or_default().add(&it.metrics));
@@ -86,9 +117,14 @@ impl<'a> Present<'a> {
             open_work.get(&job.info.id).inspect(|work| status.metrics.add(work));
             status
         };
-        let mut jobs: Vec<_> = self.store.jobs.values().map(|job| describe(job)).collect();
+        let wanted = self.store.jobs.values().filter(|job| is_wanted(job));
+        let mut jobs: Vec<_> = wanted.map(|job| describe(job)).collect();
         jobs.sort_unstable_by_key(|job| job.info.id);
         jobs
+    }
+
+    pub(super) fn action(&self, id: JobId) -> Option<ActionDetails> {
+        self.store.actions.details(self.now, id, || self.jobs(|job| job.info.action_id == id))
     }
 
     /// It lacks what the store does not know: stuck threads and the state folder.
@@ -103,7 +139,7 @@ impl<'a> Present<'a> {
             workers.entry(worker).and_modify(|worker| worker.memory = Some(memory));
         }
         let queued = store.jobs.values().filter(|job| job.state == JobState::Queued);
-        let (jobs, queued) = (self.jobs(), queued.map(|job| job.queued_bytes).sum());
+        let (jobs, queued) = (self.jobs(|_| true), queued.map(|job| job.queued_bytes).sum());
         Status {
             actions: store.actions.status(self.now, &jobs),
             jobs,

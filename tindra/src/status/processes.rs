@@ -15,7 +15,7 @@ use crate::{JobId, WorkerId};
 records! {
     /// A [`Limit`](crate::Limit) that tasks are using.
     pub struct CallStatus {
-        /// Its name. One that was given none has `unnamed` and a random number.
+        /// Its name. All that were given none are called `unnamed`.
         name: Arc<str> => &str,
         /// How many calls may be in flight at once.
         concurrency: usize,

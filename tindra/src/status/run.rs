@@ -17,6 +17,7 @@ use crate::{DatasetId, Error, JobId, StageId, WorkerId};
 /// A run that has started and not ended.
 pub(super) struct OpenRun {
     pub(super) launch: Arc<Launch>,
+    pub(super) pool: Arc<str>,
     pub(super) launched: Time,
     /// The jobs that it has outlived.
     pub(super) ended_jobs: Vec<Listing>,
@@ -44,10 +45,6 @@ impl OpenRun {
 
     pub(super) fn worker(&self) -> WorkerId {
         self.launch.worker.into()
-    }
-
-    pub(super) fn pool(&self) -> &Arc<str> {
-        &self.launch.attempt.pool
     }
 
     /// What it has done so far, and is doing. The task that it has come to stands as its slowest,
@@ -161,8 +158,16 @@ impl Digest {
 
     /// A run whose worker was lost has reported only its time. This adds what was seen of the rest.
     pub(super) fn count_seen(&mut self, run: &OpenRun) {
-        let moved = run.read().0.metrics.within(Duration::ZERO);
-        self.effort.metrics = self.effort.metrics.at_least(&moved);
+        let (seen, Effort { metrics, slowest, .. }) = (run.read().0, &mut self.effort);
+        *metrics = metrics.completed_by(&seen.metrics);
+        if let (Some(task), Some(seen)) = (slowest, seen.slowest)
+            && task.partition == seen.partition
+        {
+            task.metrics = task.metrics.completed_by(&seen.metrics);
+            if let [only] = &mut self.stretches[..] {
+                (only.running, only.parked) = (metrics.running, metrics.parked);
+            }
+        }
     }
 }
 

@@ -169,7 +169,7 @@ impl Store {
         self.runs
             .values()
             .take(RIVALS_SAMPLED)
-            .map(OpenRun::pool)
+            .map(|run| &run.pool)
             .find(|pool| *pool != own)
             .cloned()
     }
@@ -214,9 +214,13 @@ impl Store {
         let mut job = self.jobs.remove(&id).expect("checked above");
         self.settle(&mut job, now, Some(TaskOutcome::Killed));
         for (run, position) in self.open_runs(&job) {
-            self.runs
-                .entry(run)
-                .and_modify(|run| run.ended_jobs.push(Listing { job: id, position }));
+            let run = self.runs.get_mut(&run).expect("it is open");
+            // What it goes on to do for another job is none of this one's.
+            if self.listings[&run.stage()].len() > 1 {
+                job.stage_mut(position).credit(run.read().0.until(Some(now)));
+            } else {
+                run.ended_jobs.push(Listing { job: id, position });
+            }
         }
         for stage in job.listed.iter() {
             let jobs = self.listings.get_mut(&stage.id).expect("a live job lists its stages");
@@ -250,7 +254,13 @@ impl Store {
     }
 
     fn on_run_started(&mut self, now: Time, launch: &Arc<Launch>) {
-        let run = OpenRun { launch: Arc::clone(launch), launched: now, ended_jobs: Vec::new() };
+        // A shared stage can outlive the job that started it, and that job's pool.
+        let owner = self.jobs.get(&launch.attempt.job.into()).filter(|job| !job.state.has_ended());
+        let heir = || Some(&self.jobs[&self.first_listing(launch.attempt.stage.into())?.job]);
+        let pool =
+            Arc::clone(owner.or_else(heir).map_or(&launch.attempt.pool, |job| &job.info.pool));
+        let run =
+            OpenRun { launch: Arc::clone(launch), pool, launched: now, ended_jobs: Vec::new() };
         self.count_run(now, &run, 1);
         self.update(run.stage(), |job, position| job.stage_mut(position).on_run_started(now));
         self.runs.insert(launch.run, run);
@@ -258,7 +268,7 @@ impl Store {
 
     fn count_run(&mut self, now: Time, run: &OpenRun, by: isize) {
         self.meter.change(now, by);
-        self.pools.update(now, run.pool(), |pool| pool.runs.change(now, by));
+        self.pools.update(now, &run.pool, |pool| pool.runs.change(now, by));
         if let Some(worker) = self.workers.all.get_mut(&run.worker()) {
             worker.running_tasks = worker.running_tasks.saturating_add_signed(by);
         }
@@ -282,7 +292,7 @@ impl Store {
             worker.failed_tasks += digest.failed;
             worker.metrics.add(&digest.effort.metrics);
         }
-        let rival = self.rival_of(open.pool());
+        let rival = self.rival_of(&open.pool);
         self.update(digest.stage, |job, position| {
             job.on_run_ended(now, position, &digest);
             job.contention.rival = job.contention.rival.take().or_else(|| rival.clone());

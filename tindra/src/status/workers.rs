@@ -18,6 +18,10 @@ pub(super) struct Workers {
 }
 
 impl Workers {
+    pub(super) fn live(&self) -> usize {
+        self.all.len() - self.lost.len()
+    }
+
     pub(super) fn on_added(&mut self, id: WorkerId, host: Arc<str>, slots: usize) {
         let worker = WorkerStatus {
             id,

@@ -238,7 +238,8 @@ fn the_status_lists_unfinished_jobs_with_what_holds_each() {
     eventually("one runs", || durable(&engine).running_jobs() == 1);
     let status = durable(&engine);
     let [first, second] = status.jobs() else { panic!("{status:?}") };
-    assert_eq!(first.action_id(), Some(engine.status().actions()[0].overall().info().id()));
+    let action = engine.status().actions()[0].overall().info().clone();
+    assert_eq!((first.action_id(), action.location().file()), (Some(action.id()), file!()));
     assert_eq!((second.key(), second.state()), ("second", EnqueuedState::Queued));
     assert!(matches!(second.hold(), Some(Hold::DurableJobs { limit: 1, .. })));
     assert!(status.job_bytes() > 0);

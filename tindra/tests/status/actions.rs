@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tindra::status::{ActionStatus, JobState};
-use tindra::{Engine, ErrorKind};
+use tindra::{Engine, ErrorKind, JobHandle};
 
 use crate::{Gate, Tap, engine, eventually};
 
@@ -74,6 +74,27 @@ fn a_stream_runs_until_its_last_record_or_its_error() {
     assert_eq!(only_action(&engine).overall().state(), JobState::Running);
     assert!(records.any(|record| record.is_err()));
     assert_eq!(only_action(&engine).overall().state(), JobState::Failed);
+}
+
+#[test]
+fn a_stream_that_nobody_reads_is_cancelled_at_once() {
+    let engine = engine(1);
+    let stream = engine.range(0..10, 4).stream().wait().unwrap();
+    assert!(engine.cancel_job(only_action(&engine).overall().info().id()));
+    assert_eq!(only_action(&engine).overall().state(), JobState::Cancelled);
+    drop(stream);
+    assert_eq!(engine.status().totals().actions_succeeded(), 0);
+}
+
+#[test]
+fn a_scope_runs_for_as_long_as_its_detached_actions() {
+    let (engine, (gate, pass)) = (engine(1), Gate::new());
+    let member = engine.range(0..1, 1).tap(move |_| pass()).count();
+    engine.scope(async move { Ok(member.submit().map(JobHandle::detach)?) }).wait().unwrap();
+    gate.await_arrival();
+    assert_eq!(only_action(&engine).overall().state(), JobState::Running);
+    drop(gate);
+    eventually(|| (only_action(&engine).overall().state() == JobState::Succeeded).then_some(()));
 }
 
 #[test]

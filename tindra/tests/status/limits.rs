@@ -79,6 +79,16 @@ fn a_job_whose_calls_wait_names_their_limit() {
 }
 
 #[test]
+fn a_job_whose_pool_has_all_the_waiting_tasks_that_it_may_says_so() {
+    let pools = |_: &str| PoolOptions::new().max_waiting_tasks(3);
+    let engine = Engine::builder().threads(1).pools(pools).build().unwrap();
+    let calls = engine.range(0..9, 9).map_async(engine.limit(), |_| std::future::pending::<u8>());
+    let _job = calls.count().submit().unwrap();
+    assert_eq!(await_hold(&engine, "waiting_tasks").limit(), 3.0);
+    assert_eq!(engine.status().calls()[0].name(), "unnamed");
+}
+
+#[test]
 fn a_spill_names_the_tightest_memory_limit() {
     let pools =
         |name: &str| PoolOptions::new().memory_limit(if name == "a" { 6 } else { 99 } << 20);

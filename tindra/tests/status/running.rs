@@ -158,7 +158,7 @@ fn waiting_for_a_service_is_not_blamed_on_other_jobs() {
     let (engine, (gate, pass)) = (engine(2), Gate::new());
     let _busy = engine.range(0..1, 1).tap(move |_| pass()).count().pool("busy").submit().unwrap();
     gate.await_arrival();
-    let calls = engine.range(0..1, 1).map_async(&engine.limit(), |_| std::future::pending::<u8>());
+    let calls = engine.range(0..1, 1).map_async(engine.limit(), |_| std::future::pending::<u8>());
     let job = calls.count().submit().unwrap();
     eventually(|| (last_job(&engine).status().metrics().calling() > 20 * A_WHILE).then_some(()));
     assert!(diagnosis(&engine, job.id(), DiagnosisKind::Queued).is_none());
@@ -186,5 +186,29 @@ fn a_cluster_shows_what_its_running_tasks_have_done_and_keeps_that_if_their_work
     assert_eq!(status.workers()[0].memory().unwrap().limit(), 64 << 20);
     engine.faults().lose_worker();
     eventually(|| (engine.status().totals().tasks_killed() == 1).then_some(()));
-    assert_eq!(engine.status().workers()[0].metrics().records_read(), 2);
+    let metrics = *engine.status().workers()[0].metrics();
+    assert!(metrics.records_read() == 2 && metrics.calling() > A_WHILE, "{metrics:?}");
+}
+
+#[test]
+fn a_shared_stage_adds_nothing_to_a_cancelled_job_and_moves_to_the_others_pool() {
+    let (engine, (first_gate, first), (second_gate, second)) =
+        (engine(1), Gate::new(), Gate::new());
+    let numbers = engine.from_fn(2, |task| Ok([0..10, 10..20][task.partition()].clone()));
+    let numbers = stalling(numbers, first).filter(move |n| (*n == 13).then(&second).is_none());
+    let shared = numbers.map(|n| (n, n)).reduce_by_key(|a, b| a + b);
+    let cancelled = shared.count().pool("a").submit().unwrap();
+    first_gate.await_arrival();
+    let _survivor = shared.count().pool("b").submit().unwrap();
+    eventually(|| (!last_job(&engine).stages().is_empty()).then_some(()));
+    cancelled.cancel();
+    cancelled.wait().unwrap_err();
+    let records =
+        || Vec::from_iter(engine.status().jobs().iter().map(|it| it.metrics().records_read()));
+    assert_eq!(records(), [4, 4]);
+    drop(first_gate);
+    second_gate.await_arrival();
+    assert_eq!(records(), [4, 14]);
+    let status = engine.status();
+    assert_eq!((status.pools()[0].name(), status.pools()[0].running_tasks()), ("b", 1));
 }

@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 
 use maud::{Markup, html};
 use tindra::JobId;
-use tindra::status::{ActionStatus, JobDetails, JobState, JobStatus, Status};
+use tindra::status::{ActionDetails, ActionStatus, JobDetails, JobState, JobStatus};
 
 use super::frame::{Frame, Subject};
 use super::parts::{self, clip, count, duration, plural};
 use super::summary::{self, RowExtras};
 use super::table::{Page, table};
 use super::{Site, findings};
-use crate::lookup;
 
 const JOBS_A_PAGE: usize = 100;
 /// The findings of so many of its jobs are shown, the longest first.
@@ -19,12 +18,12 @@ const JOBS_EXAMINED: usize = 3;
 
 pub(crate) fn action(
     site: &Site<'_>,
-    status: &Status,
-    action: &ActionStatus,
+    whole: &ActionDetails,
     page: Option<usize>,
     details: impl Fn(JobId) -> Option<JobDetails>,
 ) -> Markup {
-    let (overall, mut jobs) = (action.overall(), lookup::jobs_of(status, action));
+    let action = whole.status();
+    let (overall, mut jobs) = (action.overall(), Vec::from_iter(whole.jobs()));
     let (id, forgotten) = (overall.info().id(), action.job_count() - jobs.len() as u64);
     jobs.sort_by_key(|job| Reverse(job.elapsed()));
     let longest = jobs.iter().take(JOBS_EXAMINED).filter_map(|job| details(job.info().id()));
@@ -52,14 +51,13 @@ pub(crate) fn action(
     };
     let title = format!("{noun} {id}: {}", clip(&parts::job_title(overall), 60));
     let json = site.in_this_engine(&format!("/api/actions/{id}"));
-    Frame { title: &title, subject: Subject::One, json: &json, live: is_live(status, action) }
+    Frame { title: &title, subject: Subject::One, json: &json, live: is_live(whole) }
         .around(site, content)
 }
 
 /// Its jobs may end a moment after it has been cancelled.
-pub(super) fn is_live(status: &Status, action: &ActionStatus) -> bool {
-    let mut all = lookup::jobs_of(status, action).into_iter().chain([action.overall()]);
-    all.any(|job| !job.state().has_ended())
+pub(super) fn is_live(action: &ActionDetails) -> bool {
+    action.jobs().iter().chain([action.status().overall()]).any(|job| !job.state().has_ended())
 }
 
 fn job_table(site: &Site<'_>, action: &ActionStatus, jobs: &[&JobStatus]) -> Markup {

@@ -19,7 +19,7 @@ pub(super) fn durable(site: &Site<'_>, durable: &DurableStatus) -> Markup {
         div.tiles {
             (tile("State folder", &bytes(size), &format!("of {}", bytes(durable.size_limit()))))
             (tile("Stored work", &bytes(durable.block_bytes()), &parts::size_note(durable.evicted_bytes(), "evicted")))
-            (tile("Arguments and outcomes", &bytes(durable.job_bytes()), "never evicted"))
+            (tile("Jobs and outcomes", &bytes(durable.job_bytes()), "never evicted"))
             (tile("Running", &count(running), &format!("of {} at once", count(durable.max_running_jobs() as u64))))
             (tile("Queued", &count(queued), &format!("{} blocked", count(blocked))))
         }

@@ -53,8 +53,8 @@ fn memory(status: &Status) -> Markup {
 }
 
 fn stuck_threads(site: &Site<'_>, threads: &[StuckThread]) -> Markup {
-    let row = |(number, thread): (usize, &StuckThread)| Row {
-        id: format!("stuck-{number}"),
+    let row = |(thread, id): (&StuckThread, String)| Row {
+        id,
         cells: [
             html! { span.muted { (thread.job()) } },
             html! {
@@ -66,9 +66,10 @@ fn stuck_threads(site: &Site<'_>, threads: &[StuckThread]) -> Markup {
             html! { (duration(thread.elapsed())) },
         ],
     };
+    let ids = parts::ids_from_texts("stuck", threads.iter().map(ToString::to_string));
     let columns = [Number("Job"), Main("Name"), Text("Pool"), Number("Since the job ended")];
     html! {
-        (table(columns, threads.iter().take(STUCK_THREADS_LISTED).enumerate().map(row)))
+        (table(columns, threads.iter().take(STUCK_THREADS_LISTED).zip(ids).map(row)))
         @if threads.len() > STUCK_THREADS_LISTED {
             p.footnote { "The JSON lists all " (count(threads.len() as u64)) "." }
         }
@@ -79,8 +80,8 @@ fn calls(limits: &[CallStatus]) -> Markup {
     if limits.is_empty() {
         return html! { p.card.empty { "No task is calling a service." } };
     }
-    let row = |limit: &CallStatus| Row {
-        id: parts::id_from_text("limit", limit.name()),
+    let row = |(limit, id): (&CallStatus, String)| Row {
+        id,
         cells: [
             html! { (clip(limit.name(), 120)) },
             against(limit.in_flight(), Some(limit.concurrency())),
@@ -89,7 +90,13 @@ fn calls(limits: &[CallStatus]) -> Markup {
         ],
     };
     let columns = [Main("Limit"), Number("In flight"), Number("Waiting"), Number("Most a second")];
-    table(columns, limits.iter().map(row))
+    table(
+        columns,
+        limits
+            .iter()
+            .zip(parts::ids_from_texts("limit", limits.iter().map(CallStatus::name)))
+            .map(row),
+    )
 }
 
 fn workers(workers: &[WorkerStatus]) -> Markup {

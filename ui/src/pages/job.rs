@@ -3,21 +3,20 @@
 use std::collections::HashSet;
 
 use maud::{Markup, html};
-use tindra::status::{DiagnosisKind, JobDetails, Status};
+use tindra::status::{ActionDetails, DiagnosisKind, JobDetails};
 
 use super::frame::{Frame, Subject};
 use super::parts::{self, clip};
 use super::{Site, action, findings, graph, stages, summary, timeline};
-use crate::lookup;
 
 pub(crate) fn job(
     site: &Site<'_>,
-    engine: &Status,
     job: &JobDetails,
+    action: Option<&ActionDetails>,
     page: Option<usize>,
 ) -> Markup {
     let (status, id) = (job.status(), job.status().info().id());
-    let whole = lookup::action_in(engine, status.info().action_id());
+    let whole = action.map(ActionDetails::status);
     let critical: HashSet<_> = job.critical_path().iter().copied().collect();
     let page = stages::page(job, page);
     let shown = page.of(job.stages());
@@ -55,6 +54,6 @@ pub(crate) fn job(
     };
     let title = format!("Job {id}: {}", clip(&parts::job_title(status), 60));
     let json = site.in_this_engine(&format!("/api/jobs/{id}"));
-    let live = !status.state().has_ended() || whole.is_some_and(|it| action::is_live(engine, it));
+    let live = !status.state().has_ended() || action.is_some_and(action::is_live);
     Frame { title: &title, subject: Subject::One, json: &json, live }.around(site, content)
 }

@@ -1,15 +1,15 @@
 //! The front page: a row for each action or scope, however many jobs it has. Its counts are of those too.
 
 use maud::{Markup, html};
-use tindra::status::{ActionStatus, JobState, Status};
+use tindra::status::{JobState, Status};
 
 use super::Site;
 use super::frame::{Frame, Subject};
 use super::parts::{bytes, count, plural, tile};
 use super::summary::{self, RowExtras};
 use super::table::{Page, Row, table};
-use crate::filter::{Filter, STATES};
-use crate::{lookup, query};
+use crate::filter::{Filter, Found, STATES};
+use crate::query;
 
 const ROWS_A_PAGE: usize = 100;
 
@@ -20,9 +20,8 @@ pub(crate) fn list(
     page: Option<usize>,
 ) -> Markup {
     let in_any_state = filter.actions_in_any_state(status);
-    let mut actions = in_any_state.clone();
-    actions.retain(|action| filter.allows_state(action.overall()));
-    actions.sort_by_key(|action| summary::rank(action.overall()));
+    let mut actions: Vec<_> = in_any_state.iter().filter(|found| filter.allows(found)).collect();
+    actions.sort_by_key(|found| summary::rank(found.action.overall()));
     let page = Page::new(page.unwrap_or(0), ROWS_A_PAGE, actions.len());
     let address = |page: usize| {
         site.list(filter.pairs().into_iter().chain([("page", page.to_string().as_str())]))
@@ -43,7 +42,7 @@ pub(crate) fn list(
                     @else { "No jobs here yet. They appear as they are submitted." }
                 }
             } @else {
-                (table(summary::COLUMNS, page.of(&actions).iter().map(|action| row(site, status, action))))
+                (table(summary::COLUMNS, page.of(&actions).iter().map(|found| row(site, found))))
             }
         }
         (page.links(address))
@@ -124,16 +123,11 @@ fn warnings(site: &Site<'_>, status: &Status) -> Markup {
     }
 }
 
-fn chips(
-    site: &Site<'_>,
-    status: &Status,
-    filter: &Filter<'_>,
-    actions: &[&ActionStatus],
-) -> Markup {
+fn chips(site: &Site<'_>, status: &Status, filter: &Filter<'_>, actions: &[Found<'_>]) -> Markup {
     let chip = |state: Option<JobState>| {
         let mut own = filter.clone();
         own.states = Vec::from_iter(state);
-        let matching = actions.iter().filter(|it| own.allows_state(it.overall())).count() as u64;
+        let matching = actions.iter().filter(|it| own.allows(it)).count() as u64;
         let is_current = state.map_or(filter.states.is_empty(), |it| filter.states.contains(&it));
         let ever = state.and_then(|state| ever(status, state));
         html! {
@@ -173,13 +167,16 @@ fn form(site: &Site<'_>, filter: &Filter<'_>) -> Markup {
     }
 }
 
-fn row(site: &Site<'_>, status: &Status, action: &ActionStatus) -> Row<9> {
-    let id = action.overall().info().id();
-    let is_job =
-        lookup::job_in(status, id).is_some_and(|job| summary::is_whole_action(job, action));
+fn row(site: &Site<'_>, found: &Found<'_>) -> Row<9> {
+    let (action, id) = (found.action, found.action.overall().info().id());
+    let is_job = found.jobs.first().is_some_and(|job| summary::is_whole_action(job, action));
+    let jobs = match found.failed_jobs() {
+        0 => plural(action.job_count(), "job"),
+        failed => format!("{}, {failed} failed", plural(action.job_count(), "job")),
+    };
     let extras = RowExtras {
         link: if is_job { site.job(id) } else { site.action(id) },
-        remark: (!is_job).then(|| plural(action.job_count(), "job")),
+        remark: (!is_job).then_some(jobs),
         button: summary::cancel_button(site, action),
     };
     summary::row(site, action.overall(), extras)

@@ -1,5 +1,6 @@
 //! Small pieces that several pages use, and how numbers are written.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::panic::Location;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -44,7 +45,7 @@ pub(crate) fn task_state(outcome: Option<TaskOutcome>) -> &'static str {
 
 /// The time for which tasks were parked, unless it is too little to tell.
 pub(super) fn parked(metrics: &Metrics) -> Option<String> {
-    let why = if metrics.calling() > metrics.parked() / 2 { ", mostly for calls" } else { "" };
+    let why = if metrics.calling() > metrics.parked().mul_f64(0.9) { " for calls" } else { "" };
     let is_noticeable = metrics.parked() > metrics.running() / 100;
     is_noticeable.then(|| format!("{} parked{why}", duration(metrics.parked())))
 }
@@ -139,6 +140,18 @@ pub(super) fn percent(part: Duration, whole: Duration) -> String {
 /// An element's id for something that only the user's text names.
 pub(super) fn id_from_text(kind: &str, text: &str) -> String {
     format!("{kind}-{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(text))
+}
+
+/// The same for texts that may repeat.
+pub(super) fn ids_from_texts(
+    kind: &str,
+    texts: impl Iterator<Item: AsRef<str>>,
+) -> impl Iterator<Item = String> {
+    let mut seen = HashMap::<_, usize>::new();
+    texts.map(move |text| {
+        let id = id_from_text(kind, text.as_ref());
+        format!("{id}-{}", seen.entry(id.clone()).and_modify(|repeats| *repeats += 1).or_default())
+    })
 }
 
 pub(super) fn size_note(size: u64, what: &str) -> String {

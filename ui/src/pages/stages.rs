@@ -44,8 +44,8 @@ pub(super) fn table(stages: &[StageStatus]) -> Markup {
         Number("Time"),
         Number("In tasks"),
         Number("Slowest task"),
-        Number("Read"),
-        Number("Written"),
+        Number("Records read"),
+        Number("Shuffled"),
     ];
     html! {
         (table::table(columns, stages.iter().map(row)))
@@ -76,7 +76,7 @@ fn slowest(stage: &StageStatus) -> Markup {
     html! { @if let Some(task) = stage.slowest() {
         (parts::task_time(task.metrics()))
         small {
-            "partition " (task.partition())
+            "partition\u{a0}" (task.partition())
             @if task.outcome() != Some(TaskOutcome::Succeeded) { ", " (parts::task_state(task.outcome())) }
         }
     } }
@@ -104,7 +104,7 @@ fn row(stage: &StageStatus) -> Row<9> {
             if_begun(parts::task_time(metrics)),
             slowest(stage),
             if_begun(
-                html! { (plural(metrics.records_read(), "record")) @if read > 0 { small { (bytes(read)) } } },
+                html! { (count(metrics.records_read())) @if read > 0 { small { (bytes(read)) } } },
             ),
             if_begun(html! {
                 (bytes(metrics.shuffle_bytes_written()))

@@ -60,6 +60,15 @@ fn a_scope_is_found_by_the_tag_of_an_action_within_it() {
 }
 
 #[test]
+fn a_failure_that_a_scope_has_outlived_is_among_the_failed() {
+    let engine = engine();
+    let (site, inner) = (Site::of(Ui::new(&engine)), failing(&engine));
+    engine.scope(async { Ok(inner.await.is_ok()) }).name("outer").wait().unwrap();
+    assert_eq!(listed(&site, "?state=failed"), ["outer"]);
+    assert!(site.get("/").body.contains("1 job, 1 failed"));
+}
+
+#[test]
 fn a_running_job_comes_before_any_number_of_queued_ones_and_pages_keep_the_filter() {
     let engine = Engine::builder().max_running_jobs(1).build().unwrap();
     let site = Site::of(Ui::new(&engine));
