@@ -187,26 +187,30 @@ impl Shared {
         stage_span: Option<&Span>,
     ) -> Vec<TaskReport> {
         let mut reports = Vec::with_capacity(launch.tasks.len());
-        launch.gauge.turn_to(Phase::Running);
+        let (gauge, mut previous_end) = (&launch.gauge, Instant::now());
+        gauge.turn_to(Phase::Running);
         // Tasks that turn out long hand back those behind them, for other slots to take.
-        let overdue = Instant::now() + 2 * self.batch_time;
+        let overdue = previous_end + 2 * self.batch_time;
         for &assignment in &launch.tasks {
             let _entered = stage_span.map(|stage| {
                 let (id, partition, attempt) =
                     (assignment.task.0, assignment.partition, assignment.attempt);
                 tracing::info_span!(parent: stage, "task", id, partition, attempt).entered()
             });
-            let report = task.run(assignment, || code.run(task));
+            let mut report = task.run(assignment, || code.run(task));
             let now = Instant::now();
-            let is_last = reports.len() + 1 == launch.tasks.len()
-                || task.signal().is_raised()
-                || now > overdue;
-            let Work { nanos, metrics } = launch.gauge.end_task(now, !is_last);
-            reports.push(TaskReport { nanos, metrics, ..report });
-            if is_last {
+            let done = Work {
+                nanos: (now - previous_end).as_nanos() as u64,
+                metrics: gauge.counters.get(),
+            };
+            (report.nanos, report.metrics, previous_end) = (done.nanos, done.metrics, now);
+            reports.push(report);
+            if reports.len() == launch.tasks.len() || task.signal().is_raised() || now > overdue {
                 break;
             }
+            gauge.next_task(done);
         }
+        gauge.turn_to(Phase::Idle);
         reports
     }
 }

@@ -1,6 +1,6 @@
 //! What a run has done so far, for whoever watches. The schedulers never read it.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -77,7 +77,7 @@ impl Counter {
     }
 }
 
-/// What the current task has moved. The fields are those of [`TaskMetrics`].
+/// The figures of [`TaskMetrics`], as they grow.
 #[derive(Debug, Default)]
 #[expect(missing_docs, reason = "they are described there")]
 pub struct Counters {
@@ -87,54 +87,75 @@ pub struct Counters {
     pub shuffle_records_written: Counter,
     pub shuffle_bytes_written: Counter,
     pub spilled_bytes: Counter,
+    parked_nanos: Counter,
+    service_nanos: Counter,
 }
 
 impl Counters {
-    /// Each counter, beside its place in `metrics`.
-    fn beside<'a>(&'a self, metrics: &'a mut TaskMetrics) -> [(&'a AtomicU64, &'a mut u64); 6] {
-        [
-            (&self.records_read.0, &mut metrics.records_read),
-            (&self.input_bytes.0, &mut metrics.input_bytes),
-            (&self.shuffle_bytes_read.0, &mut metrics.shuffle_bytes_read),
-            (&self.shuffle_records_written.0, &mut metrics.shuffle_records_written),
-            (&self.shuffle_bytes_written.0, &mut metrics.shuffle_bytes_written),
-            (&self.spilled_bytes.0, &mut metrics.spilled_bytes),
-        ]
+    /// Calls `visit` with each counter and its place in `metrics`.
+    #[inline]
+    fn zip(&self, metrics: &mut TaskMetrics, visit: impl Fn(&Counter, &mut u64)) {
+        visit(&self.records_read, &mut metrics.records_read);
+        visit(&self.input_bytes, &mut metrics.input_bytes);
+        visit(&self.shuffle_bytes_read, &mut metrics.shuffle_bytes_read);
+        visit(&self.shuffle_records_written, &mut metrics.shuffle_records_written);
+        visit(&self.shuffle_bytes_written, &mut metrics.shuffle_bytes_written);
+        visit(&self.spilled_bytes, &mut metrics.spilled_bytes);
+        visit(&self.parked_nanos, &mut metrics.parked_nanos);
+        visit(&self.service_nanos, &mut metrics.service_nanos);
     }
 
-    fn copy_to(&self, metrics: &mut TaskMetrics) {
-        self.beside(metrics).into_iter().for_each(|(counter, sum)| *sum = counter.load(Relaxed));
+    /// What they show now.
+    #[inline]
+    pub fn get(&self) -> TaskMetrics {
+        let mut metrics = TaskMetrics::default();
+        self.zip(&mut metrics, |counter, figure| *figure = counter.0.load(Relaxed));
+        metrics
     }
 
+    #[inline]
     fn set(&self, mut metrics: TaskMetrics) {
-        let pairs = self.beside(&mut metrics).into_iter();
-        pairs.for_each(|(counter, sum)| counter.store(*sum, Relaxed));
+        self.zip(&mut metrics, |counter, figure| counter.0.store(*figure, Relaxed));
+    }
+
+    #[inline]
+    fn add(&self, mut metrics: TaskMetrics) {
+        self.zip(&mut metrics, |counter, figure| _ = counter.add(*figure));
     }
 }
 
 /// A run's work so far. Its own thread writes it or, on a cluster's driver, its worker's messages.
+///
+/// Going from one task to the next takes no lock. A reading just then may be out by that one short task.
 #[derive(Debug, Default)]
 pub struct Gauge {
-    /// What its current task has moved.
+    /// What its current task has done.
     pub counters: Counters,
+    position: AtomicUsize,
+    earlier: Counters,
+    earlier_nanos: Counter,
     watch: Mutex<Stopwatch>,
 }
 
-/// A reading that has the times up to `since`.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 struct Stopwatch {
-    reading: GaugeReading,
+    phase: Phase,
     since: Option<Instant>,
+    /// The whole run's time, up to `since`.
+    nanos: u64,
 }
 
 impl Stopwatch {
-    fn advance(&mut self, now: Instant) {
-        let since = self.since.replace(now).unwrap_or(now);
-        let (nanos, work) = ((now - since).as_nanos() as u64, &mut self.reading.current);
-        let is = |phases: &[Phase]| u64::from(phases.contains(&self.reading.phase));
-        work.nanos += nanos * is(&[Phase::Running, Phase::Parked, Phase::Calling]);
-        work.metrics.parked_nanos += nanos * is(&[Phase::Parked, Phase::Calling]);
-        work.metrics.service_nanos += nanos * is(&[Phase::Calling]);
+    /// The time that its phase has lasted.
+    fn lap(&self, now: Instant) -> Work {
+        let nanos = self.since.map_or(0, |since| (now - since).as_nanos() as u64);
+        let (nanos, parked_nanos, service_nanos) = match self.phase {
+            Phase::Idle => (0, 0, 0),
+            Phase::Running => (nanos, 0, 0),
+            Phase::Parked => (nanos, nanos, 0),
+            Phase::Calling => (nanos, nanos, nanos),
+        };
+        Work { nanos, metrics: TaskMetrics { parked_nanos, service_nanos, ..Default::default() } }
     }
 }
 
@@ -145,42 +166,42 @@ impl Gauge {
 
     /// Counts the time from now on as `phase`, and returns the phase that ends.
     pub fn turn_to(&self, phase: Phase) -> Phase {
-        let mut watch = self.watch();
-        watch.advance(Instant::now());
-        std::mem::replace(&mut watch.reading.phase, phase)
+        let (mut watch, now) = (self.watch(), Instant::now());
+        let lap = watch.lap(now);
+        self.counters.add(lap.metrics);
+        (watch.nanos, watch.since) = (watch.nanos + lap.nanos, Some(now));
+        std::mem::replace(&mut watch.phase, phase)
     }
 
-    /// Ends the current task at `now`, and returns what it did. If `has_next`, the next one begins.
-    pub fn end_task(&self, now: Instant, has_next: bool) -> Work {
-        let mut watch = self.watch();
-        watch.advance(now);
-        let reading = &mut watch.reading;
-        self.counters.copy_to(&mut reading.current.metrics);
-        if !has_next {
-            reading.phase = Phase::Idle;
-            return reading.current;
-        }
-        let work = std::mem::take(&mut reading.current);
-        reading.position += 1;
-        reading.earlier.add(&work);
+    /// Goes on to the run's next task, from one that has done this.
+    #[inline]
+    pub fn next_task(&self, done: Work) {
         self.counters.set(TaskMetrics::default());
-        work
+        self.earlier.add(done.metrics);
+        self.earlier_nanos.add(done.nanos);
+        self.position.store(self.position.load(Relaxed) + 1, Relaxed);
     }
 
     /// How things stand now.
     pub fn read(&self) -> GaugeReading {
         let watch = self.watch();
-        let mut copy = *watch;
-        copy.advance(Instant::now());
-        self.counters.copy_to(&mut copy.reading.current.metrics);
-        copy.reading
+        let earlier =
+            Work { nanos: self.earlier_nanos.0.load(Relaxed), metrics: self.earlier.get() };
+        let mut current = watch.lap(Instant::now());
+        current.add(&Work { nanos: watch.nanos, metrics: self.counters.get() });
+        current.nanos = current.nanos.saturating_sub(earlier.nanos);
+        GaugeReading { position: self.position.load(Relaxed), phase: watch.phase, current, earlier }
     }
 
     /// Goes on from what the same run's gauge showed in another process.
-    pub fn follow(&self, reading: GaugeReading) {
+    pub fn follow(&self, GaugeReading { position, phase, current, earlier }: GaugeReading) {
         let mut watch = self.watch();
-        *watch = Stopwatch { reading, since: Some(Instant::now()) };
-        self.counters.set(reading.current.metrics);
+        *watch =
+            Stopwatch { phase, since: Some(Instant::now()), nanos: earlier.nanos + current.nanos };
+        self.counters.set(current.metrics);
+        self.position.store(position, Relaxed);
+        self.earlier.set(earlier.metrics);
+        self.earlier_nanos.0.store(earlier.nanos, Relaxed);
     }
 }
 

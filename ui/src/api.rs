@@ -15,6 +15,7 @@ pub(crate) async fn jobs(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
     list(&ui, &request, |filter, status| {
         filter.jobs(status).map(|job| json::job(ui.engine.id(), job)).collect()
     })
+    .await
 }
 
 pub(crate) async fn actions(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
@@ -22,6 +23,7 @@ pub(crate) async fn actions(ui: Data<Ui>, request: HttpRequest) -> HttpResponse 
         let found = filter.actions_in_any_state(status).into_iter().filter(|it| filter.allows(it));
         found.map(|found| json::action(ui.engine.id(), found.action)).collect()
     })
+    .await
 }
 
 pub(crate) async fn job(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
@@ -38,12 +40,12 @@ pub(crate) async fn action(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
 }
 
 pub(crate) async fn engine(ui: Data<Ui>) -> HttpResponse {
-    answer::json(StatusCode::OK, &json::engine(ui.engine.id(), &ui.engine.status()))
+    answer::json(StatusCode::OK, &json::engine(ui.engine.id(), &lookup::status(&ui.engine).await))
 }
 
 pub(crate) async fn prometheus(ui: Data<Ui>) -> HttpResponse {
     let content_type = "text/plain; version=0.0.4; charset=utf-8";
-    answer::text(StatusCode::OK, content_type, metrics::render(&ui.engine.status()))
+    answer::text(StatusCode::OK, content_type, metrics::render(&lookup::status(&ui.engine).await))
 }
 
 pub(crate) async fn cancel_job(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
@@ -74,7 +76,7 @@ fn cancel(
     }
 }
 
-fn list(
+async fn list(
     ui: &Ui,
     request: &HttpRequest,
     select: impl FnOnce(&Filter<'_>, &Status) -> Value,
@@ -83,7 +85,7 @@ fn list(
     let filter = Filter::of(&query);
     match filter.mistake() {
         Some(mistake) => answer::error(StatusCode::BAD_REQUEST, &mistake),
-        None => answer::json(StatusCode::OK, &select(&filter, &ui.engine.status())),
+        None => answer::json(StatusCode::OK, &select(&filter, &lookup::status(&ui.engine).await)),
     }
 }
 

@@ -1,8 +1,8 @@
-//! Finds the job or action that a request names, in the engine that the request means.
+//! Asks the engine for what a request names: all of it, or one job or action of the engine that it means.
 
-use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
-use tindra::status::{ActionDetails, JobDetails};
+use actix_web::{HttpRequest, web};
+use tindra::status::{ActionDetails, JobDetails, Status};
 use tindra::{Engine, JobId};
 
 use crate::query::Query;
@@ -37,4 +37,10 @@ pub(crate) fn job(engine: &Engine, request: &HttpRequest) -> Result<JobDetails, 
 
 pub(crate) fn action(engine: &Engine, request: &HttpRequest) -> Result<ActionDetails, Missing> {
     engine.action_details(id(engine, request)?).ok_or(Missing::Unknown)
+}
+
+/// With a long queue this takes a good part of a second, for which the application's worker must not stand still.
+pub(crate) async fn status(engine: &Engine) -> Status {
+    let own = engine.clone();
+    web::block(move || own.status()).await.unwrap_or_else(|_| engine.status())
 }

@@ -17,9 +17,9 @@ const SCRIPT: &str = "text/javascript; charset=utf-8";
 pub(crate) fn scope(ui: Ui, prefix: &str) -> Scope {
     web::scope(prefix)
         .app_data(Data::new(ui))
-        .service(at("").get(async |ui, request| list_page(ui, request, 0)))
-        .service(at("/jobs").get(async |ui, request| list_page(ui, request, 1)))
-        .service(at("/actions").get(async |ui, request| list_page(ui, request, 1)))
+        .service(at("").get(|ui, request| list_page(ui, request, 0)))
+        .service(at("/jobs").get(|ui, request| list_page(ui, request, 1)))
+        .service(at("/actions").get(|ui, request| list_page(ui, request, 1)))
         .service(at("/jobs/{tindra_id}").get(job_page))
         .service(at("/actions/{tindra_id}").get(action_page))
         .service(at("/engine").get(engine_page))
@@ -45,9 +45,10 @@ fn at(path: &str) -> Resource {
     web::resource([path.to_owned(), format!("{path}/")])
 }
 
-fn list_page(ui: Data<Ui>, request: HttpRequest, depth: usize) -> HttpResponse {
+async fn list_page(ui: Data<Ui>, request: HttpRequest, depth: usize) -> HttpResponse {
     let (site, query) = (site(&ui, &request, depth), Query::of(&request));
-    let page = pages::list(&site, &ui.engine.status(), &Filter::of(&query), query.page());
+    let page =
+        pages::list(&site, &lookup::status(&ui.engine).await, &Filter::of(&query), query.page());
     answer::html(StatusCode::OK, page)
 }
 
@@ -75,7 +76,10 @@ async fn action_page(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
 }
 
 async fn engine_page(ui: Data<Ui>, request: HttpRequest) -> HttpResponse {
-    answer::html(StatusCode::OK, pages::engine(&site(&ui, &request, 1), &ui.engine.status()))
+    answer::html(
+        StatusCode::OK,
+        pages::engine(&site(&ui, &request, 1), &lookup::status(&ui.engine).await),
+    )
 }
 
 /// Finds the prefix from a request for a page that is `depth` segments below it.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use tindra_scheduler_actor::Time;
 
 use super::history::History;
@@ -117,9 +118,7 @@ impl Actions {
         let describe = |(id, action): (&JobId, &ActionRecord)| {
             action.status(now, self.epoch, by_action.get(id).map_or(&[], Vec::as_slice))
         };
-        let mut actions: Vec<_> = self.records.iter().map(describe).collect();
-        actions.sort_unstable_by_key(|action| action.overall.info.id);
-        actions
+        self.records.iter().sorted_unstable_by_key(|(id, _)| **id).map(describe).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Makes snapshots: what the store has folded, and on top of it what open runs have done so far.
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use tindra_scheduler_actor::Time;
 use tindra_scheduler_actor::backend::Phase;
 
@@ -117,10 +118,9 @@ impl<'a> Present<'a> {
             open_work.get(&job.info.id).inspect(|work| status.metrics.add(work));
             status
         };
-        let wanted = self.store.jobs.values().filter(|job| is_wanted(job));
-        let mut jobs: Vec<_> = wanted.map(|job| describe(job)).collect();
-        jobs.sort_unstable_by_key(|job| job.info.id);
-        jobs
+        let jobs = self.store.jobs.iter().filter(|(_, job)| is_wanted(job));
+        // Sorted first, since a status is large to move.
+        jobs.sorted_unstable_by_key(|(id, _)| **id).map(|(_, job)| describe(job)).collect()
     }
 
     pub(super) fn action(&self, id: JobId) -> Option<ActionDetails> {
