@@ -1,4 +1,4 @@
-//! One job's record. Once the job has ended, only the work of tasks that outlive it is added.
+//! One job's record. Once the job has ended, only records and bytes that are reported late are added.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +25,7 @@ pub(super) struct Job {
     error: Option<Error>,
     pub(super) submitted: Time,
     started: Option<Time>,
-    pub(super) ended: Option<Time>,
+    ended: Option<Time>,
     pub(super) budgets: Budgets,
     pub(super) listed: Arc<[StageInfo]>,
     /// In step with `listed`. A skipped stage has nothing to record.

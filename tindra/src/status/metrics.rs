@@ -99,6 +99,11 @@ impl Metrics {
         Self { running: self.running - parked, parked, calling, ..counts }
     }
 
+    /// The records and bytes that it has beyond those of `earlier`.
+    pub(super) fn moved_since(&self, earlier: &Self) -> Self {
+        self.zip(earlier, u128::saturating_sub).within(Duration::ZERO)
+    }
+
     /// The mean of the `tasks` tasks that are left of this sum once `excluded` is taken out.
     pub(super) fn mean_without(&self, excluded: &Self, tasks: u64) -> Option<Self> {
         (tasks > 0).then(|| self.zip(excluded, |sum, one| sum.saturating_sub(one) / tasks as u128))

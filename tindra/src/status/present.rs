@@ -86,13 +86,9 @@ impl<'a> Present<'a> {
         }
     }
 
-    /// What each open run adds to each of its jobs that is remembered.
+    /// What each open run adds to each of its jobs.
     fn credits(&self) -> impl Iterator<Item = (Listing, Effort)> {
-        self.runs.iter().flat_map(|(run, effort)| {
-            self.store.owners(run).filter_map(|owner| {
-                Some((owner, effort.until(self.store.jobs.get(&owner.job)?.ended)))
-            })
-        })
+        self.runs.iter().flat_map(|(run, effort)| self.store.owners(run).map(|it| (it, *effort)))
     }
 
     /// A copy of a job's record, brought up to now.

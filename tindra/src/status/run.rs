@@ -19,8 +19,14 @@ pub(super) struct OpenRun {
     pub(super) launch: Arc<Launch>,
     pub(super) pool: Arc<str>,
     pub(super) launched: Time,
-    /// The jobs that it has outlived.
-    pub(super) ended_jobs: Vec<Listing>,
+    pub(super) outlived: Vec<Outlived>,
+}
+
+/// A job that ended while one of its runs was open.
+pub(super) struct Outlived {
+    pub(super) listing: Listing,
+    /// What it was given of that run's work.
+    pub(super) counted: Metrics,
 }
 
 /// A job that has some stage, and the stage's place in it.
@@ -61,11 +67,9 @@ impl OpenRun {
 }
 
 impl Effort {
-    /// The same for a job that ended at `end`, if it has: time after that is none of the job's.
-    pub(super) fn until(self, end: Option<Time>) -> Self {
-        let Some(limit) = end.map(|end| end - self.launched) else {
-            return self;
-        };
+    /// The same for a job that ended at `end`: time after that is none of the job's.
+    pub(super) fn stopped_at(self, end: Time) -> Self {
+        let limit = end - self.launched;
         let stopped = |task: SlowestTask| SlowestTask {
             outcome: Some(TaskOutcome::Killed),
             metrics: task.metrics.within(limit),

@@ -22,7 +22,7 @@ use super::metrics::Metrics;
 use super::monitor::{Entry, Epoch};
 use super::pools::Pools;
 use super::repeats::Computed;
-use super::run::{Digest, Listing, Meter, OpenRun};
+use super::run::{Digest, Listing, Meter, OpenRun, Outlived};
 use super::snapshot::Totals;
 use super::workers::Workers;
 use crate::{Error, JobId, StageId};
@@ -122,9 +122,9 @@ impl Store {
         }
     }
 
-    /// The jobs that a run works for, and those that it did until they ended.
-    pub(super) fn owners<'a>(&'a self, run: &'a OpenRun) -> impl Iterator<Item = Listing> {
-        self.listings.get(&run.stage()).into_iter().flatten().chain(&run.ended_jobs).copied()
+    /// The live jobs that a run works for.
+    pub(super) fn owners(&self, run: &OpenRun) -> impl Iterator<Item = Listing> {
+        self.listings.get(&run.stage()).into_iter().flatten().copied()
     }
 
     /// A live job's open runs, oldest first, each with its stage's place in the job.
@@ -215,11 +215,12 @@ impl Store {
         self.settle(&mut job, now, Some(TaskOutcome::Killed));
         for (run, position) in self.open_runs(&job) {
             let run = self.runs.get_mut(&run).expect("it is open");
+            let effort = run.read().0.stopped_at(now);
+            job.stage_mut(position).credit(effort);
             // What it goes on to do for another job is none of this one's.
-            if self.listings[&run.stage()].len() > 1 {
-                job.stage_mut(position).credit(run.read().0.until(Some(now)));
-            } else {
-                run.ended_jobs.push(Listing { job: id, position });
+            if self.listings[&run.stage()].len() == 1 {
+                let listing = Listing { job: id, position };
+                run.outlived.push(Outlived { listing, counted: effort.metrics });
             }
         }
         for stage in job.listed.iter() {
@@ -259,8 +260,7 @@ impl Store {
         let heir = || Some(&self.jobs[&self.first_listing(launch.attempt.stage.into())?.job]);
         let pool =
             Arc::clone(owner.or_else(heir).map_or(&launch.attempt.pool, |job| &job.info.pool));
-        let run =
-            OpenRun { launch: Arc::clone(launch), pool, launched: now, ended_jobs: Vec::new() };
+        let run = OpenRun { launch: Arc::clone(launch), pool, launched: now, outlived: Vec::new() };
         self.count_run(now, &run, 1);
         self.update(run.stage(), |job, position| job.stage_mut(position).on_run_started(now));
         self.runs.insert(launch.run, run);
@@ -297,10 +297,11 @@ impl Store {
             job.on_run_ended(now, position, &digest);
             job.contention.rival = job.contention.rival.take().or_else(|| rival.clone());
         });
-        for Listing { job, position } in open.ended_jobs {
-            if let Some(job) = self.jobs.get_mut(&job) {
-                let effort = digest.effort.until(job.ended);
-                job.stage_mut(position).credit(effort);
+        // On a cluster, the last that was seen of it may have been long before its job ended.
+        for Outlived { listing, counted } in open.outlived {
+            if let Some(job) = self.jobs.get_mut(&listing.job) {
+                let unseen = digest.effort.metrics.moved_since(&counted);
+                job.stage_mut(listing.position).metrics.add(&unseen);
             }
         }
         if let Some(Listing { job, position }) = self.first_listing(digest.stage) {

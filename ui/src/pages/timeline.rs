@@ -51,7 +51,7 @@ pub(super) fn draw(job: &JobDetails) -> Markup {
                 }
             }
         } }
-        p.footnote { "A bar runs from a task’s start to its end, parked time included. Its pale part is the share for which it was parked." }
+        p.footnote { "A bar runs from a task’s start to its end, parked time included. Its faded part is the share for which it was parked." }
     }
 }
 
