@@ -40,7 +40,7 @@ pub enum Hold {
         /// Its value.
         limit: usize,
     },
-    /// The [`concurrency`](crate::Limit::concurrency) of a limit on calls.
+    /// The [`concurrency`](crate::services::Limit::concurrency) of a limit on calls.
     #[non_exhaustive]
     CallsInFlight {
         /// As [`CallStatus::name`](super::CallStatus::name).
@@ -48,7 +48,7 @@ pub enum Hold {
         /// Its value.
         limit: usize,
     },
-    /// The [`per_second`](crate::Limit::per_second) of a limit on calls.
+    /// The [`per_second`](crate::services::Limit::per_second) of a limit on calls.
     #[non_exhaustive]
     CallRate {
         /// As [`CallStatus::name`](super::CallStatus::name).

@@ -13,7 +13,7 @@ use super::snapshot::MemoryStatus;
 use crate::{JobId, WorkerId};
 
 records! {
-    /// A [`Limit`](crate::Limit) that tasks are using.
+    /// A [`Limit`](crate::services::Limit) that tasks are using.
     pub struct CallStatus {
         /// Its name. All that were given none are called `unnamed`.
         name: Arc<str> => &str,
