@@ -89,6 +89,12 @@ impl Database {
     }
 }
 
+/// The sum that both databases keep up with triggers.
+pub(crate) fn total_bytes(connection: &Connection) -> rusqlite::Result<u64> {
+    let mut total = connection.prepare_cached("SELECT bytes FROM totals")?;
+    total.query_row([], |row| row.get::<_, i64>(0)).map(|bytes| bytes as u64)
+}
+
 fn closed() -> io::Error {
     io::Error::other("its engine has shut down")
 }

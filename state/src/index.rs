@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use tindra_store::Digest;
 use tindra_store::vault::{Deposit, Parcel, VaultResult};
 
-use crate::database::{Database, Outlasting, millis, now};
+use crate::database::{Database, Outlasting, millis, now, total_bytes};
 use crate::disk::{Disk, files_in};
 
 /// The parcel with the least `worth` goes first: the time of its last use, plus its `credit`.
@@ -69,9 +69,7 @@ impl Index {
             opened => opened,
         };
         opened.map_err(|error| disk.failure(&error))?;
-        let bytes =
-            this.database.read(|connection| Edit { connection, unnamed: Vec::new() }.bytes());
-        this.bytes.store(bytes.unwrap_or(0), Relaxed);
+        this.bytes.store(this.database.read(total_bytes).unwrap_or(0), Relaxed);
         Ok(this)
     }
 
@@ -132,9 +130,9 @@ impl Index {
             self.database.change(Outlasting::PowerCut, |connection| {
                 let mut edit = Edit { connection, unnamed: Vec::new() };
                 change(&mut edit)?;
-                let before = edit.bytes()?;
-                edit.evict_down_to(room)?;
-                Ok((before, edit.bytes()?, edit.unnamed))
+                let before = total_bytes(connection)?;
+                let after = edit.evict_down_to(room, before)?;
+                Ok((before, after, edit.unnamed))
             })
         };
         let (before, after, unnamed) = match attempt() {
@@ -186,19 +184,16 @@ impl Edit<'_> {
         self.remove_where("owner = ?", owner.0)
     }
 
-    fn bytes(&self) -> rusqlite::Result<u64> {
-        let mut total = self.connection.prepare_cached("SELECT bytes FROM totals")?;
-        total.query_row([], |row| row.get::<_, i64>(0)).map(|bytes| bytes as u64)
-    }
-
-    fn evict_down_to(&mut self, room: u64) -> rusqlite::Result<()> {
+    /// Returns what is left of `bytes`, which the parcels take now.
+    fn evict_down_to(&mut self, room: u64, mut bytes: u64) -> rusqlite::Result<u64> {
         let least = "SELECT id FROM parcels ORDER BY worth, id LIMIT 1";
-        while self.bytes()? > room {
+        while bytes > room {
             let id = self.connection.prepare_cached(least)?.query_row([], |row| row.get(0));
             let Some(id): Option<i64> = id.optional()? else { break };
             self.remove_where("id = ?", id)?;
+            bytes = total_bytes(self.connection)?;
         }
-        Ok(())
+        Ok(bytes)
     }
 
     fn remove_where(

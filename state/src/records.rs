@@ -12,7 +12,7 @@ use tindra_lineage::{Failure, FailureKind};
 use tindra_store::Digest;
 use tindra_store::vault::{RunName, VaultResult};
 
-use crate::database::{Database, Outlasting, millis, now};
+use crate::database::{Database, Outlasting, millis, now, total_bytes};
 use crate::disk::Disk;
 
 /// A job has ended once it has an `expires_at`. Its payload is its argument until then, and its
@@ -83,11 +83,10 @@ impl Records {
     ) -> VaultResult<R> {
         let changed = self.database.change(outlasting, |connection| {
             let output = change(connection)?;
-            let mut total = connection.prepare_cached("SELECT bytes FROM totals")?;
-            Ok((output, total.query_row([], |row| row.get::<_, i64>(0))?))
+            Ok((output, total_bytes(connection)?))
         });
         let (output, bytes) = changed.map_err(|error| self.failure(&error))?;
-        self.bytes.store(bytes as u64, Ordering::Relaxed);
+        self.bytes.store(bytes, Ordering::Relaxed);
         Ok(output)
     }
 

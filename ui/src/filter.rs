@@ -12,7 +12,7 @@ pub(crate) const STATES: [JobState; 5] = [
     JobState::Succeeded,
 ];
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Filter<'a> {
     pub(crate) states: Vec<JobState>,
     pub(crate) pools: Vec<&'a str>,

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tindra_lineage::RunId;
 use tindra_scheduler_actor::backend::{GaugeReading, Launch, Phase};
 
-use super::wire::{self, ToDriver};
-use crate::transport::Port;
+use super::Uplink;
+use super::wire::ToDriver;
 use crate::{Executor, Vitals};
 
 const BEAT: Duration = Duration::from_millis(500);
@@ -27,7 +27,7 @@ pub(super) struct Pulse {
 struct Runs(Mutex<Vec<Weak<Launch>>>);
 
 impl Pulse {
-    pub(super) fn start(executor: Arc<Executor>, port: Arc<dyn Port>) -> io::Result<Self> {
+    pub(super) fn start(executor: Arc<Executor>, uplink: Arc<Uplink>) -> io::Result<Self> {
         let ((alive, dropped), runs) = (mpsc::channel(), Arc::<Runs>::default());
         let this = Self { runs: Arc::clone(&runs), _alive: alive };
         let beat = move || {
@@ -36,8 +36,7 @@ impl Pulse {
                 let (vitals, readings) = (executor.vitals(), runs.read());
                 if vitals != told || !readings.is_empty() {
                     told = vitals.clone();
-                    // If the driver is gone, the main loop is about to find that out.
-                    let _ = port.send(wire::encode(&ToDriver::Pulse(vitals, readings)));
+                    uplink.tell(&ToDriver::Pulse(vitals, readings));
                 }
                 if dropped.recv_timeout(BEAT) != Err(RecvTimeoutError::Timeout) {
                     return;

@@ -39,7 +39,7 @@ pub fn serve(port: Arc<dyn Port>, make_replica: impl FnOnce(&Welcome) -> Arc<dyn
     let uplink =
         Arc::clone(executor.uplink.get_or_init(|| Arc::new(Uplink::new(Arc::clone(&port)))));
     let worker = Worker::new(Arc::clone(&executor), BATCH_TIME, uplink.clone());
-    let pulse = match worker.start().and_then(|()| Pulse::start(executor.clone(), port.clone())) {
+    let pulse = match worker.start().and_then(|()| Pulse::start(executor.clone(), uplink.clone())) {
         Ok(pulse) => pulse,
         Err(error) => {
             return tracing::error!(%error, "a worker could not start a thread, and leaves the cluster");

@@ -51,6 +51,11 @@ impl Uplink {
         codec::decode_message(&self.ask(|number| ToDriver::Lease(number, request))?)
     }
 
+    pub(super) fn tell(&self, message: &ToDriver) {
+        // If the driver is gone, the main loop is about to find that out.
+        let _ = self.port.send(wire::encode(message));
+    }
+
     fn ask(&self, question: impl FnOnce(u64) -> ToDriver) -> Reply {
         let number = self.next_request.fetch_add(1, Ordering::Relaxed);
         let (sender, reply) = mpsc::channel();
@@ -79,8 +84,7 @@ impl Uplink {
 
 impl ReportSink for Uplink {
     fn report(&self, launch: &Launch, news: RunNews, attachments: Vec<(TaskId, Attachment)>) {
-        // If the driver is gone, the main loop is about to find that out.
-        let _ = self.port.send(wire::encode(&ToDriver::News(launch.run, news, attachments)));
+        self.tell(&ToDriver::News(launch.run, news, attachments));
     }
 }
 

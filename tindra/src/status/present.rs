@@ -32,34 +32,26 @@ pub(super) struct Present<'a> {
 
 impl<'a> Present<'a> {
     pub(super) fn new(store: &'a Store, processes: &'a Processes, now: Time) -> Self {
-        let (runs, going, held_by_calls, calling) = Default::default();
-        let mut this = Self {
-            store,
-            processes,
-            now,
-            runs,
-            going,
-            has_free_slot: false,
-            held_by_calls,
-            calling,
-        };
+        let (mut runs, mut going) = (Vec::new(), HashSet::default());
+        let (mut held_by_calls, mut calling) = (HashMap::default(), HashMap::default());
         let (limits, mut busy_slots) = (processes.holds(), 0);
         for run in store.runs.values() {
             let ((effort, phase), owners) = (run.read(), || store.owners(run).map(|it| it.job));
-            this.runs.push((run, effort));
+            runs.push((run, effort));
             match phase {
                 Phase::Parked => continue,
                 Phase::Running | Phase::Idle => busy_slots += 1,
                 Phase::Calling => {
-                    *this.calling.entry(&run.pool).or_default() += 1;
+                    *calling.entry(&*run.pool).or_default() += 1;
                     if let Some(limit) = limits.get(&run.launch.attempt.job.into()) {
-                        this.held_by_calls.extend(owners().map(|job| (job, limit.clone())));
+                        held_by_calls.extend(owners().map(|job| (job, limit.clone())));
                     }
                 }
             }
-            this.going.extend(owners());
+            going.extend(owners());
         }
-        Self { has_free_slot: busy_slots < store.workers.slots, ..this }
+        let has_free_slot = busy_slots < store.workers.slots;
+        Self { store, processes, now, runs, going, has_free_slot, held_by_calls, calling }
     }
 
     fn held_by_waiting_tasks(&self, job: &Job) -> Option<Hold> {

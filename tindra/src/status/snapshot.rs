@@ -106,9 +106,7 @@ records! {
         jobs_failed: u64,
         /// Jobs that were cancelled.
         jobs_cancelled: u64,
-        /// The time that ended jobs took, from submission to end.
-        job_time: Duration,
-        /// How that time is spread.
+        /// How long ended jobs took, from submission to end.
         job_times: Histogram => &Histogram,
         /// How long ended jobs waited, from submission until their first task had a slot.
         job_waits: Histogram => &Histogram,
@@ -136,8 +134,12 @@ records! {
 }
 
 impl Totals {
+    /// The time that ended jobs took, from submission to end.
+    pub fn job_time(&self) -> Duration {
+        self.job_times.sum()
+    }
+
     pub(super) fn count_job(&mut self, state: JobState, time: Duration, wait: Duration) {
-        self.job_time += time;
         self.job_times.add(time);
         self.job_waits.add(wait);
         *match state {

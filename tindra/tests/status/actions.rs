@@ -142,4 +142,6 @@ fn histograms_tell_a_job_that_waited_from_one_that_ran() {
         .map(|times| (times.buckets().find(|bucket| bucket.0 == bound).unwrap().1, times.count()));
     assert_eq!(within, [(0, 2), (1, 2)]);
     assert_eq!(totals.job_times().sum(), totals.job_time());
+    let elapsed: Duration = engine.status().jobs().iter().map(|job| job.elapsed()).sum();
+    assert_eq!(totals.job_time(), elapsed);
 }

@@ -23,6 +23,7 @@ pub(crate) fn list(
     let mut actions: Vec<_> = in_any_state.iter().filter(|found| filter.allows(found)).collect();
     actions.sort_by_key(|found| summary::rank(found.action.overall()));
     let page = Page::new(page.unwrap_or(0), ROWS_A_PAGE, actions.len());
+    let forgotten = forgotten(status, filter);
     let address = |page: usize| {
         site.list(filter.pairs().into_iter().chain([("page", page.to_string().as_str())]))
     };
@@ -36,7 +37,7 @@ pub(crate) fn list(
             @if actions.is_empty() {
                 p.card.empty {
                     @if filter.has_text() { "No job in the history matches." }
-                    @else if forgotten(status, filter) > 0 { "None is left in the history." }
+                    @else if forgotten > 0 { "None is left in the history." }
                     @else if let [state] = filter.states[..] { "There is no " (state.as_str()) " job." }
                     @else if !filter.states.is_empty() { "There is no such job." }
                     @else { "No jobs here yet. They appear as they are submitted." }
@@ -46,7 +47,7 @@ pub(crate) fn list(
             }
         }
         (page.links(address))
-        @if let forgotten @ 1.. = forgotten(status, filter) {
+        @if forgotten > 0 {
             p #forgotten.footnote {
                 @if let [state] = filter.states[..] { (plural(forgotten, &format!("{} job", state.as_str()))) }
                 @else { (plural(forgotten, "ended job")) }

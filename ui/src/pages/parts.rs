@@ -132,9 +132,13 @@ pub(super) fn duration(time: Duration) -> String {
     }
 }
 
+/// From 0 to 1.
+pub(super) fn fraction(part: Duration, whole: Duration) -> f64 {
+    part.div_duration_f64(whole.max(part).max(Duration::from_nanos(1)))
+}
+
 pub(super) fn percent(part: Duration, whole: Duration) -> String {
-    let share = part.div_duration_f64(whole.max(part).max(Duration::from_nanos(1)));
-    format!("{:.0}%", 100.0 * share)
+    format!("{:.0}%", 100.0 * fraction(part, whole))
 }
 
 /// An element's id for something that only the user's text names.

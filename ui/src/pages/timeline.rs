@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use tindra::StageId;
 use tindra::status::{JobDetails, Span};
 
-use super::parts::{count, duration, plural, task_state};
+use super::parts::{count, duration, fraction, plural, task_state};
 
 const TOP: usize = 34;
 const COLOURS: u64 = 6;
@@ -22,7 +22,7 @@ pub(super) fn draw(job: &JobDetails) -> Markup {
     let row = (480 / lanes.len()).clamp(4, 28);
     let (height, bar) = (TOP + lanes.len() * row + 14, row - row.div_ceil(7));
     let length = job.status().elapsed().max(Duration::from_micros(10));
-    let x = |time: Duration| 100.0 * time.div_duration_f64(length).min(1.0);
+    let x = |time: Duration| 100.0 * fraction(time, length);
     let percent = |place: f64| format!("{place:.2}%");
     let step = tick_step(length);
     let ticks = (0..).map(|tick| step * tick).take_while(|time| *time <= length);
@@ -56,7 +56,7 @@ pub(super) fn draw(job: &JobDetails) -> Markup {
 }
 
 fn parked_share(span: &Span) -> f64 {
-    span.parked().div_duration_f64((span.end() - span.start()).max(Duration::from_nanos(1)))
+    fraction(span.parked(), span.end() - span.start())
 }
 
 pub(super) fn legend(job: &JobDetails) -> Markup {
