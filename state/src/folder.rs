@@ -129,7 +129,7 @@ fn take_lock(path: &Path, patience: Duration) -> VaultResult<Lock> {
             }
             Err(TryLockError::WouldBlock) => {
                 let reason = "is in use by another process or engine; stop that one, or wait for it \
-                              with `StateDir::wait`";
+                              with `StateDir::lock_wait`";
                 return Err(refusal(path, reason));
             }
         }

@@ -62,7 +62,7 @@ pub mod testing;
 pub use action::{Action, JobHandle, JobOutcome, JobProgress, JobUpdate, JobWatcher, RecordStream};
 pub use context::PoolOptions;
 pub use data::{Data, Json, Key};
-pub use dataset::{Dataset, Totals};
+pub use dataset::{Dataset, Tally};
 pub use engine::{Engine, EngineBuilder, Shutdown};
 pub use error::{BadInput, BoxError, Error, ErrorKind};
 pub use files::Files;

@@ -261,7 +261,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     if let Some(folder) = &args.state {
         let state = StateDir::new(folder).size_limit(args.state_limit.as_u64());
         let plans = Plans::new().queued("count words", count_words);
-        builder = builder.state_dir(state.wait(Duration::from_secs(args.state_wait)), plans);
+        builder = builder.state_dir(state.lock_wait(Duration::from_secs(args.state_wait)), plans);
     }
     let (engine, has_state) = (web::Data::new(builder.build()?), args.state.is_some());
     let limits = web::Data::new(Limits {
@@ -307,7 +307,7 @@ async fn main() -> ExitCode {
         Err(error) => {
             eprintln!(
                 "error: {}",
-                format!("{error:#}").replace("`StateDir::wait`", "--state-wait")
+                format!("{error:#}").replace("`StateDir::lock_wait`", "--state-wait")
             );
             ExitCode::FAILURE
         }

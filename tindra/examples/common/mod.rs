@@ -31,13 +31,13 @@ const FLAGS: [(&str, &str); 17] = [
     ("`Files::null_markers`", "--null"),
     ("`Files::comment`", "--comment"),
     ("`Files::skip_rows`", "--skip-rows"),
-    ("`Files::short_rows`", "--short-rows"),
-    ("`Files::accounting`", "--accounting"),
+    ("`Files::allow_short_rows`", "--short-rows"),
+    ("`Files::accounting_numbers`", "--accounting"),
     ("`Files::max_columns`", "--max-columns"),
     ("`Output::overwrite`", "--overwrite"),
     ("`memory_limit`", "--memory"),
     ("`reserve_cpus`", "--reserve-cpus"),
-    ("`StateDir::wait`", "--state-wait"),
+    ("`StateDir::lock_wait`", "--state-wait"),
     ("; if it may have no value, make the field an `Option`", ""),
 ];
 
@@ -107,7 +107,7 @@ impl Program {
         builder = options.memory.into_iter().fold(builder, EngineBuilder::memory_limit);
         if let Some(folder) = &options.state {
             let state =
-                StateDir::new(folder).one_run().wait(Duration::from_secs(options.state_wait));
+                StateDir::new(folder).one_run().lock_wait(Duration::from_secs(options.state_wait));
             let state =
                 options.state_limit.into_iter().fold(state, |it, size| it.size_limit(size as u64));
             builder = builder.state_dir(state, plans.clone());

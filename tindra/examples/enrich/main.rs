@@ -77,7 +77,7 @@ fn main() -> ExitCode {
         let files = args.dialect.apply(program.files(&args.files)?);
         let limit = program.engine.limit().concurrency(args.concurrency.get());
         let limit = args.per_second.into_iter().fold(limit, |limit, rate| limit.per_second(rate));
-        let calls = limit.calls().attempts(args.attempts.get());
+        let calls = limit.calls().max_attempts(args.attempts.get());
         let calls = calls.timeout(Duration::from_secs(args.timeout.get()));
         let table = AnswersTable { database: path::absolute(args.database)? };
         program.run(program.plan(enrich, (files, args.url, calls, table)))?;

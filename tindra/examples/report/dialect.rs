@@ -51,8 +51,8 @@ impl Dialect {
         files = self.max_columns.into_iter().fold(files, Files::max_columns);
         files = if self.no_quotes { files.no_quotes() } else { files };
         files = if self.keep_spaces { files.keep_spaces() } else { files };
-        files = if self.short_rows { files.short_rows() } else { files };
-        files = if self.accounting { files.accounting() } else { files };
+        files = if self.short_rows { files.allow_short_rows() } else { files };
+        files = if self.accounting { files.accounting_numbers() } else { files };
         files.null_markers(&self.null)
     }
 }

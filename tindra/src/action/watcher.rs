@@ -203,7 +203,7 @@ impl JobUpdate {
     }
 
     /// Why it failed or was cancelled, if it did or was.
-    pub fn error(&self) -> Option<ErrorKind> {
+    pub fn error_kind(&self) -> Option<ErrorKind> {
         self.error
     }
 }

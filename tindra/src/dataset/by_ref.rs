@@ -15,14 +15,14 @@ use crate::shuffle::{Aggregate, Combine, Combiner, Target};
 use crate::{Data, Key};
 
 /// Takes the keys and values of a [`reduce_by_ref`](Dataset::reduce_by_ref).
-pub struct Totals<'a, 'b, K, V> {
+pub struct Tally<'a, 'b, K, V> {
     combiner: &'a mut Combiner<'b, K, V>,
     merge: &'a dyn Fn(V, V) -> V,
     stop: StopFlag<'a>,
     node: &'a Node,
 }
 
-impl<K: Key, V: Data> Totals<'_, '_, K, V> {
+impl<K: Key, V: Data> Tally<'_, '_, K, V> {
     /// Merges `value` into the total for `key`, such as a `&str` for a `String`. As in a `HashMap`, the
     /// two forms of a key must hash alike.
     #[inline]
@@ -42,15 +42,15 @@ impl<K: Key, V: Data> Totals<'_, '_, K, V> {
     }
 }
 
-impl<K, V> fmt::Debug for Totals<'_, '_, K, V> {
+impl<K, V> fmt::Debug for Tally<'_, '_, K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Totals").finish_non_exhaustive()
+        f.debug_struct("Tally").finish_non_exhaustive()
     }
 }
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// Like [`reduce_by_key`](Dataset::reduce_by_key), for keys that are parts of the records. `emit`
-    /// [adds](Totals::add) any number of values for each record, and a key is made only if the task
+    /// [adds](Tally::add) any number of values for each record, and a key is made only if the task
     /// does not hold one like it. `merge` must be associative and commutative.
     ///
     /// ```
@@ -64,12 +64,12 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     #[track_caller]
     pub fn reduce_by_ref<K: Key, V: Data>(
         self,
-        emit: impl Fn(T, &mut Totals<'_, '_, K, V>) + Send + Sync + 'static,
+        emit: impl Fn(T, &mut Tally<'_, '_, K, V>) + Send + Sync + 'static,
         merge: impl Fn(V, V) -> V + Send + Sync + 'static,
     ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
         let parent = self.pipe;
-        reduced_by_ref(&self.meta, merge, move |task, partition, totals| {
-            parent.open(task, partition).for_each(|record| totals.fill_by(|all| emit(record, all)));
+        reduced_by_ref(&self.meta, merge, move |task, partition, tally| {
+            parent.open(task, partition).for_each(|record| tally.fill_by(|all| emit(record, all)));
         })
     }
 }
@@ -83,7 +83,7 @@ pub(crate) fn reduced_by_ref<K: Key, V: Data, M, F>(
 ) -> Dataset<(K, V), impl Pipe<Item = (K, V)> + use<K, V, M, F>>
 where
     M: Fn(V, V) -> V + Send + Sync + 'static,
-    F: Fn(&Task, usize, &mut Totals<'_, '_, K, V>) + Send + Sync + 'static,
+    F: Fn(&Task, usize, &mut Tally<'_, '_, K, V>) + Send + Sync + 'static,
 {
     // The keys are new, so no partitioner of the input holds for them.
     let keyed = input.then("key_by_ref").by_record().build();
@@ -94,7 +94,7 @@ where
     let merge = Aggregate::merging(Arc::clone(&combine));
     let feed = move |task: &Task, partition, combiner: &mut Combiner<'_, K, V>| {
         let merge = &|a, b| combine.merge(a, b);
-        fill(task, partition, &mut Totals { combiner, merge, stop: task.stop_flag(), node: &node });
+        fill(task, partition, &mut Tally { combiner, merge, stop: task.stop_flag(), node: &node });
     };
     combined_by(meta, target, Arc::new(feed), merge)
 }

@@ -51,6 +51,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     /// assert_eq!(squares.max().wait()?, Some(9801)); // reads it
     /// # Ok::<(), tindra::Error>(())
     /// ```
+    #[doc(alias = "persist")]
     #[track_caller]
     pub fn cache(self) -> Dataset<T> {
         let engine = Arc::clone(self.meta.core.executor.store().engine_account());
@@ -135,39 +136,67 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
 }
 
 impl<T> Dataset<T> {
-    /// Drops the kept partitions of a dataset that [`cache`](Self::cache) returned, and stops
+    /// Frees the kept partitions of a dataset that [`cache`](Self::cache) returned, and stops
     /// keeping them, for its clones too. On any other dataset it does nothing.
+    ///
+    /// The dataset still works: it is computed again whenever it is read.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
     /// let numbers = engine.range(0..10, 2).cache();
-    /// numbers.unpersist();
-    /// assert_eq!(numbers.count().wait()?, 10);
+    /// assert_eq!(numbers.sum().wait()?, 45); // fills the cache
+    /// numbers.uncache();
+    /// assert_eq!(numbers.sum().wait()?, 45); // computes it again, and keeps nothing
     /// # Ok::<(), tindra::Error>(())
     /// ```
-    pub fn unpersist(&self) {
+    pub fn uncache(&self) {
         self.meta.cache.iter().for_each(|switch| switch.set(false));
     }
 
-    /// Undoes [`unpersist`](Self::unpersist): partitions are kept from when they are next computed.
+    /// Undoes [`uncache`](Self::uncache): partitions are kept from when they are next computed.
     ///
-    /// Unlike Spark's, it does not start a cache: on a dataset that [`cache`](Self::cache) did not
-    /// return, it only logs a warning.
+    /// It does not start a cache. On a dataset that [`cache`](Self::cache) did not return, it only
+    /// logs a warning.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let numbers = engine.range(0..10, 2).cache();
+    /// numbers.uncache();
+    /// numbers.recache();
+    /// assert_eq!(numbers.sum().wait()?, 45); // fills the cache
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn recache(&self) {
+        match &self.meta.cache {
+            Some(switch) => switch.set(true),
+            None => {
+                tracing::warn!(dataset = %self.meta.node, "nothing to cache again; call `cache` first")
+            }
+        }
+    }
+
+    /// Spark's name for [`uncache`](Self::uncache), which new code should use.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// engine.range(0..10, 2).cache().unpersist();
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    pub fn unpersist(&self) {
+        self.uncache();
+    }
+
+    /// An older name for [`recache`](Self::recache), which new code should use. Unlike Spark's
+    /// `persist`, it does not start a cache: [`cache`](Self::cache) does.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
     /// let numbers = engine.range(0..10, 2).cache();
     /// numbers.unpersist();
     /// numbers.persist();
-    /// assert_eq!(numbers.count().wait()?, 10);
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn persist(&self) {
-        match &self.meta.cache {
-            Some(switch) => switch.set(true),
-            None => {
-                tracing::warn!(dataset = %self.meta.node, "nothing to persist; call `cache` first")
-            }
-        }
+        self.recache();
     }
 }

@@ -29,7 +29,7 @@ use std::sync::Arc;
 use tindra_lineage::Failure;
 
 pub(crate) use self::actions::ActionSite;
-pub use self::by_ref::Totals;
+pub use self::by_ref::Tally;
 pub(crate) use self::by_ref::reduced_by_ref;
 pub(crate) use self::combiners::Reduce;
 pub(crate) use self::keyed::by_key;

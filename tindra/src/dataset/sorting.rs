@@ -158,11 +158,32 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         self.keyed_for_shuffle(|record| (record, ())).sort_as("sort", T::cmp).keys()
     }
 
-    /// Sorts the records by a key of each. See [`sort_by_key`](Dataset::sort_by_key).
+    /// Sorts the records by the key that `key` gives for each. Wrap the key in
+    /// [`Reverse`](std::cmp::Reverse) to put the greatest first. It works as
+    /// [`sort_by_key`](Dataset::sort_by_key) does, which sorts pairs by their own keys.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// assert_eq!(engine.range(0..3, 2).sort_by(|n| std::cmp::Reverse(*n)).collect().wait()?, [2, 1, 0]);
+    /// let words = engine.parallelize(["fig", "apple", "pear"].map(String::from), 2);
+    /// let longest_first = words.sorted_by_key(|word| std::cmp::Reverse(word.len()));
+    /// assert_eq!(longest_first.collect().wait()?, ["apple", "pear", "fig"]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
+    #[doc(alias = "order_by")]
+    #[track_caller]
+    pub fn sorted_by_key<K: Data + Ord>(
+        self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Dataset<T, impl Pipe<Item = T>> {
+        self.key_by(key).sort_as("sorted_by_key", K::cmp).values()
+    }
+
+    /// Spark's name for [`sorted_by_key`](Self::sorted_by_key), which new code should use: it takes
+    /// a key, where every other `_by` takes a comparison.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..3, 2).sort_by(|n| 9 - n).collect().wait()?, [2, 1, 0]);
     /// # Ok::<(), tindra::Error>(())
     /// ```
     #[track_caller]

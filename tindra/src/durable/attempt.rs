@@ -17,7 +17,7 @@ const CLUSTER_PAUSE: Duration = Duration::from_secs(5);
 pub(super) enum Stop {
     Ended(Result<Payload, Error>),
     /// It goes on after this pause, or else in the next engine.
-    Waiting {
+    Blocked {
         reason: String,
         pause: Option<Duration>,
     },
@@ -30,7 +30,7 @@ impl Stop {
     pub(super) fn of_error(error: Error, interruption: Option<FailureKind>) -> Self {
         match interruption.unwrap_or(error.failure().kind) {
             FailureKind::ShutDown => Self::suspended(),
-            FailureKind::Cluster => Self::Waiting {
+            FailureKind::Cluster => Self::Blocked {
                 reason: format!("it waits for its cluster: {}", error.message()),
                 pause: Some(CLUSTER_PAUSE),
             },
@@ -40,7 +40,7 @@ impl Stop {
     }
 
     fn suspended() -> Self {
-        Self::Waiting { reason: "it goes on when the engine is started again".into(), pause: None }
+        Self::Blocked { reason: "it goes on when the engine is started again".into(), pause: None }
     }
 
     fn unfit(reason: &str) -> Self {
@@ -48,7 +48,7 @@ impl Stop {
             "its argument no longer decodes ({reason}); give new fields a `#[serde(default)]` and \
              renamed ones an `alias`, or cancel the job"
         );
-        Self::Waiting { reason, pause: None }
+        Self::Blocked { reason, pause: None }
     }
 }
 

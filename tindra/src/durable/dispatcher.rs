@@ -44,7 +44,7 @@ pub(super) enum Sighting {
     Unknown,
     Queued,
     Running(Progress),
-    Waiting(String),
+    Blocked(String),
     Ended {
         ending: Ending,
         payload: Payload,
@@ -83,7 +83,7 @@ enum Phase {
     Queued,
     Running(JobWatcher),
     /// For another build, another engine or its cluster, and why.
-    Waiting(String),
+    Blocked(String),
     Unrecorded(Error),
 }
 
@@ -92,7 +92,7 @@ impl Phase {
         match self {
             Self::Queued => Post::Queued(None),
             Self::Running(watcher) => Post::Running(watcher.id()),
-            Self::Waiting(reason) => Post::Blocked(reason.as_str().into()),
+            Self::Blocked(reason) => Post::Blocked(reason.as_str().into()),
             Self::Unrecorded(error) => Post::Blocked(error.to_string().into()),
         }
     }
@@ -145,7 +145,7 @@ impl Dispatcher {
                 self.turns.add(job.clone());
                 Phase::Queued
             }
-            None => Phase::Waiting(format!(
+            None => Phase::Blocked(format!(
                 "this program has no plan named {plan:?}; add it with `Plans::queued`, or cancel the job"
             )),
         };
@@ -249,9 +249,9 @@ impl Dispatcher {
             Stop::Ended(outcome) => self.end(key, outcome),
             _ if job.standing == Standing::Cancelled => self.end(key, Err(cancelled())),
             Stop::Unrecorded(error) => self.leave_unrecorded(key, error),
-            Stop::Waiting { reason, pause } => {
+            Stop::Blocked { reason, pause } => {
                 drop(self.records().set_suspended(job.row));
-                self.set_phase(key, Phase::Waiting(reason));
+                self.set_phase(key, Phase::Blocked(reason));
                 pause.inspect(|pause| self.turns.defer(job, Instant::now() + *pause));
             }
         }
@@ -321,7 +321,7 @@ impl Dispatcher {
         Ok(match self.unfinished.get(key).map(|it| &it.phase) {
             Some(Phase::Queued) => Sighting::Queued,
             Some(Phase::Running(watcher)) => Sighting::Running(watcher.progress()),
-            Some(Phase::Waiting(reason)) => Sighting::Waiting(reason.clone()),
+            Some(Phase::Blocked(reason)) => Sighting::Blocked(reason.clone()),
             Some(Phase::Unrecorded(error)) => Sighting::Unrecorded(error.clone()),
             None => match self.records().job(key)? {
                 Some(StoredJob { row, asked, standing: Standing::Ended(ending), .. }) => {

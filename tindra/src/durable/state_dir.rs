@@ -23,7 +23,7 @@ type WriteHook = Arc<dyn Fn(&[PathBuf]) -> io::Result<()> + Send + Sync>;
 ///
 /// # let scratch = tempfile::tempdir().unwrap();
 /// # let folder = scratch.path().join("state");
-/// let state = StateDir::new(folder).size_limit(50 << 30).wait(Duration::from_secs(60));
+/// let state = StateDir::new(folder).size_limit(50 << 30).lock_wait(Duration::from_secs(60));
 /// let engine = tindra::Engine::builder().state_dir(state, tindra::Plans::new()).build()?;
 /// # Ok::<(), tindra::Error>(())
 /// ```
@@ -73,7 +73,7 @@ impl StateDir {
 
     /// How long [`build`](EngineBuilder::build) waits for another process to let go of the folder, as
     /// in a rolling deploy. By default it fails at once.
-    pub fn wait(self, patience: Duration) -> Self {
+    pub fn lock_wait(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
 

@@ -35,7 +35,7 @@ pub enum TicketState<R> {
     /// This engine cannot run it, for the reason given: its plan is gone, its argument no longer decodes,
     /// it has been suspended, or it has lost its cluster. The next engine tries again; so does this
     /// one, for a cluster.
-    Waiting(String),
+    Blocked(String),
     /// It has ended with this result.
     Succeeded(R),
     /// It has failed, or has been [cancelled](crate::ErrorKind::Cancelled).
@@ -140,7 +140,7 @@ fn look<R: DeserializeOwned>(
         Ok(Sighting::Unknown) => Ok(TicketState::Unknown),
         Ok(Sighting::Queued) => Ok(TicketState::Queued),
         Ok(Sighting::Running(progress)) => Ok(TicketState::Running(progress)),
-        Ok(Sighting::Waiting(reason)) => Ok(TicketState::Waiting(reason)),
+        Ok(Sighting::Blocked(reason)) => Ok(TicketState::Blocked(reason)),
         Ok(Sighting::Unrecorded(error)) => Ok(TicketState::Failed(error)),
         Err(error) => Err(error),
     };

@@ -226,6 +226,7 @@ impl EngineBuilder {
     }
 
     /// For the benchmark of what the status costs. Not part of the stable API.
+    #[cfg(feature = "testing")]
     #[doc(hidden)]
     pub fn __without_status(self) -> Self {
         Self { history: None, ..self }

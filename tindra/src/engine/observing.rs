@@ -67,7 +67,7 @@ impl Engine {
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// let handle = engine.range(0..100, 4).sort_by(|n| 100 - n).collect().submit()?;
+    /// let handle = engine.range(0..100, 4).sorted_by_key(|n| 100 - n).collect().submit()?;
     /// let id = handle.id();
     /// handle.wait()?;
     /// let action = engine.action_details(id).unwrap();

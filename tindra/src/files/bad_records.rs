@@ -15,12 +15,12 @@ pub struct BadRecords {
     listed: Vec<BadRecord>,
 }
 
-/// One record that was skipped. Displays as its file, line and reason.
+/// One record that was skipped. Displays as its file, line and cause.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct BadRecord {
     file: String,
     line: u64,
-    reason: String,
+    cause: String,
 }
 
 impl BadRecords {
@@ -56,14 +56,14 @@ impl BadRecord {
     }
 
     /// The column, the cell and what is wrong with it. The wording may change.
-    pub fn reason(&self) -> &str {
-        &self.reason
+    pub fn cause(&self) -> &str {
+        &self.cause
     }
 }
 
 impl fmt::Display for BadRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, line {}: {}", self.file, self.line, self.reason)
+        write!(f, "{}, line {}: {}", self.file, self.line, self.cause)
     }
 }
 
@@ -83,7 +83,8 @@ impl SkipCounters {
             total.add(task, count);
         }
         if let Some(list) = &self.list {
-            let record = |SkippedRecord { file, line, reason }| BadRecord { file, line, reason };
+            let record =
+                |SkippedRecord { file, line, reason }| BadRecord { file, line, cause: reason };
             list.add(task, BadRecords { count, listed: listed.into_iter().map(record).collect() });
         }
     }

@@ -76,6 +76,9 @@ mod sealed {
     pub trait Parsed: 'static {
         type Parser: super::Parser;
     }
+
+    /// Keeps the parser's trait off the public [`Rows`](super::Rows).
+    pub struct FamilyOf<T>(super::PhantomData<fn() -> T>);
 }
 
 /// Says that a [`Scan`](super::Scan) lends lines, each as a `&str`.
@@ -99,12 +102,12 @@ impl Lent for Lines {
 #[derive(Debug)]
 pub struct Rows<T>(PhantomData<fn() -> T>);
 
-impl<T: Borrowing> Family for Rows<T> {
+impl<T: Borrowing> Family for sealed::FamilyOf<T> {
     type Record<'a> = T::Row<'a>;
 }
 
 impl<T: Borrowing> sealed::Parsed for Rows<T> {
-    type Parser = TableParser<Self>;
+    type Parser = TableParser<sealed::FamilyOf<T>>;
 }
 
 impl<T: Borrowing> Lent for Rows<T> {

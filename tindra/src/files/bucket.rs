@@ -17,7 +17,7 @@ use crate::error::invalid;
 /// use tindra::files::Bucket;
 ///
 /// # let (id, secret) = ("", "");
-/// Bucket::new("s3://sales").endpoint("http://127.0.0.1:9000").keys(id, secret).register()?;
+/// Bucket::new("s3://sales").endpoint("http://127.0.0.1:9000").credentials(id, secret).register()?;
 /// let files = tindra::Files::find("s3://sales/2025/*.csv")?;
 /// # Ok::<(), tindra::Error>(())
 /// ```
@@ -36,22 +36,22 @@ impl Bucket {
 
     /// Sets the URL of a service other than Amazon's.
     pub fn endpoint(self, url: impl Into<String>) -> Self {
-        self.set("AWS_ENDPOINT_URL", url)
+        self.variable("AWS_ENDPOINT_URL", url)
     }
 
     /// Sets the region. The default is `us-east-1`.
     pub fn region(self, region: impl Into<String>) -> Self {
-        self.set("AWS_REGION", region)
+        self.variable("AWS_REGION", region)
     }
 
     /// Sets the access key's id and its secret.
-    pub fn keys(self, id: impl Into<String>, secret: impl Into<String>) -> Self {
-        self.set("AWS_ACCESS_KEY_ID", id).set("AWS_SECRET_ACCESS_KEY", secret)
+    pub fn credentials(self, id: impl Into<String>, secret: impl Into<String>) -> Self {
+        self.variable("AWS_ACCESS_KEY_ID", id).variable("AWS_SECRET_ACCESS_KEY", secret)
     }
 
     /// Sets anything else by the name of its variable, such as `AWS_SESSION_TOKEN`.
-    pub fn set(mut self, variable: &str, value: impl Into<String>) -> Self {
-        self.settings.set(variable, value);
+    pub fn variable(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.settings.set(name, value);
         self
     }
 

@@ -21,7 +21,7 @@ use crate::error::invalid;
 ///
 /// const LEAP_DAY: Date = Date::new(2024, 2, 29).unwrap();
 /// assert_eq!("2024-02-29".parse::<Date>()?, LEAP_DAY);
-/// assert_eq!(Date::from_days(LEAP_DAY.days() + 1).unwrap().to_string(), "2024-03-01");
+/// assert_eq!(Date::from_unix_days(LEAP_DAY.unix_days() + 1).unwrap().to_string(), "2024-03-01");
 /// # Ok::<(), tindra::Error>(())
 /// ```
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,14 +38,14 @@ impl Date {
 
     /// So many days after 1970-01-01. `None` if that is more than about 260,000 years away.
     #[inline]
-    pub const fn from_days(days: i32) -> Option<Self> {
+    pub const fn from_unix_days(days: i32) -> Option<Self> {
         const FIRST: i32 = NaiveDate::MIN.to_epoch_days();
         const LAST: i32 = NaiveDate::MAX.to_epoch_days();
         if matches!(days, FIRST..=LAST) { Some(Self(days)) } else { None }
     }
 
     /// Returns the days since 1970-01-01.
-    pub const fn days(self) -> i32 {
+    pub const fn unix_days(self) -> i32 {
         self.0
     }
 
@@ -125,7 +125,7 @@ impl<'de> Visitor<'de> for DateVisitor {
 
     #[inline(always)]
     fn visit_i128<E: de::Error>(self, days: i128) -> Result<Date, E> {
-        let date = days.try_into().ok().and_then(Date::from_days);
+        let date = days.try_into().ok().and_then(Date::from_unix_days);
         date.ok_or_else(|| E::custom("the day is too far from 1970"))
     }
 

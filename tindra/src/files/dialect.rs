@@ -64,7 +64,7 @@ impl Files {
     }
 
     /// Lets a CSV row leave out its last cells, which are then nulls.
-    pub fn short_rows(mut self) -> Self {
+    pub fn allow_short_rows(mut self) -> Self {
         self.options.short_rows = true;
         self
     }
@@ -107,12 +107,12 @@ impl Files {
     /// use tindra::files::DecimalMark;
     /// use tindra::{Engine, Files};
     ///
-    /// let ledger = Files::from_bytes("ledger.csv", "sum\n\"($1,200.50)\"\n").accounting();
+    /// let ledger = Files::from_bytes("ledger.csv", "sum\n\"($1,200.50)\"\n").accounting_numbers();
     /// let sums = Engine::new()?.read_csv::<f64>(ledger.decimal_mark(DecimalMark::Point)).collect().wait()?;
     /// assert_eq!(sums, [-1200.5]);
     /// # Ok::<(), tindra::Error>(())
     /// ```
-    pub fn accounting(mut self) -> Self {
+    pub fn accounting_numbers(mut self) -> Self {
         self.options.notation.accounting = true;
         self
     }

@@ -10,7 +10,7 @@ use super::source::{Reading, Source};
 use super::{Borrowing, Files, Lent, Lines, Rows};
 use crate::dataset::{UserFn, reduced_by_ref};
 use crate::graph::{Meta, pipe};
-use crate::{Data, Dataset, Engine, Key, Pipe, Totals};
+use crate::{Data, Dataset, Engine, Key, Pipe, Tally};
 
 /// Files whose lines or rows are lent to one closure, which makes a [`Dataset`] of them. Cheap to clone.
 ///
@@ -143,14 +143,14 @@ impl<L: Lent> Scan<L> {
     #[track_caller]
     pub fn reduce_by_ref<K: Key, V: Data>(
         self,
-        emit: impl Fn(L::Item<'_>, &mut Totals<'_, '_, K, V>) + Send + Sync + 'static,
+        emit: impl Fn(L::Item<'_>, &mut Tally<'_, '_, K, V>) + Send + Sync + 'static,
         merge: impl Fn(V, V) -> V + Send + Sync + 'static,
     ) -> Dataset<(K, V), impl Pipe<Item = (K, V)>> {
         let source = self.source;
-        reduced_by_ref(&self.meta, merge, move |task, partition, totals| {
+        reduced_by_ref(&self.meta, merge, move |task, partition, tally| {
             let mut reader = source.open::<L::Parser>(task, partition);
             while reader
-                .next(|parsed| totals.fill_by(|totals| emit(L::lend(parsed), totals)))
+                .next(|parsed| tally.fill_by(|tally| emit(L::lend(parsed), tally)))
                 .is_some()
             {}
         })

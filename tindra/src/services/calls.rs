@@ -17,7 +17,7 @@ use crate::BoxError;
 /// # let engine = tindra::Engine::new()?;
 /// use std::time::Duration;
 ///
-/// let calls = engine.limit().calls().unordered().timeout(Duration::from_secs(5)).attempts(4);
+/// let calls = engine.limit().calls().unordered().timeout(Duration::from_secs(5)).max_attempts(4);
 /// assert_eq!(engine.range(0..4, 2).map_async(calls, |n| async move { n }).sum().wait()?, 6);
 /// # Ok::<(), tindra::Error>(())
 /// ```
@@ -80,7 +80,7 @@ impl Calls {
     ///
     /// A task that fails has [attempts](crate::Action::max_attempts) of its own, 4 on a cluster, and
     /// each makes all its partition's calls anew.
-    pub fn attempts(self, attempts: u32) -> Self {
+    pub fn max_attempts(self, attempts: u32) -> Self {
         Self { attempts: attempts.max(1), ..self }
     }
 
@@ -154,7 +154,7 @@ enum Wish {
 }
 
 impl Retry {
-    /// The record fails with `error`, whatever [attempts](Calls::attempts) it has left.
+    /// The record fails with `error`, whatever [attempts](Calls::max_attempts) it has left.
     pub fn never(error: impl Into<BoxError>) -> BoxError {
         Box::new(Self { error: error.into(), wish: Wish::Never })
     }

@@ -49,7 +49,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
     }
 
     /// As [`map_async`](Self::map_async), for a call that may fail. A record that has used up its
-    /// [attempts](Calls::attempts) fails the task, and its error becomes the source of the job's.
+    /// [attempts](Calls::max_attempts) fails the task, and its error becomes the source of the job's.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

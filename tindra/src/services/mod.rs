@@ -6,7 +6,7 @@
 //! # async fn locate(order: u64) -> Result<String, std::io::Error> { Ok(format!("place {order}")) }
 //! let engine = tindra::Engine::new()?;
 //! let geocoder = engine.limit().concurrency(64).per_second(500);
-//! let calls = geocoder.calls().timeout(Duration::from_secs(5)).attempts(4);
+//! let calls = geocoder.calls().timeout(Duration::from_secs(5)).max_attempts(4);
 //! let places = engine.range(0..3, 2).try_map_async(calls, |order| locate(order));
 //! assert_eq!(places.collect().wait()?, ["place 0", "place 1", "place 2"]);
 //! # Ok::<(), tindra::Error>(())

@@ -1,7 +1,6 @@
 //! The limits that can keep a job waiting.
 
 use std::fmt;
-use std::sync::Arc;
 
 /// The limit that keeps a job waiting, and its value. Displays as a clause that names the setting,
 /// whose wording may change.
@@ -43,16 +42,16 @@ pub enum Hold {
     /// The [`concurrency`](crate::services::Limit::concurrency) of a limit on calls.
     #[non_exhaustive]
     CallsInFlight {
-        /// As [`CallStatus::name`](super::CallStatus::name).
-        name: Arc<str>,
+        /// As [`LimitStatus::name`](super::LimitStatus::name).
+        name: String,
         /// Its value.
         limit: usize,
     },
     /// The [`per_second`](crate::services::Limit::per_second) of a limit on calls.
     #[non_exhaustive]
     CallRate {
-        /// As [`CallStatus::name`](super::CallStatus::name).
-        name: Arc<str>,
+        /// As [`LimitStatus::name`](super::LimitStatus::name).
+        name: String,
         /// Its value.
         limit: f64,
     },

@@ -63,7 +63,7 @@ pub use self::listener::Listener;
 pub use self::metrics::Metrics;
 pub(crate) use self::monitor::{Monitor, Setup};
 pub use self::pools::{PoolSettings, PoolStatus};
-pub use self::processes::CallStatus;
+pub use self::processes::LimitStatus;
 pub(crate) use self::processes::Processes;
 pub use self::queue::Events;
 pub use self::reuse::{MissReason, Reuse};

@@ -71,7 +71,7 @@ impl Epoch {
 pub(super) struct Entry {
     pub(super) at: Time,
     pub(super) notice: Notice,
-    /// A starting job's cached datasets, sorted. Noted at once, since `unpersist` may come first.
+    /// A starting job's cached datasets, sorted. Noted at once, since `uncache` may come first.
     pub(super) cached: Vec<DatasetId>,
 }
 

@@ -135,7 +135,7 @@ impl<'a> Present<'a> {
             workers: workers.into_values().collect(),
             caches: store.caches.status(),
             stuck_threads: Vec::new(),
-            calls: processes.calls(),
+            limits: processes.limits_in_use(),
             durable: None,
             max_running_jobs: store.pools.settings.max_running_jobs,
             max_queued_jobs,

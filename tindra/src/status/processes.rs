@@ -14,7 +14,7 @@ use crate::{JobId, WorkerId};
 
 records! {
     /// A [`Limit`](crate::services::Limit) that tasks are using.
-    pub struct CallStatus {
+    pub struct LimitStatus {
         /// Its name. All that were given none are called `unnamed`.
         name: Arc<str> => &str,
         /// How many calls may be in flight at once.
@@ -28,9 +28,9 @@ records! {
     }
 }
 
-impl CallStatus {
+impl LimitStatus {
     fn hold(&self) -> Option<Hold> {
-        let (name, is_full) = (Arc::clone(&self.name), self.in_flight >= self.concurrency);
+        let (name, is_full) = (self.name.to_string(), self.in_flight >= self.concurrency);
         match self.per_second {
             _ if !is_full && self.waiting == 0 => None,
             Some(limit) if !is_full => Some(Hold::CallRate { name, limit }),
@@ -66,11 +66,11 @@ impl Processes {
         self.workers.iter().map(|(id, vitals)| ((*id).into(), MemoryStatus::of(vitals.memory)))
     }
 
-    fn limits(&self) -> BTreeMap<&str, CallStatus> {
+    fn limits(&self) -> BTreeMap<&str, LimitStatus> {
         let mut limits = BTreeMap::new();
         for Calls { quota, in_flight, waiting, .. } in self.all().flat_map(|it| &it.calls) {
             let Quota { name, concurrency, per_second } = quota;
-            let sum = limits.entry(&**name).or_insert_with(|| CallStatus {
+            let sum = limits.entry(&**name).or_insert_with(|| LimitStatus {
                 name: quota.display_name().into(),
                 concurrency: *concurrency,
                 per_second: *per_second,
@@ -83,7 +83,7 @@ impl Processes {
         limits
     }
 
-    pub(super) fn calls(&self) -> Vec<CallStatus> {
+    pub(super) fn limits_in_use(&self) -> Vec<LimitStatus> {
         self.limits().into_values().collect()
     }
 

@@ -10,7 +10,7 @@ use super::info::DatasetInfo;
 use super::job_status::{JobState, JobStatus};
 use super::metrics::Metrics;
 use super::pools::PoolStatus;
-use super::processes::CallStatus;
+use super::processes::LimitStatus;
 use super::record::records;
 use super::stuck::StuckThread;
 use crate::WorkerId;
@@ -31,7 +31,7 @@ records! {
         /// The threads that still run two seconds after their jobs ended, by job.
         stuck_threads: Vec<StuckThread> => &[StuckThread],
         /// The limits on calls that tasks are using.
-        calls: Vec<CallStatus> => &[CallStatus],
+        limits: Vec<LimitStatus> => &[LimitStatus],
         /// The state folder and its queue, if the engine has one open.
         durable: Option<DurableStatus> => Option<&DurableStatus>,
         /// How many jobs the engine runs at once.

@@ -70,9 +70,9 @@ fn enqueue_echo(engine: &Engine, key: &str, bytes: usize) -> Result<usize, tindr
 fn a_second_engine_is_refused_or_waits_if_asked() {
     let (_folder, place) = scene();
     let first = place.engine(plans());
-    assert!(refusal(place.state()).contains("`StateDir::wait`"));
-    assert!(refusal(place.state().wait(Duration::from_millis(1))).contains("in use"));
-    let patient = place.state().wait(Duration::from_secs(120));
+    assert!(refusal(place.state()).contains("`StateDir::lock_wait`"));
+    assert!(refusal(place.state().lock_wait(Duration::from_millis(1))).contains("in use"));
+    let patient = place.state().lock_wait(Duration::from_secs(120));
     let second = thread::spawn(|| engine_on(patient, plans()));
     assert_eq!(enqueue_echo(&first, "key", 3).unwrap(), 3);
     assert!(!second.is_finished());

@@ -39,8 +39,8 @@ fn result(engine: &Engine, key: &str) -> Result<u64, Error> {
 }
 
 fn reason_to_wait(engine: &Engine, key: &str) -> String {
-    eventually("it waits", || matches!(state(engine, key), TicketState::Waiting(_)));
-    let TicketState::Waiting(reason) = state(engine, key) else { panic!("it waits no more") };
+    eventually("it waits", || matches!(state(engine, key), TicketState::Blocked(_)));
+    let TicketState::Blocked(reason) = state(engine, key) else { panic!("it waits no more") };
     reason
 }
 

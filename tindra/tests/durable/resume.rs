@@ -122,7 +122,7 @@ fn a_queued_job_waits_out_a_cluster_with_no_workers_and_keeps_what_was_staged() 
     eventually("three tasks are done", is_stalled);
     engine.faults().lose_worker();
     let is_waiting =
-        || matches!(state(&engine, "key"), TicketState::Waiting(why) if why.contains("no worker"));
+        || matches!(state(&engine, "key"), TicketState::Blocked(why) if why.contains("no worker"));
     eventually("it waits", is_waiting);
     place.gate("open").pass();
     assert_eq!(ticket.result().wait().unwrap(), 40);

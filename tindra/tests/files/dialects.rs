@@ -93,8 +93,11 @@ fn the_backslashes_of_databases_escape_everywhere() {
 #[test]
 fn rows_may_leave_out_their_last_cells_on_request() {
     let table = csv("shop,items\nmill,3\nquay\n");
-    assert_refused(table.table::<Sale>(), &["line 3", "`Files::short_rows`"]);
-    assert_eq!(table.with(Files::short_rows).table(), sales([("mill", Some(3)), ("quay", None)]));
+    assert_refused(table.table::<Sale>(), &["line 3", "`Files::allow_short_rows`"]);
+    assert_eq!(
+        table.with(Files::allow_short_rows).table(),
+        sales([("mill", Some(3)), ("quay", None)])
+    );
 }
 
 #[test]
@@ -213,19 +216,19 @@ fn amounts_are_read_with_their_sign_on_request() {
     ];
     for (cell, cents) in amounts {
         let table = csv(&format!("n\n{cell}\n"));
-        assert_refused(table.table::<f64>(), &[cell, "`Files::accounting`"]);
-        assert_eq!(table.with(Files::accounting).table(), Ok(vec![Decimal::new(cents, 2)]));
+        assert_refused(table.table::<f64>(), &[cell, "`Files::accounting_numbers`"]);
+        assert_eq!(table.with(Files::accounting_numbers).table(), Ok(vec![Decimal::new(cents, 2)]));
     }
     let grouped = csv("shop;n\n$5;(1.234,50 €)\n");
     assert_refused(
         grouped.table::<(String, Decimal)>(),
-        &["`Files::accounting`", "`Files::decimal_mark`"],
+        &["`Files::accounting_numbers`", "`Files::decimal_mark`"],
     );
-    let grouped = grouped.with(|files| files.accounting().decimal_mark(DecimalMark::Comma));
+    let grouped = grouped.with(|files| files.accounting_numbers().decimal_mark(DecimalMark::Comma));
     assert_eq!(grouped.table(), Ok(vec![("$5".to_owned(), -1234.5)]));
     for cell in ["(-5)", "(5", "$", "5%"] {
         assert_refused(
-            csv(&format!("n\n{cell}\n")).with(Files::accounting).table::<f64>(),
+            csv(&format!("n\n{cell}\n")).with(Files::accounting_numbers).table::<f64>(),
             &[cell],
         );
     }

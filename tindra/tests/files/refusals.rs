@@ -71,7 +71,7 @@ fn skipped_records_are_listed_with_their_lines_wherever_the_file_is_cut() {
             Vec::from_iter(listed.iter().map(|it| (it.file(), it.line()))),
             [4, 7, 8].map(|line| (name, line))
         );
-        assert!(listed[2].reason().contains("\"y\" is not a number"), "{}", listed[2]);
+        assert!(listed[2].cause().contains("\"y\" is not a number"), "{}", listed[2]);
     }
 }
 

@@ -62,7 +62,7 @@ proptest! {
             |files| files.comment('#'),
             |files| files.skip_rows(1).no_header(),
             Files::no_quotes,
-            Files::short_rows,
+            Files::allow_short_rows,
             Files::keep_blank_rows,
         ];
         let chosen = options.iter().zip(switches).filter(|(_, is_on)| *is_on);

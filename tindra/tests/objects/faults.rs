@@ -117,12 +117,12 @@ fn keys_in_a_url_are_refused_and_not_repeated() {
 #[test]
 fn settings_that_cannot_work_are_refused_when_they_are_registered() {
     let scene = Scene::new();
-    let bucket = |url| Bucket::new(url).endpoint(scene.endpoint()).keys("id", "secret");
+    let bucket = |url| Bucket::new(url).endpoint(scene.endpoint()).credentials("id", "secret");
     let wrong = [
-        bucket("s3://other").set("AWS_REGOIN", "x"),
-        bucket("s3://other").keys("id", "line\nbreak"),
+        bucket("s3://other").variable("AWS_REGOIN", "x"),
+        bucket("s3://other").credentials("id", "line\nbreak"),
         bucket("s3://other").endpoint("127.0.0.1:9"),
-        bucket("s3://other").set("AWS_READ_TIMEOUT", "30"),
+        bucket("s3://other").variable("AWS_READ_TIMEOUT", "30"),
         bucket("s3://other/folder"),
         bucket("gs://other"),
     ];

@@ -65,7 +65,7 @@ static PROXY: LazyLock<Proxy> = LazyLock::new(|| {
     Bucket::new("s3://tindra")
         .endpoint(&endpoints[0])
         .keys(&KEYS[0], &KEYS[1])
-        .set("AWS_READ_TIMEOUT", "5s")
+        .variable("AWS_READ_TIMEOUT", "5s")
         .register()
         .unwrap();
     Proxy { endpoints, watches: Mutex::default(), mock: Mutex::default() }

@@ -29,7 +29,7 @@ fn sale(id: i64) -> Sale {
         shop: (id % 5 != 0).then(|| format!("{}{}", if id < 20 { 'a' } else { 'é' }, id % 3)),
         price: Fixed::from_units(id * 5),
         share: id as f32 / 10.0,
-        day: Date::from_days(id as i32).unwrap(),
+        day: Date::from_unix_days(id as i32).unwrap(),
         seen: DateTime::from_timestamp(id, 0).unwrap(),
         is_paid: id > 30,
     }

@@ -56,7 +56,7 @@ fn sample(id: i32) -> Sample {
         is_new: n % 2 == 0,
         price: Fixed::from_units(n - 50),
         wide: format!("{n}000000000000000000.000001").parse().unwrap(),
-        day: Date::from_days(id - 1000).unwrap(),
+        day: Date::from_unix_days(id - 1000).unwrap(),
         seen: DateTime::from_timestamp_micros((n - 9) * 1_000_000_000_001).unwrap(),
         blob: vec![0xff; few],
         size: if n % 2 == 0 { Size::Small } else { Size::Large },

@@ -14,7 +14,11 @@ struct Payment {
 }
 
 fn payment(days: i32, cents: i64) -> Payment {
-    Payment { day: Date::from_days(days).unwrap(), amount: Fixed::from_units(cents), note: None }
+    Payment {
+        day: Date::from_unix_days(days).unwrap(),
+        amount: Fixed::from_units(cents),
+        note: None,
+    }
 }
 
 #[test]

@@ -82,7 +82,7 @@ pub fn order(id: u64) -> Order {
         history: payments.map(|_| payment(random.usize(..))).collect(),
         price: Fixed::from_units(random.i64(..) / 10),
         exact: random.bool().then(|| Decimal::new(random.i64(..), random.u32(..=18)).normalize()),
-        day: Date::from_days(random.i32(-700_000..700_000)).unwrap(),
+        day: Date::from_unix_days(random.i32(-700_000..700_000)).unwrap(),
         time: seen.time(),
         local: seen.naive_utc(),
         seen,

@@ -73,8 +73,12 @@ fn a_small_job_does_not_queue_behind_all_of_a_big_ones_calls() {
 #[test]
 fn the_rate_holds_from_one_job_to_the_next_and_counts_retries() {
     let (engine, start) = (engine(2), Instant::now());
-    let calls =
-        engine.limit().per_second(100).calls().attempts(2).backoff(Duration::ZERO, Duration::ZERO);
+    let calls = engine
+        .limit()
+        .per_second(100)
+        .calls()
+        .max_attempts(2)
+        .backoff(Duration::ZERO, Duration::ZERO);
     for _ in 0..10 {
         let failing =
             engine.range(0..1, 1).map_async_results(&calls, |_| async { Err::<(), _>("no") });

@@ -13,7 +13,7 @@ use crate::support::{Gate, engine};
 const FOR_EVER: Duration = Duration::from_secs(100_000);
 
 fn quick_retries(engine: &Engine, attempts: u32) -> Calls {
-    engine.limit().calls().attempts(attempts).backoff(Duration::ZERO, Duration::ZERO)
+    engine.limit().calls().max_attempts(attempts).backoff(Duration::ZERO, Duration::ZERO)
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn waiting_for_the_limit_is_no_part_of_the_timeout() {
 #[test]
 fn pauses_double_and_a_service_can_name_its_own() {
     let (engine, start) = (engine(1), Instant::now());
-    let calls = engine.limit().calls().attempts(4).backoff(Duration::from_millis(20), FOR_EVER);
+    let calls = engine.limit().calls().max_attempts(4).backoff(Duration::from_millis(20), FOR_EVER);
     let failing = engine.range(0..1, 1).map_async_results(&calls, |_| async { Err::<(), _>("no") });
     failing.count().wait().unwrap();
     assert!(start.elapsed() >= Duration::from_millis(10 + 20 + 40));
@@ -90,7 +90,7 @@ fn pauses_double_and_a_service_can_name_its_own() {
 fn a_call_that_backs_off_holds_no_place_in_the_limit() {
     let (engine, failed) = (engine(1), Gate::default());
     let (limit, gate) = (engine.limit().concurrency(1), failed.clone());
-    let calls = limit.calls().attempts(2).backoff(Duration::MAX, Duration::MAX);
+    let calls = limit.calls().max_attempts(2).backoff(Duration::MAX, Duration::MAX);
     let backing_off = engine.range(0..1, 1).try_map_async(calls, move |_| async move {
         gate.pass();
         Err::<(), _>("no")

@@ -74,7 +74,7 @@ fn a_job_whose_calls_wait_names_their_limit() {
         let hold = await_hold(&engine, kind);
         assert!(hold.limit() == value && hold.to_string().contains("to \"ma"), "{hold}");
         drop(job);
-        eventually(|| engine.status().calls().iter().all(|it| it.in_flight() == 0).then_some(()));
+        eventually(|| engine.status().limits().iter().all(|it| it.in_flight() == 0).then_some(()));
     }
 }
 
@@ -85,7 +85,7 @@ fn a_job_whose_pool_has_all_the_waiting_tasks_that_it_may_says_so() {
     let calls = engine.range(0..9, 9).map_async(engine.limit(), |_| std::future::pending::<u8>());
     let _job = calls.count().submit().unwrap();
     assert_eq!(await_hold(&engine, "waiting_tasks").limit(), 3.0);
-    assert_eq!(engine.status().calls()[0].name(), "unnamed");
+    assert_eq!(engine.status().limits()[0].name(), "unnamed");
 }
 
 #[test]

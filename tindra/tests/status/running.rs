@@ -177,7 +177,7 @@ fn a_cluster_shows_what_its_running_tasks_have_done_and_keeps_that_if_their_work
     let status = eventually(|| {
         Some(engine.status()).filter(|status| {
             let metrics = status.jobs()[0].metrics();
-            let calls = status.calls().first().map(|it| (it.name(), it.in_flight()));
+            let calls = status.limits().first().map(|it| (it.name(), it.in_flight()));
             metrics.records_read() == 2
                 && metrics.calling() > A_WHILE
                 && calls == Some(("prices", 2))

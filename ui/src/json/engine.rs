@@ -15,12 +15,12 @@ pub(crate) fn engine(id: EngineId, status: &Status) -> Value {
         "max_queued_jobs": status.max_queued_jobs(),
         "memory": memory(status.memory()),
         "durable": status.durable().map(durable),
-        "calls": list(status.calls(), |calls| json!({
-            "name": calls.name(),
-            "concurrency": calls.concurrency(),
-            "per_second": calls.per_second(),
-            "in_flight": calls.in_flight(),
-            "waiting": calls.waiting(),
+        "limits": list(status.limits(), |limit| json!({
+            "name": limit.name(),
+            "concurrency": limit.concurrency(),
+            "per_second": limit.per_second(),
+            "in_flight": limit.in_flight(),
+            "waiting": limit.waiting(),
         })),
         "stuck_threads": list(status.stuck_threads(), |thread| json!({
             "pool": thread.pool(),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use tindra::status::{
-    CacheStatus, CallStatus, DurableStatus, JobState, PoolStatus, Status, WorkerStatus,
+    CacheStatus, DurableStatus, JobState, LimitStatus, PoolStatus, Status, WorkerStatus,
 };
 
 use self::exposition::Exposition;
@@ -44,11 +44,11 @@ const OF_POOLS: [Series<PoolStatus>; 9] = [
 ];
 
 #[rustfmt::skip]
-const OF_CALLS: [Series<CallStatus>; 4] = [
+const OF_CALLS: [Series<LimitStatus>; 4] = [
     series("calls_in_flight", "Calls begun and not ended.", |it| Some(it.in_flight() as f64)),
     series("calls_waiting", "Calls that wait for their turn.", |it| Some(it.waiting() as f64)),
     series("calls_max_in_flight", "How many calls may be in flight.", |it| Some(it.concurrency() as f64)),
-    series("calls_max_rate", "How many calls may begin in a second.", CallStatus::per_second),
+    series("calls_max_rate", "How many calls may begin in a second.", LimitStatus::per_second),
 ];
 
 #[rustfmt::skip]
@@ -72,7 +72,7 @@ pub(crate) fn render(status: &Status) -> String {
     tasks(&mut out, status);
     resources(&mut out, status);
     for_each(&mut out, &OF_POOLS, "pool", status.pools(), |pool| pool.name().to_owned());
-    for_each(&mut out, &OF_CALLS, "limit", status.calls(), |calls| calls.name().to_owned());
+    for_each(&mut out, &OF_CALLS, "limit", status.limits(), |calls| calls.name().to_owned());
     for_each(&mut out, &OF_CACHES, "cache", status.caches(), cache_label);
     for_each(&mut out, &OF_WORKERS, "host", status.workers(), |worker| worker.host().to_owned());
     status.durable().inspect(|it| durable(&mut out, it));

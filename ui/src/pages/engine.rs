@@ -1,7 +1,7 @@
 //! The engine's resources: memory, pools, stuck threads, the durable queue, calls, workers and caches.
 
 use maud::{Markup, html};
-use tindra::status::{CacheStatus, CallStatus, Status, StuckThread, WorkerStatus};
+use tindra::status::{CacheStatus, LimitStatus, Status, StuckThread, WorkerStatus};
 
 use super::durable::durable;
 use super::frame::{Frame, Subject};
@@ -23,7 +23,7 @@ pub(crate) fn engine(site: &Site<'_>, status: &Status) -> Markup {
             section #stuck { h2 { "Stuck threads" } (stuck_threads(site, status.stuck_threads())) }
         }
         @if let Some(state) = status.durable() { section #durable { h2 { "Durable queue" } (durable(site, state)) } }
-        section #calls { h2 { "Calls to services" } (calls(status.calls())) }
+        section #calls { h2 { "Calls to services" } (calls(status.limits())) }
         section #workers { h2 { "Workers" } (workers(status.workers())) }
         section #caches { h2 { "Cached datasets" } (caches(status.caches())) }
     };
@@ -76,11 +76,11 @@ fn stuck_threads(site: &Site<'_>, threads: &[StuckThread]) -> Markup {
     }
 }
 
-fn calls(limits: &[CallStatus]) -> Markup {
+fn calls(limits: &[LimitStatus]) -> Markup {
     if limits.is_empty() {
         return html! { p.card.empty { "No task is calling a service." } };
     }
-    let row = |(limit, id): (&CallStatus, String)| Row {
+    let row = |(limit, id): (&LimitStatus, String)| Row {
         id,
         cells: [
             html! { (clip(limit.name(), 120)) },
@@ -94,7 +94,7 @@ fn calls(limits: &[CallStatus]) -> Markup {
         columns,
         limits
             .iter()
-            .zip(parts::ids_from_texts("limit", limits.iter().map(CallStatus::name)))
+            .zip(parts::ids_from_texts("limit", limits.iter().map(LimitStatus::name)))
             .map(row),
     )
 }

@@ -218,7 +218,7 @@ fn the_engines_page_and_json_show_limits_calls_reuse_and_the_durable_queue() {
     assert_eq!((&hold["kind"], &hold["limit"]), (&json!("pool_jobs"), &json!(2)));
     let status = site.get("/api/engine").json();
     assert_eq!(
-        (&status["pools"][0]["max_queued_jobs"], &status["calls"][0]["in_flight"]),
+        (&status["pools"][0]["max_queued_jobs"], &status["limits"][0]["in_flight"]),
         (&json!(7), &json!(3))
     );
     assert_eq!(status["durable"]["jobs"][1]["key"], MARKUP);

@@ -102,6 +102,8 @@ pub fn busy(state: &Path) -> (Engine, impl Sized + use<>) {
     }
     let jobs =
         ["a", "b", "third"].map(|name| endless(&engine).name(name).pool(MARKUP).submit().unwrap());
-    eventually("three calls", || (engine.status().calls().first()?.in_flight() == 3).then_some(()));
+    eventually("three calls", || {
+        (engine.status().limits().first()?.in_flight() == 3).then_some(())
+    });
     (engine, (cached, jobs))
 }

@@ -81,7 +81,7 @@ fn stages(engine: &Engine, stages: u64) -> Result<u64> {
     Ok(pairs.values().max().wait()?.unwrap_or(0))
 }
 
-/// A job for each round, which caches its result and unpersists the last round's.
+/// A job for each round, which caches its result and uncaches the last round's.
 fn cached_rounds(engine: &Engine, rounds: u64, shuffles: bool) -> Result<u64> {
     let mut pairs = engine.range(0..20, 2).map(|n| (n, 0_u64)).cache();
     let mut most = 0;
@@ -89,7 +89,7 @@ fn cached_rounds(engine: &Engine, rounds: u64, shuffles: bool) -> Result<u64> {
         let next = pairs.clone().map(|(key, n)| (key + 1, n + 1));
         let next = if shuffles { next.reduce_by_key(u64::max).cache() } else { next.cache() };
         most = next.clone().values().max().wait()?.unwrap_or(0);
-        std::mem::replace(&mut pairs, next).unpersist();
+        std::mem::replace(&mut pairs, next).uncache();
     }
     Ok(most)
 }

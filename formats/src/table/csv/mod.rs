@@ -204,7 +204,7 @@ impl Table {
         let separator = char::from(self.syntax.separator);
         let (expected, mut advice) = if cells < self.least_cells {
             let advice = "complete the line, or remove it if it is no data; \
-                          if rows leave out their last cells, set `Files::short_rows`";
+                          if rows leave out their last cells, set `Files::allow_short_rows`";
             (self.least_cells, advice.to_owned())
         } else {
             let advice = format!(

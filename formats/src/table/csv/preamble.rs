@@ -116,7 +116,7 @@ pub fn check_is_no_title(top: &Top<'_>) -> Result<(), Trouble> {
         };
         if is_likely {
             let otherwise = if title.width() > header.width() {
-                "if rows leave out their last cells, set `Files::short_rows`"
+                "if rows leave out their last cells, set `Files::allow_short_rows`"
             } else {
                 "if it is the header, give it a name for each column, or set `Files::separator`"
             };

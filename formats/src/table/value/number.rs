@@ -147,10 +147,10 @@ pub fn advice(text: &str, notation: &Notation) -> Option<&'static str> {
              set `Files::decimal_mark` to comma or point to say which"
         }
         _ if fits(notation.decimal_mark, true) => {
-            "to read currency signs, and brackets as a minus, set `Files::accounting`"
+            "to read currency signs, and brackets as a minus, set `Files::accounting_numbers`"
         }
         _ if fits(point, true) || fits(comma, true) => {
-            "to read it as an amount, set `Files::accounting`, and `Files::decimal_mark` to point or comma"
+            "to read it as an amount, set `Files::accounting_numbers`, and `Files::decimal_mark` to point or comma"
         }
         _ => return None,
     })
