@@ -19,7 +19,7 @@ pub struct EventLoop<E: Send + 'static> {
 }
 
 /// Posts to a loop, or stops it, from any thread. Cheap to clone; does not keep the loop running.
-pub struct Poster<E: Send + 'static>(Arc<Shared<E>>);
+pub struct Poster<E: Send + 'static>(Arc<LoopState<E>>);
 
 /// The loop has been stopped, so the event was dropped.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,7 +42,7 @@ pub enum StartError {
     Thread(#[source] io::Error),
 }
 
-struct Shared<E: Send + 'static> {
+struct LoopState<E: Send + 'static> {
     name: String,
     mailbox: Addr<LoopActor<E>>,
     /// Read-locked while posting, so that no event slips into a mailbox that nobody will empty.
@@ -63,7 +63,7 @@ impl<E: Send + 'static> EventLoop<E> {
     /// Makes a loop that is not yet running. `name` is given to its thread.
     pub fn new(name: impl Into<String>, handler: impl Handler<Event = E>) -> Self {
         let (sender, receiver) = channel(0);
-        let shared = Shared {
+        let shared = LoopState {
             name: name.into(),
             mailbox: Addr::new(sender),
             closed: RwLock::new(false),

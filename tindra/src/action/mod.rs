@@ -4,15 +4,15 @@
 //! waits for the action polls it; after `submit`, the engine's own threads do.
 
 mod actor;
+mod blocking;
 mod handle;
 mod stream;
 mod watcher;
 
 use std::fmt;
 use std::panic::Location;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -20,6 +20,7 @@ use tindra_executor::catch_panic;
 use tindra_lineage::{Failure, FailureKind};
 
 pub use self::actor::{JobOutcome, JobProgress};
+pub(crate) use self::blocking::block_on;
 pub use self::handle::JobHandle;
 pub use self::stream::RecordStream;
 pub use self::watcher::{JobUpdate, JobWatcher};
@@ -271,20 +272,6 @@ fn run<R>(meta: Meta, runner: Runner, body: Body<R>) -> impl Future<Output = Res
         drop(meta);
         outcome.map_err(|error| error.in_job_named(name))
     }
-}
-
-/// Blocks this thread, also one of tokio's, whose budget for a task would otherwise never be renewed.
-pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
-    let (mut future, mut output) = (pin!(future), None);
-    block_until(&mut |context| {
-        output = Some(ready!(future.as_mut().poll(context)));
-        Poll::Ready(())
-    });
-    output.expect("the future has ended")
-}
-
-fn block_until(poll: &mut dyn FnMut(&mut Context<'_>) -> Poll<()>) {
-    pollster::block_on(tokio::task::coop::unconstrained(std::future::poll_fn(poll)));
 }
 
 impl<R: Send + 'static> IntoFuture for Action<R> {

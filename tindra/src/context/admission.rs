@@ -31,7 +31,7 @@ struct State {
 }
 
 /// An action's place, which it gives up on drop.
-pub(crate) struct Ticket {
+pub(crate) struct AdmissionTicket {
     pub(crate) core: Arc<Core>,
     pub(crate) control: Arc<Control>,
 }
@@ -80,7 +80,7 @@ impl Admission {
     }
 }
 
-impl Ticket {
+impl AdmissionTicket {
     pub(crate) fn request(
         core: &Arc<Core>,
         pool: &Arc<str>,
@@ -119,7 +119,7 @@ impl Ticket {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for AdmissionTicket {
     fn drop(&mut self) {
         if self.control.leave_scope() {
             return;

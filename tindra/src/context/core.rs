@@ -72,7 +72,7 @@ impl Core {
         if let Some(driver) = self.backend.driver() {
             driver.set_plan(id, scope::current_call());
         }
-        Registration { core: Arc::clone(self), entry: Entry::Code(id) }
+        Registration { core: Arc::clone(self), entry: Registered::Code(id) }
     }
 
     /// Lets a cluster's workers reach `endpoint`.
@@ -84,17 +84,17 @@ impl Core {
         if let Some(driver) = self.backend.driver() {
             driver.add_endpoint(id, endpoint);
         }
-        Registration { core: Arc::clone(self), entry: Entry::Endpoint(id) }
+        Registration { core: Arc::clone(self), entry: Registered::Endpoint(id) }
     }
 }
 
 /// Takes an entry out of its registry when its owner goes.
 pub(crate) struct Registration {
     pub(crate) core: Arc<Core>,
-    entry: Entry,
+    entry: Registered,
 }
 
-enum Entry {
+enum Registered {
     Code(CodeId),
     Endpoint(EndpointId),
 }
@@ -103,11 +103,13 @@ impl Drop for Registration {
     fn drop(&mut self) {
         let driver = self.core.backend.driver();
         match self.entry {
-            Entry::Code(id) => {
+            Registered::Code(id) => {
                 self.core.executor.remove_code(id);
                 driver.inspect(|driver| driver.set_plan(id, None));
             }
-            Entry::Endpoint(id) => driver.into_iter().for_each(|driver| driver.remove_endpoint(id)),
+            Registered::Endpoint(id) => {
+                driver.into_iter().for_each(|driver| driver.remove_endpoint(id))
+            }
         }
     }
 }

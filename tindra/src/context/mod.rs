@@ -9,7 +9,7 @@ mod runs;
 pub(crate) mod scope;
 mod state;
 
-pub(crate) use self::admission::{Admission, Ticket};
+pub(crate) use self::admission::{Admission, AdmissionTicket};
 pub(crate) use self::backend::{Backend, Reporter, WorkerProgram, Workers};
 pub(crate) use self::control::{Control, OutputPhase};
 pub(crate) use self::core::{Core, PoolRule, Provider, Providers, Registration};

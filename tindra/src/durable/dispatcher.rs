@@ -356,7 +356,10 @@ impl Dispatcher {
             self.end(key, Err(error.clone()));
         }
         let has_ended = !self.unfinished.contains_key(key) && self.records().job(key)?.is_some();
-        Ok(has_ended.then(|| self.records().forget(key)).transpose()?.is_some())
+        if has_ended {
+            self.records().forget(key)?;
+        }
+        Ok(has_ended)
     }
 }
 

@@ -96,7 +96,10 @@ impl Turns {
         let pool =
             waiting.min_by_key(|pool| (pool.running, pool.waiting.keys().next().copied()))?;
         let has_room = self.running < self.limit || pool.running == 0;
-        Some(has_room.then(|| pool.waiting.pop_first())??.1)
+        if !has_room {
+            return None;
+        }
+        pool.waiting.pop_first().map(|(_, job)| job)
     }
 
     pub(super) fn on_progressed(&mut self, job: JobRow) {

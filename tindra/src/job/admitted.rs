@@ -15,7 +15,7 @@ use tracing::{Dispatch, Span};
 use super::progress::Forecast;
 use super::{Options, Tracker};
 use crate::Error;
-use crate::context::{Core, PoolOptions, Ticket};
+use crate::context::{AdmissionTicket, Core, PoolOptions};
 use crate::error::invalid;
 use crate::reuse::DurableAction;
 
@@ -27,7 +27,7 @@ thread_local! {
 }
 
 pub(super) struct Admitted {
-    pub(super) ticket: Ticket,
+    pub(super) ticket: AdmissionTicket,
     pub(super) options: Options,
     pub(super) terms: Terms,
     /// Where it was submitted from, so that a request's trace shows its jobs.
@@ -140,7 +140,7 @@ impl Admitted {
         &self,
         options: &mut Options,
         deadline: Option<Time>,
-    ) -> Result<(Ticket, Terms), Error> {
+    ) -> Result<(AdmissionTicket, Terms), Error> {
         let (ticket, own) = (self.ticket.for_member(mem::take(&mut options.tags))?, &self.terms);
         options.name = self.options.name.clone().or(options.name.take());
         options.max_attempts = options.max_attempts.or(self.options.max_attempts);
@@ -159,7 +159,7 @@ fn admit_alone(
     core: &Arc<Core>,
     options: &mut Options,
     deadline: Option<Time>,
-) -> Result<(Ticket, Terms), Error> {
+) -> Result<(AdmissionTicket, Terms), Error> {
     if ThreadPool::owns_this_thread() {
         let message = "a job cannot be started from inside a task, a call or a result handler, where waiting for it \
                        could hang the engine; use a join, or run it first and broadcast its result";
@@ -178,7 +178,7 @@ fn admit_alone(
         job: options.memory_limit,
         weight: Some(settings.weight),
     };
-    let ticket = Ticket::request(core, &name, &settings, mem::take(&mut options.tags))?;
+    let ticket = AdmissionTicket::request(core, &name, &settings, mem::take(&mut options.tags))?;
     let account = core.executor.store().job_account(&name, limits);
     Ok((ticket, Terms { pool: Arc::new(settings.named(name)), limits, account, deadline }))
 }

@@ -11,7 +11,7 @@ use tindra_lineage::JobId;
 use tindra_scheduler_actor::backend::Report;
 use tindra_scheduler_actor::{Activity, Clock, Inbox, JobLabel, Leftover};
 
-use crate::context::Ticket;
+use crate::context::AdmissionTicket;
 
 /// It holds nothing of the user's, so the scheduler's thread may drop it.
 pub(super) struct Errand {
@@ -33,8 +33,8 @@ struct State {
 
 impl Errand {
     /// `what` names the work in the status, as in `the merge`.
-    pub(super) fn new(what: &'static str, ticket: &Ticket, label: JobLabel) -> Arc<Self> {
-        let Ticket { core, control } = ticket;
+    pub(super) fn new(what: &'static str, ticket: &AdmissionTicket, label: JobLabel) -> Arc<Self> {
+        let AdmissionTicket { core, control } = ticket;
         Arc::new(Self {
             what,
             job: control.id,

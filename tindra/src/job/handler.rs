@@ -9,7 +9,7 @@ use tindra_scheduler_actor::JobLabel;
 use tindra_waiter::{ResultHandler, Winner};
 
 use super::errand::Errand;
-use crate::context::Ticket;
+use crate::context::AdmissionTicket;
 
 type Call = Mutex<dyn FnMut(Vec<Winner>) -> Result<(), Box<Failure>> + Send>;
 
@@ -46,7 +46,7 @@ pub(super) struct Handler {
 impl Handler {
     /// Returns the closure, which the action must keep alive, and the waiter's end.
     pub(super) fn start(
-        ticket: &Ticket,
+        ticket: &AdmissionTicket,
         label: JobLabel,
         role: Role,
         call: impl FnMut(Vec<Winner>) -> Result<(), Box<Failure>> + Send + 'static,

@@ -94,9 +94,9 @@ pub(super) struct Results<R> {
 }
 
 /// The result at one index. Each has a lock, so that threads do not meet.
-type Slot<R> = Mutex<Option<Entry<R>>>;
+type Slot<R> = Mutex<Option<HeldResult<R>>>;
 
-struct Entry<R> {
+struct HeldResult<R> {
     task: TaskId,
     bytes: usize,
     value: R,
@@ -137,7 +137,7 @@ impl<R: JobResult> Results<R> {
         value: R,
     ) -> Result<(), Box<Failure>> {
         self.books.hold(bytes)?;
-        let entry = Entry { task, bytes, value };
+        let entry = HeldResult { task, bytes, value };
         if let Some(slot) = self.slot(index)
             && let free @ None = &mut *slot.lock()
         {

@@ -22,11 +22,11 @@ thread_local! {
 }
 
 /// The position of a plan and its name, by which a worker finds it.
-pub(super) type Listing = Result<(usize, &'static str), Box<Failure>>;
+pub(super) type FoundPlan = Result<(usize, &'static str), Box<Failure>>;
 
 impl Plans {
     /// `name` is for the error.
-    pub(super) fn find(&self, id: TypeId, name: &str) -> Listing {
+    pub(super) fn find(&self, id: TypeId, name: &str) -> FoundPlan {
         let found = self.entries().enumerate().find(|(_, entry)| entry.id == id);
         found.map(|(position, entry)| (position, entry.name)).ok_or_else(|| {
             Box::new(invalid(format!(
@@ -38,7 +38,7 @@ impl Plans {
 }
 
 /// Calls a plan on threads. If workers would not know it, its output carries the reason.
-pub(super) fn check<O: PlanOutput>(listing: Listing, plan: impl FnOnce() -> O) -> O {
+pub(super) fn check<O: PlanOutput>(listing: FoundPlan, plan: impl FnOnce() -> O) -> O {
     struct Leave(bool);
     impl Drop for Leave {
         fn drop(&mut self) {
@@ -56,7 +56,7 @@ pub(super) fn check<O: PlanOutput>(listing: Listing, plan: impl FnOnce() -> O) -
 /// Calls `plan` on the driver. If workers could not repeat that, its output carries the reason.
 pub(super) fn record<A, O>(
     engine: &Engine,
-    listing: Listing,
+    listing: FoundPlan,
     durable: Option<Arc<DurableCall>>,
     plan: impl Fn(&Engine, A) -> O,
     argument: A,

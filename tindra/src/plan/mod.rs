@@ -120,12 +120,11 @@ impl Plans {
                     replica
                 })
             });
-            std::process::exit(
-                served
-                    .inspect_err(|error| eprintln!("this worker cannot reach its node: {error}"))
-                    .is_err()
-                    .into(),
-            );
+            if let Err(error) = served {
+                eprintln!("this worker cannot reach its node: {error}");
+                std::process::exit(1);
+            }
+            std::process::exit(0);
         }
     }
 }

@@ -108,8 +108,10 @@ impl DurableAction {
 
     /// Blocks until a call like this one would be a new one, unless this one is suspended or that fails.
     pub(crate) fn finish(&self, has_succeeded: bool) -> VaultResult<()> {
-        let flushed =
-            self.flush().or_else(|it| self.has_committed.load(SeqCst).then_some(()).ok_or(it));
+        let flushed = match self.flush() {
+            Err(_) if self.has_committed.load(SeqCst) => Ok(()),
+            flushed => flushed,
+        };
         let ending = match (has_succeeded, &flushed) {
             (true, Ok(())) => RunEnding::Succeeded,
             (true, Err(_)) => RunEnding::Suspended,

@@ -38,6 +38,7 @@ pub(crate) fn shape_of<T: Deserialize<'static>>() -> Option<Digest> {
 
 /// Nothing can ask for it, so it is not compiled for each type.
 #[cfg(not(feature = "durable"))]
+#[expect(clippy::extra_unused_type_parameters, reason = "callers are the same in every build")]
 pub(crate) fn shape_of<T: Deserialize<'static>>() -> Option<Digest> {
     None
 }

@@ -121,10 +121,7 @@ impl Choices {
                 DecisionKind::SharedPartition { partition, tasks, records, usual_records },
             )
         });
-        let describe = |(id, kind)| {
-            let position = stage.datasets.binary_search_by_key(&id, |dataset| dataset.id).ok()?;
-            Some(Decision { dataset: stage.datasets[position].clone(), kind })
-        };
+        let describe = |(id, kind)| Some(Decision { dataset: stage.dataset(id)?.clone(), kind });
         tables.chain(shared).filter_map(describe).collect()
     }
 }

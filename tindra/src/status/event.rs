@@ -10,7 +10,7 @@ use tindra_scheduler_actor::tasks::EndedRun;
 
 use super::info::{self, JobInfo, StageInfo, TaskInfo, TaskOutcome};
 use super::metrics::Metrics;
-use super::monitor::{Entry, Epoch};
+use super::monitor::{Epoch, TimedNotice};
 use super::record::records;
 use crate::{DatasetId, Error, JobId, ShuffleId, StageId, WorkerId};
 
@@ -129,7 +129,7 @@ pub(super) enum Happening<'a> {
 }
 
 impl<'a> Happening<'a> {
-    pub(super) fn of(entry: &'a Entry, epoch: Epoch) -> Self {
+    pub(super) fn of(entry: &'a TimedNotice, epoch: Epoch) -> Self {
         Self::Event(match &entry.notice {
             Notice::RunEnded(run) => return Self::RunEnded(run),
             Notice::JobSubmitted(job) => EventKind::JobSubmitted { job: JobInfo::new(job) },

@@ -12,13 +12,13 @@ use super::hold::Hold;
 use super::info::{JobInfo, StageInfo, TaskOutcome};
 use super::job_status::{JobDetails, JobState, JobStatus, Span, StageState};
 use super::monitor::Epoch;
-use super::run::{Digest, OpenRun};
-use super::stage::Stage;
+use super::run::{OpenRun, RunDigest};
+use super::stage::StageRecord;
 use super::timeline::Timeline;
 use crate::Error;
 
 #[derive(Clone)]
-pub(super) struct Job {
+pub(super) struct JobRecord {
     pub(super) info: JobInfo,
     pub(super) state: JobState,
     pub(super) queued_bytes: u64,
@@ -29,7 +29,7 @@ pub(super) struct Job {
     pub(super) budgets: Budgets,
     pub(super) listed: Arc<[StageInfo]>,
     /// In step with `listed`. A skipped stage has nothing to record.
-    progress: Vec<Option<Box<Stage>>>,
+    progress: Vec<Option<Box<StageRecord>>>,
     timeline: Timeline,
     /// The time for which its own runs were open.
     held: Duration,
@@ -40,7 +40,7 @@ pub(super) struct Job {
     flaw: Option<Flaw>,
 }
 
-impl Job {
+impl JobRecord {
     pub(super) fn new(
         info: JobInfo,
         spec: &tindra_scheduler_actor::JobInfo,
@@ -72,30 +72,30 @@ impl Job {
         &mut self,
         now: Time,
         listed: Arc<[StageInfo]>,
-        shared: Vec<Option<Box<Stage>>>,
+        shared: Vec<Option<Box<StageRecord>>>,
     ) {
         (self.state, self.started, self.progress) = (JobState::Running, Some(now), shared);
         for (info, stage) in listed.iter().zip(&mut self.progress) {
             match stage {
                 Some(stage) => stage.submitted = Some(now),
                 None if info.skipped => {}
-                None => *stage = Some(Box::new(Stage::new(info, StageState::Pending))),
+                None => *stage = Some(Box::new(StageRecord::new(info, StageState::Pending))),
             }
         }
         self.listed = listed;
     }
 
-    pub(super) fn running_stage(&self, position: usize) -> Option<Box<Stage>> {
+    pub(super) fn running_stage(&self, position: usize) -> Option<Box<StageRecord>> {
         self.progress[position].as_ref().filter(|stage| stage.state == StageState::Running).cloned()
     }
 
-    pub(super) fn stage_mut(&mut self, position: usize) -> &mut Stage {
+    pub(super) fn stage_mut(&mut self, position: usize) -> &mut StageRecord {
         let info = &self.listed[position];
         self.progress[position]
-            .get_or_insert_with(|| Box::new(Stage::new(info, StageState::Skipped)))
+            .get_or_insert_with(|| Box::new(StageRecord::new(info, StageState::Skipped)))
     }
 
-    pub(super) fn on_run_ended(&mut self, now: Time, position: usize, run: &Digest) {
+    pub(super) fn on_run_ended(&mut self, now: Time, position: usize, run: &RunDigest) {
         self.stage_mut(position).on_run_ended(run);
         if let Some(finding) = &run.flaw {
             self.flaw
@@ -137,7 +137,7 @@ impl Job {
         self.timeline.add(run.worker(), span);
     }
 
-    fn stages(&self) -> impl Iterator<Item = &Stage> {
+    fn stages(&self) -> impl Iterator<Item = &StageRecord> {
         self.progress.iter().flatten().map(|stage| &**stage)
     }
 
@@ -172,7 +172,7 @@ impl Job {
         let datasets: usize = self.listed.iter().map(|stage| stage.datasets.len()).sum();
         size_of::<Self>()
             + self.listed.len() * (size_of::<StageInfo>() + 64)
-            + self.progress.iter().flatten().count() * size_of::<Stage>()
+            + self.progress.iter().flatten().count() * size_of::<StageRecord>()
             + datasets * (size_of::<super::DatasetInfo>() + 32)
             + self.timeline.spans() * size_of::<Span>()
             + self.error.as_ref().map_or(0, |error| error.message().len())
@@ -197,8 +197,9 @@ impl Job {
 
     pub(super) fn into_details(self, now: Time, epoch: Epoch, hold: Option<Hold>) -> JobDetails {
         let status = JobStatus { hold, ..self.status(now, epoch) };
-        let describe = |(info, stage): (&StageInfo, Option<Box<Stage>>)| {
-            let stage = stage.map_or_else(|| Stage::new(info, StageState::Skipped), |stage| *stage);
+        let describe = |(info, stage): (&StageInfo, Option<Box<StageRecord>>)| {
+            let stage =
+                stage.map_or_else(|| StageRecord::new(info, StageState::Skipped), |stage| *stage);
             stage.into_status(info, self.submitted, self.ended.unwrap_or(now))
         };
         let stages: Vec<_> = self.listed.iter().zip(self.progress).map(describe).collect();

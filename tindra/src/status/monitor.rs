@@ -44,6 +44,7 @@ pub(crate) struct Setup {
 
 pub(crate) struct Monitor {
     this: Weak<Self>,
+    /// Whether the store hears of jobs. It always hears of workers.
     is_on: bool,
     max_queued_jobs: usize,
     clock: Clock,
@@ -68,7 +69,7 @@ impl Epoch {
     }
 }
 
-pub(super) struct Entry {
+pub(super) struct TimedNotice {
     pub(super) at: Time,
     pub(super) notice: Notice,
     /// A starting job's cached datasets, sorted. Noted at once, since `uncache` may come first.
@@ -76,7 +77,7 @@ pub(super) struct Entry {
 }
 
 enum Letter {
-    Notice(Entry),
+    Notice(TimedNotice),
     ActionAdmitted(Time, Spec),
     ActionEnded(Time, JobId, Option<Error>),
 }
@@ -108,7 +109,7 @@ impl Monitor {
         let epoch = Epoch(SystemTime::now() - (clock.now() - Time(0)));
         let Setup { history, settings, max_queued_jobs } = setup;
         let ledger = Ledger {
-            store: Store::new(history, settings, epoch),
+            store: Store::new(history.unwrap_or(0), settings, epoch),
             queues: Vec::new(),
             closed: false,
         };
@@ -294,7 +295,9 @@ impl Monitor {
                         store.totals.events_dropped +=
                             queue.offer(entry.at, &happening, self.epoch);
                     }
-                    store.apply(entry, happening);
+                    if self.is_on || is_about_workers(&entry.notice) {
+                        store.apply(entry, happening);
+                    }
                 }
                 Letter::ActionAdmitted(at, spec) => store.on_action_admitted(*at, Arc::clone(spec)),
                 Letter::ActionEnded(at, id, error) => {
@@ -313,8 +316,7 @@ impl Monitor {
 
 impl Observer for Monitor {
     fn notice(&self, at: Time, notice: Notice) {
-        let about_workers = matches!(notice, Notice::WorkerAdded(_) | Notice::WorkerLost(..));
-        if !about_workers && !self.wanted.load(Ordering::Relaxed) {
+        if !is_about_workers(&notice) && !self.wanted.load(Ordering::Relaxed) {
             return;
         }
         let mut cached = Vec::new();
@@ -323,12 +325,16 @@ impl Observer for Monitor {
             cached.extend(nodes.filter(|node| node.is_cached()).map(|node| node.id()));
             cached.sort_unstable();
         }
-        self.post(weigh(&notice), Letter::Notice(Entry { at, notice, cached }));
+        self.post(weigh(&notice), Letter::Notice(TimedNotice { at, notice, cached }));
     }
 
     fn on_stuck_changed(&self, change: LeftoverChange) {
         self.stuck.write().apply(change);
     }
+}
+
+fn is_about_workers(notice: &Notice) -> bool {
+    matches!(notice, Notice::WorkerAdded(_) | Notice::WorkerLost(..))
 }
 
 /// Roughly how much a notice keeps alive. One that may hold a user's error is let go at once.

@@ -7,7 +7,7 @@ use tindra_scheduler_actor::backend::Phase;
 
 use super::actions::ActionDetails;
 use super::hold::Hold;
-use super::job::Job;
+use super::job::JobRecord;
 use super::job_status::{JobState, JobStatus};
 use super::metrics::Metrics;
 use super::processes::Processes;
@@ -54,14 +54,14 @@ impl<'a> Present<'a> {
         Self { store, processes, now, runs, going, has_free_slot, held_by_calls, calling }
     }
 
-    fn held_by_waiting_tasks(&self, job: &Job) -> Option<Hold> {
+    fn held_by_waiting_tasks(&self, job: &JobRecord) -> Option<Hold> {
         let calling = *self.calling.get(&*job.info.pool)?;
         let limit = self.store.pools.get(&job.info.pool).spec.max_waiting_runs;
         let is_reached = calling >= limit.saturating_mul(self.store.workers.live());
         (is_reached && job.has_tasks_to_start()).then_some(Hold::WaitingTasks { limit })
     }
 
-    pub(super) fn hold(&self, job: &Job) -> Option<Hold> {
+    pub(super) fn hold(&self, job: &JobRecord) -> Option<Hold> {
         let lacks_slot =
             || !self.has_free_slot && !self.going.contains(&job.info.id) && job.wants_slots();
         match job.state {
@@ -84,10 +84,11 @@ impl<'a> Present<'a> {
     }
 
     /// A copy of a job's record, brought up to now.
-    pub(super) fn job(&self, id: JobId) -> Option<Job> {
-        let mut job = Job::clone(self.store.jobs.get(&id)?);
+    pub(super) fn job(&self, id: JobId) -> Option<JobRecord> {
+        let mut job = JobRecord::clone(self.store.jobs.get(&id)?);
         if !job.state.has_ended() {
-            self.store.settle(&mut job, self.now, None);
+            let open = self.store.open_runs(&job);
+            self.store.settle(&mut job, &open, self.now, None);
         }
         for (owner, effort) in self.credits().filter(|(owner, _)| owner.job == id) {
             job.stage_mut(owner.position).credit(effort);
@@ -96,11 +97,11 @@ impl<'a> Present<'a> {
         Some(job)
     }
 
-    fn jobs(&self, is_wanted: impl Fn(&Job) -> bool) -> Vec<JobStatus> {
+    fn jobs(&self, is_wanted: impl Fn(&JobRecord) -> bool) -> Vec<JobStatus> {
         let mut open_work = HashMap::<_, Metrics>::default();
         self.credits()
             .for_each(|(owner, it)| open_work.entry(owner.job).or_default().add(&it.metrics));
-        let describe = |job: &Job| {
+        let describe = |job: &JobRecord| {
             let mut status =
                 JobStatus { hold: self.hold(job), ..job.status(self.now, self.store.epoch) };
             open_work.get(&job.info.id).inspect(|work| status.metrics.add(work));

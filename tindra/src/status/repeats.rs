@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::diagnosis::{NOTICEABLE, Repeat};
 use super::info::{DatasetInfo, StageInfo};
-use super::job::Job;
+use super::job::JobRecord;
 use crate::{DatasetId, JobId, ShuffleId, StageId};
 
 /// The latest costly computation of each dataset, among the jobs that are remembered.
@@ -23,7 +23,7 @@ struct Computation {
 
 impl Computed {
     /// Takes a stage that has succeeded, and tells its job if it repeated earlier work.
-    pub(super) fn note(&mut self, job: &mut Job, position: usize) {
+    pub(super) fn note(&mut self, job: &mut JobRecord, position: usize) {
         let cost = job.stage_mut(position).metrics.running;
         let stage = &job.listed[position];
         // Sampling, or taking the first partitions, is meant to be followed by the full computation.

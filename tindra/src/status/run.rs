@@ -80,7 +80,7 @@ impl Effort {
 }
 
 /// All that status keeps of an ended run.
-pub(super) struct Digest {
+pub(super) struct RunDigest {
     pub(super) stage: StageId,
     pub(super) worker: WorkerId,
     pub(super) effort: Effort,
@@ -105,7 +105,7 @@ pub(super) struct Stretch {
     pub(super) outcome: TaskOutcome,
 }
 
-impl Digest {
+impl RunDigest {
     pub(super) fn of(run: &EndedRun) -> Self {
         let partition = |position: usize| run.launch.tasks[position].partition as usize;
         let mut digest = Self {

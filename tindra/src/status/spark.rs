@@ -22,13 +22,13 @@ const SPARK_VERSION: &str = "4.3.0";
 pub(super) struct SparkWriter<W> {
     out: W,
     hosts: HashMap<WorkerId, Arc<str>>,
-    jobs: HashMap<JobId, Job>,
+    jobs: HashMap<JobId, LoggedJob>,
     /// Each stage, and how many live jobs list it.
     stages: HashMap<StageId, (StageInfo, usize)>,
     attempts: HashMap<(StageId, u32), Value>,
 }
 
-struct Job {
+struct LoggedJob {
     info: JobInfo,
     submitted: SystemTime,
     stages: Option<Arc<[StageInfo]>>,
@@ -83,7 +83,10 @@ impl<W: Write> SparkWriter<W> {
     pub(super) fn write(&mut self, Event { time, kind }: &Event) -> io::Result<()> {
         match kind {
             EventKind::JobSubmitted { job } => {
-                self.jobs.insert(job.id, Job { info: job.clone(), submitted: *time, stages: None });
+                self.jobs.insert(
+                    job.id,
+                    LoggedJob { info: job.clone(), submitted: *time, stages: None },
+                );
                 Ok(())
             }
             EventKind::JobStarted { job, stages } => self.on_job_started(*job, stages),

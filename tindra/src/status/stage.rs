@@ -10,11 +10,11 @@ use super::info::{StageInfo, TaskOutcome};
 use super::job_status::{JobState, SlowestTask, StageState, StageStatus, TaskCounts};
 use super::metrics::Metrics;
 use super::reuse::Reuse;
-use super::run::{self, Digest, Effort};
+use super::run::{self, Effort, RunDigest};
 use crate::{Error, StageId};
 
 #[derive(Clone)]
-pub(super) struct Stage {
+pub(super) struct StageRecord {
     pub(super) state: StageState,
     attempts: u32,
     error: Option<Error>,
@@ -31,7 +31,7 @@ pub(super) struct Stage {
     choices: Choices,
 }
 
-impl Stage {
+impl StageRecord {
     pub(super) fn new(info: &StageInfo, state: StageState) -> Self {
         Self {
             state,
@@ -85,7 +85,7 @@ impl Stage {
         self.slowest = run::slower(self.slowest, effort.slowest);
     }
 
-    pub(super) fn on_run_ended(&mut self, run: &Digest) {
+    pub(super) fn on_run_ended(&mut self, run: &RunDigest) {
         let tasks = &mut self.tasks;
         tasks.running = tasks.running.saturating_sub(1);
         tasks.done = (tasks.done + run.succeeded).min(tasks.total);

@@ -16,13 +16,13 @@ use super::doubling::Unions;
 use super::event::{EventKind, Happening};
 use super::history::History;
 use super::info::{JobInfo, StageInfo, TaskOutcome};
-use super::job::Job;
+use super::job::JobRecord;
 use super::job_status::JobState;
 use super::metrics::Metrics;
-use super::monitor::{Entry, Epoch};
+use super::monitor::{Epoch, TimedNotice};
 use super::pools::Pools;
 use super::repeats::Computed;
-use super::run::{Digest, Listing, Meter, OpenRun, Outlived};
+use super::run::{Listing, Meter, OpenRun, Outlived, RunDigest};
 use super::snapshot::Totals;
 use super::workers::Workers;
 use crate::{Error, JobId, StageId};
@@ -31,10 +31,8 @@ use crate::{Error, JobId, StageId};
 const RIVALS_SAMPLED: usize = 16;
 
 pub(super) struct Store {
-    /// Whether it tracks jobs. It always tracks workers.
-    is_on: bool,
     pub(super) epoch: Epoch,
-    pub(super) jobs: HashMap<JobId, Box<Job>>,
+    pub(super) jobs: HashMap<JobId, Box<JobRecord>>,
     history: History,
     pub(super) actions: Actions,
     /// For each stage, the live jobs that list it.
@@ -52,14 +50,21 @@ pub(super) struct Store {
     pub(super) shown: Metrics,
 }
 
+/// An open run, as one of the jobs that it works for sees it.
+#[derive(Clone, Copy)]
+pub(super) struct OwnRun {
+    id: RunId,
+    /// Its stage's place in the job.
+    position: usize,
+}
+
 impl Store {
-    pub(super) fn new(history: Option<usize>, settings: Settings, epoch: Epoch) -> Self {
+    pub(super) fn new(history: usize, settings: Settings, epoch: Epoch) -> Self {
         Self {
-            is_on: history.is_some(),
             epoch,
             jobs: HashMap::default(),
-            history: History::new(history.unwrap_or(0)),
-            actions: Actions::new(history.unwrap_or(0), epoch),
+            history: History::new(history),
+            actions: Actions::new(history, epoch),
             listings: HashMap::default(),
             runs: HashMap::default(),
             meter: Meter::default(),
@@ -73,7 +78,7 @@ impl Store {
         }
     }
 
-    pub(super) fn apply(&mut self, entry: &Entry, happening: Happening<'_>) {
+    pub(super) fn apply(&mut self, entry: &TimedNotice, happening: Happening<'_>) {
         let now = entry.at;
         let kind = match happening {
             Happening::Event(kind) => kind,
@@ -87,7 +92,6 @@ impl Store {
                 self.workers.on_lost(worker, reason);
                 self.caches.forget_worker(worker);
             }
-            _ if !self.is_on => {}
             (EventKind::JobSubmitted { job }, Notice::JobSubmitted(spec)) => {
                 self.on_job_submitted(now, job, spec);
             }
@@ -127,23 +131,30 @@ impl Store {
         self.listings.get(&run.stage()).into_iter().flatten().copied()
     }
 
-    /// A live job's open runs, oldest first, each with its stage's place in the job.
-    fn open_runs(&self, job: &Job) -> Vec<(RunId, usize)> {
+    /// A live job's open runs, oldest first.
+    pub(super) fn open_runs(&self, job: &JobRecord) -> Vec<OwnRun> {
         if !job.has_open_runs() {
             return Vec::new();
         }
         let place = |(id, run): (&RunId, &OpenRun)| {
-            Some((*id, self.owners(run).find(|it| it.job == job.info.id)?.position))
+            let Listing { position, .. } = self.owners(run).find(|it| it.job == job.info.id)?;
+            Some(OwnRun { id: *id, position })
         };
         let mut runs: Vec<_> = self.runs.iter().filter_map(place).collect();
-        runs.sort_unstable();
+        runs.sort_unstable_by_key(|run| run.id);
         runs
     }
 
-    /// Draws a live job's open runs, and accounts for what other jobs have run during its life.
-    pub(super) fn settle(&self, job: &mut Job, now: Time, outcome: Option<TaskOutcome>) {
-        for (run, _) in self.open_runs(job) {
-            job.add_open_run(now, &self.runs[&run], outcome);
+    /// Draws a live job's `open` runs, and accounts for what other jobs have run during its life.
+    pub(super) fn settle(
+        &self,
+        job: &mut JobRecord,
+        open: &[OwnRun],
+        now: Time,
+        outcome: Option<TaskOutcome>,
+    ) {
+        for run in open {
+            job.add_open_run(now, &self.runs[&run.id], outcome);
         }
         if job.state == JobState::Queued {
             blame_admission(&self.pools, job, now);
@@ -154,7 +165,7 @@ impl Store {
         job.contention.close(self.meter.read(now), pool.read(now), self.workers.slots);
     }
 
-    fn update(&mut self, stage: StageId, mut change: impl FnMut(&mut Job, usize)) {
+    fn update(&mut self, stage: StageId, mut change: impl FnMut(&mut JobRecord, usize)) {
         for Listing { job, position } in self.listings.get(&stage).into_iter().flatten() {
             change(self.jobs.get_mut(job).expect("only live jobs list stages"), *position);
         }
@@ -182,7 +193,7 @@ impl Store {
         let mut contention =
             Contention::open(self.meter.read(now), pool.runs.read(now), pool.fullness.read(now));
         contention.rival = self.rival_of(&info.pool);
-        self.jobs.insert(info.id, Box::new(Job::new(info, spec, now, contention)));
+        self.jobs.insert(info.id, Box::new(JobRecord::new(info, spec, now, contention)));
     }
 
     fn on_job_started(&mut self, now: Time, id: JobId, stages: Arc<[StageInfo]>) {
@@ -212,8 +223,9 @@ impl Store {
             return;
         }
         let mut job = self.jobs.remove(&id).expect("checked above");
-        self.settle(&mut job, now, Some(TaskOutcome::Killed));
-        for (run, position) in self.open_runs(&job) {
+        let open = self.open_runs(&job);
+        self.settle(&mut job, &open, now, Some(TaskOutcome::Killed));
+        for OwnRun { id: run, position } in open {
             let run = self.runs.get_mut(&run).expect("it is open");
             let effort = run.read().0.stopped_at(now);
             job.stage_mut(position).credit(effort);
@@ -279,7 +291,7 @@ impl Store {
             return;
         };
         self.count_run(now, &open, -1);
-        let mut digest = Digest::of(run);
+        let mut digest = RunDigest::of(run);
         if digest.succeeded == 0 {
             digest.count_seen(&open);
         }
@@ -313,7 +325,7 @@ impl Store {
     }
 }
 
-fn blame_admission(pools: &Pools, job: &mut Job, now: Time) {
+fn blame_admission(pools: &Pools, job: &mut JobRecord, now: Time) {
     let limit = pools.blame(&job.info.pool, job.submitted, job.contention.full_before, now);
     job.contention.admission = Some(limit);
 }

@@ -45,8 +45,10 @@ impl Workers {
         worker.lost = Some(reason);
         self.slots -= worker.slots;
         self.lost.push_back(id);
-        if self.lost.len() > LOST_WORKERS_KEPT {
-            self.lost.pop_front().map(|oldest| self.all.remove(&oldest));
+        if self.lost.len() > LOST_WORKERS_KEPT
+            && let Some(oldest) = self.lost.pop_front()
+        {
+            self.all.remove(&oldest);
         }
     }
 }

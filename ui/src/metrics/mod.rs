@@ -10,6 +10,7 @@ use tindra::status::{
 };
 
 use self::exposition::Exposition;
+use crate::pages::long_source;
 
 /// One series for each of some things. `None` leaves a thing out.
 struct Series<T> {
@@ -98,8 +99,8 @@ fn for_each<T>(
 
 /// Not its id, of which a loop would make a new series in each round.
 fn cache_label(cache: &CacheStatus) -> String {
-    let (name, source) = (cache.dataset().name(), cache.dataset().location());
-    name.map_or_else(|| format!("{}:{}", source.file(), source.line()), str::to_owned)
+    let dataset = cache.dataset();
+    dataset.name().map_or_else(|| long_source(dataset.location()), str::to_owned)
 }
 
 fn jobs(out: &mut Exposition, status: &Status) {

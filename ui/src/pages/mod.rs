@@ -22,5 +22,5 @@ pub(crate) use self::engine::engine;
 pub(crate) use self::frame::missing;
 pub(crate) use self::job::job;
 pub(crate) use self::list::list;
-pub(crate) use self::parts::task_state;
+pub(crate) use self::parts::{long_source, task_state};
 pub(crate) use self::site::Site;

@@ -73,7 +73,7 @@ pub(super) fn source(location: &Location<'_>) -> Markup {
     html! { code.source title=(long_source(location)) { (short_source(location)) } }
 }
 
-pub(super) fn long_source(location: &Location<'_>) -> String {
+pub(crate) fn long_source(location: &Location<'_>) -> String {
     format!("{}:{}", location.file(), location.line())
 }
 
