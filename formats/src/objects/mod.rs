@@ -96,7 +96,7 @@ impl Location {
         } else if cfg!(not(feature = "s3")) {
             "s3:// needs tindra's `s3` feature"
         } else if has_keys(rest) {
-            "a URL must not hold keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use `Bucket::keys`"
+            "a URL must not hold keys; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use `Bucket::credentials`"
         } else if bucket.is_empty() || !bucket.chars().all(is_in_name) {
             "it must start with the name of one bucket, as in s3://sales/2025/"
         } else if rest.contains("//") {
