@@ -49,7 +49,12 @@ pub fn own_job_of(name: &str) -> Option<&str> {
     if first == "csv" { Some("") } else { Some(first).filter(|job| is_id(job)) }
 }
 
-/// The same, where Spark's files count as those of a job without an id.
+/// Whether it is one of any job's [`hidden`] files whose `what` starts with `kind`.
+pub fn is_of_kind(name: &str, kind: &str) -> bool {
+    own_job_of(name).is_some_and(|job| name.starts_with(&hidden(job, kind)))
+}
+
+/// The same as [`own_job_of`], where Spark's files count as those of a job without an id.
 pub fn job_of(name: &str) -> Option<&str> {
     own_job_of(name).or_else(|| is_of_spark(name).then_some(""))
 }
@@ -69,4 +74,18 @@ fn is_of_spark(name: &str) -> bool {
 /// Splits a key after its last slash.
 pub fn folder_and_name(key: &str) -> (&str, &str) {
     key.split_at(key.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hidden_file_is_told_by_its_kind_with_or_without_a_job() {
+        let job = "0123456789abcdef";
+        assert!(is_of_kind(&hidden("", "csv-no-header"), "csv-"));
+        assert!(is_of_kind(&hidden(job, "csv-no-header"), "csv-"));
+        assert!(!is_of_kind(&hidden(job, "upload-1"), "csv-"));
+        assert!(!is_of_kind(&part(0, 1, job, ".csv"), "csv-"));
+    }
 }

@@ -33,6 +33,11 @@ impl Notes {
         names::parse_part(name).is_some_and(|part| part.format == "csv")
     }
 
+    /// Whether the file with this name is a note.
+    pub fn is_one(name: &str) -> bool {
+        names::is_of_kind(name, CSV)
+    }
+
     /// Those for the file with this name, from the names of the files beside it.
     pub fn among<'a>(name: &str, beside: impl IntoIterator<Item = &'a str>) -> Self {
         let mut notes = Self::default();

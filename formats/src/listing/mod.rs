@@ -13,7 +13,6 @@ use std::{fs, io};
 use itertools::Itertools;
 
 use self::tables::LocalTables;
-use crate::names::OWN_PREFIX;
 use crate::notes::Notes;
 use crate::objects::{Location, without_keys};
 use crate::source::Entry;
@@ -25,7 +24,7 @@ pub struct Listing {
     /// How each file came to be listed, by its real path.
     listed: HashMap<PathBuf, Mention>,
     /// By folder.
-    own_files: HashMap<PathBuf, Vec<String>>,
+    note_names: HashMap<PathBuf, Vec<String>>,
     tables: LocalTables,
 }
 
@@ -67,7 +66,7 @@ impl Listing {
         let name = real.file_name().unwrap_or_default().to_string_lossy();
         if let Some(folder) = real.parent().filter(|_| Notes::are_about(&name)) {
             let beside =
-                self.own_files.entry(folder.to_owned()).or_insert_with(|| own_files(folder));
+                self.note_names.entry(folder.to_owned()).or_insert_with(|| note_names(folder));
             entry.notes = Notes::among(&name, beside.iter().map(String::as_str));
         }
         if mention == Mention::Found {
@@ -89,11 +88,11 @@ impl Listing {
     }
 }
 
-/// The names of our writers' hidden files. A folder that cannot be listed has none.
-fn own_files(folder: &Path) -> Vec<String> {
+/// The names of its notes. A folder that cannot be listed has none.
+fn note_names(folder: &Path) -> Vec<String> {
     let children = fs::read_dir(folder).into_iter().flatten().flatten();
     let names = children.filter_map(|child| child.file_name().into_string().ok());
-    names.filter(|name| name.starts_with(OWN_PREFIX)).collect()
+    names.filter(|name| Notes::is_one(name)).collect()
 }
 
 /// A path that a listing has come to.

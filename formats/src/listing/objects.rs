@@ -35,10 +35,8 @@ pub fn list(location: &Location) -> io::Result<(Vec<Entry>, Mention)> {
             outcome => drop(outcome?),
         }
     }
-    let found = match (
-        lister.find(&KeyPattern::folder(location.as_folder())),
-        KeyPattern::glob(&location.key),
-    ) {
+    let as_folder = lister.find(&KeyPattern::folder(location.as_folder()));
+    let found = match (as_folder, KeyPattern::glob(&location.key)) {
         (Err(error), Some(glob))
             if matches!(
                 error.kind(),
@@ -86,8 +84,9 @@ impl Lister<'_> {
         let own_files =
             || self.glance(folders.iter().map(|folder| format!("{folder}{OWN_PREFIX}")));
         for _ in 0..TRIES {
-            let (before, objects) =
-                (own_files()?, list_all(self.store, &pattern.prefix(), &self.caller)?);
+            // A listing counts only if no claim has changed while it was made.
+            let before = own_files()?;
+            let objects = list_all(self.store, &pattern.prefix(), &self.caller)?;
             let beside = own_files()?;
             if claims_among(&before) != claims_among(&beside) {
                 continue;
@@ -150,12 +149,13 @@ impl Lister<'_> {
         )?;
         let tables: HashMap<_, _> =
             objects.iter().chain(&logs).filter_map(|it| table_shown_by(&it.key)).collect();
-        let own_files = objects.iter().chain(beside).map(|object| folder_and_name(&object.key));
-        let own_files = own_files.filter(|(_, name)| name.starts_with(OWN_PREFIX)).into_group_map();
+        // Only notes are kept: each part searches them, and a folder may hold a receipt for every part.
+        let all_names = objects.iter().chain(beside).map(|object| folder_and_name(&object.key));
+        let note_names = all_names.filter(|(_, name)| Notes::is_one(name)).into_group_map();
         let entry = |object: &Object| {
             let (key, (folder, name)) = (&object.key, folder_and_name(&object.key));
             let mut notes =
-                Notes::among(name, own_files.get(folder).into_iter().flatten().copied());
+                Notes::among(name, note_names.get(folder).into_iter().flatten().copied());
             notes.table = ancestors(key).find_map(|above| {
                 let inside = key[above.len()..].split('/').next()?;
                 tables.get(above).copied().filter(|format| format.owns(inside))
