@@ -1,5 +1,5 @@
-//! Where bytes come from. Every reader gets them from [`Entry::open`], and knows nothing of the
-//! entry's [`Place`]. Every read notices a stopped task and a changed file.
+//! Where bytes come from. A reader gets them from [`Entry::open`] or from [`Ranges`], and knows nothing
+//! of the entry's [`Place`]. Every read notices a stopped task and a changed file.
 
 use std::ffi::OsString;
 use std::fs::File;

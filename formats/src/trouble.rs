@@ -2,6 +2,7 @@
 
 use std::{fmt, io};
 
+use itertools::Itertools;
 use tindra_lineage::{Failure, InputFault};
 
 #[derive(Debug)]
@@ -125,6 +126,12 @@ impl fmt::Display for Fault {
 /// Quotes the user's text for a message: short, and with control characters escaped.
 pub fn excerpt(text: &str) -> String {
     format!("{:?}", shorten(text, 60))
+}
+
+/// Quotes the first few `names` for a message.
+pub fn excerpts<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
+    let listed = names.by_ref().take(30).map(|name| excerpt(name)).join(", ");
+    if names.next().is_some() { listed + ", …" } else { listed }
 }
 
 pub fn shorten(text: &str, characters: usize) -> String {

@@ -45,14 +45,17 @@ impl Input {
         if are_same(&own.names, &first.names) {
             return Ok(());
         }
-        if matches!(shape.content, Content::Parquet(_)) {
-            let (own, theirs) = (excerpt(&own.line), excerpt(&first.line));
-            let mut fault = Fault::new(format!(
-                "its columns are {own}, but another file's are {theirs}; \
-                 read them into a struct, or name them with `Files::columns`"
-            ));
+        let (ours, theirs) = (excerpt(&own.line), excerpt(&first.line));
+        let disagreement = |message: String| {
+            let mut fault = Fault::new(message);
             fault.other_file = Some(first.file);
-            return Err(Trouble::Table(fault));
+            fault
+        };
+        if matches!(shape.content, Content::Parquet(_)) {
+            return Err(Trouble::Table(disagreement(format!(
+                "its columns are {ours}, but another file's are {theirs}; \
+                 read them into a struct, or name them with `Files::columns`"
+            ))));
         }
         let sorted =
             |names: &[String]| names.iter().map(|name| name.to_uppercase()).sorted().collect_vec();
@@ -63,11 +66,8 @@ impl Input {
             "set `Files::no_header` if both are data; if both are headers, name the columns with \
              `Files::columns`, or pass over the headers with `Files::skip_rows` and `Files::no_header`"
         };
-        let (own, theirs) = (excerpt(&own.line), excerpt(&first.line));
-        let message = format!("the first row is {own}, but another file's is {theirs}; {advice}");
-        let mut fault = Fault::new(message).unskippable();
-        fault.other_file = Some(first.file);
-        Err(Trouble::Record(shape.data_start() - 1, fault))
+        let message = format!("the first row is {ours}, but another file's is {theirs}; {advice}");
+        Err(Trouble::Record(shape.data_start() - 1, disagreement(message).unskippable()))
     }
 
     pub(super) fn first_header(&self, caller: &Caller) -> Result<Option<&FirstHeader>, Trouble> {
@@ -77,9 +77,11 @@ impl Input {
                 break;
             }
             match self.find_shape(file, caller) {
-                Ok(shape) => FirstHeader::of(file, &shape)
-                    .into_iter()
-                    .for_each(|it| _ = self.first_header.set(it)),
+                Ok(shape) => {
+                    if let Some(header) = FirstHeader::of(file, &shape) {
+                        let _ = self.first_header.set(header);
+                    }
+                }
                 Err(trouble @ (Trouble::Stopped | Trouble::Io(_))) => return Err(trouble),
                 // That file's own task reports it.
                 Err(_) => {}

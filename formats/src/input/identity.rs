@@ -29,7 +29,10 @@ impl Input {
                 .entries
                 .iter()
                 .any(|entry| matches!(self.format.of(entry), Format::Csv | Format::Parquet));
-        let caller = plain_thread();
-        Some(&is_checked.then(|| self.first_header(&caller).ok()?)??.names)
+        if !is_checked {
+            return None;
+        }
+        let first = self.first_header(&plain_thread()).ok().flatten()?;
+        Some(&first.names)
     }
 }

@@ -75,10 +75,8 @@ fn cut_compressed(
     entry: &Entry,
     cores: u64,
 ) -> Option<impl Iterator<Item = Share> + use<>> {
-    let (len, pieces) = (
-        entry.len,
-        cores.min(COMPRESSED_WEIGHTS.len() as u64).min(entry.len / LEAST_COMPRESSED_PIECE),
-    );
+    let len = entry.len;
+    let pieces = cores.min(COMPRESSED_WEIGHTS.len() as u64).min(len / LEAST_COMPRESSED_PIECE);
     let weight_before = |piece: u64| COMPRESSED_WEIGHTS[..piece as usize].iter().sum::<u64>();
     let edge = move |piece: u64| match piece == pieces {
         true => WHOLE.end,

@@ -24,7 +24,7 @@ use self::agreement::FirstHeader;
 use self::layout::{Division, Share, WHOLE};
 use self::shape::{Content, Format, Shape};
 use self::survey::Cut;
-use self::unmatched::Tally;
+use self::unmatched::Sightings;
 use crate::caller::{Caller, plain_thread};
 use crate::condition::FolderTests;
 use crate::folders::Folder;
@@ -50,7 +50,7 @@ pub struct Input {
     /// Kept for the files that several partitions share.
     shapes: Vec<OnceLock<Arc<Shape>>>,
     first_header: OnceLock<FirstHeader>,
-    unmatched: Tally,
+    unmatched: Sightings,
 }
 
 pub struct FileTrouble {
@@ -76,7 +76,7 @@ impl Input {
             format,
             wanted,
             first_header: OnceLock::new(),
-            unmatched: Tally::default(),
+            unmatched: Sightings::default(),
         }
     }
 

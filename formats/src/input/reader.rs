@@ -28,6 +28,14 @@ pub struct Skipped {
     pub listed: Vec<SkippedRecord>,
 }
 
+impl Skipped {
+    /// Counts one more, and says whether it is to be listed too.
+    fn count_one(&mut self, on_bad_record: OnBadRecord) -> bool {
+        self.count += 1;
+        on_bad_record == OnBadRecord::List && self.listed.len() < MOST_LISTED
+    }
+}
+
 pub struct SkippedRecord {
     pub file: String,
     pub line: u64,
@@ -203,8 +211,7 @@ impl<P: Parser> Reader<P> {
             }
             return Err(FileTrouble { file, trouble: Trouble::Table(fault) });
         }
-        self.skipped.count += 1;
-        if on_bad_record == OnBadRecord::List && self.skipped.listed.len() < MOST_LISTED {
+        if self.skipped.count_one(on_bad_record) {
             let file = self.input.entries[file].name.clone();
             self.skipped.listed.push(SkippedRecord { file, line: row, reason: fault.to_string() });
         }
@@ -212,10 +219,7 @@ impl<P: Parser> Reader<P> {
     }
 
     fn skip(&mut self, open: &mut Open, offset: u64, fault: &Fault) -> Result<(), Trouble> {
-        self.skipped.count += 1;
-        if self.input.options.bad_records == OnBadRecord::List
-            && self.skipped.listed.len() < MOST_LISTED
-        {
+        if self.skipped.count_one(self.input.options.bad_records) {
             let text = self.input.text(open.file, &open.shape, &self.caller);
             let first_counted = if text.is_seekable() { self.piece.start } else { 0 };
             let lines = match &mut open.lines {

@@ -14,10 +14,10 @@ const JSON_LINES_SEARCHED: usize = 1000;
 
 /// What the partitions of one input have seen between them.
 #[derive(Default)]
-pub struct Tally(Mutex<Totals>);
+pub struct Sightings(Mutex<SoFar>);
 
 #[derive(Default)]
-struct Totals {
+struct SoFar {
     finished: HashSet<usize>,
     /// `None` until a table has been read.
     unseen: Option<Vec<usize>>,
@@ -83,16 +83,16 @@ impl Watch {
     }
 }
 
-impl Tally {
+impl Sightings {
     /// Returns the fields that none has seen, the first time that all `partitions` have finished.
     pub fn finish(&self, watch: &Watch, partition: usize, partitions: usize) -> Vec<usize> {
-        let mut totals = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut so_far = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let own = watch.unseen.iter().map(|unseen| unseen.field).collect_vec();
         if watch.has_read_a_table || own.is_empty() {
-            totals.unseen.get_or_insert_with(|| own.clone()).retain(|field| own.contains(field));
+            so_far.unseen.get_or_insert_with(|| own.clone()).retain(|field| own.contains(field));
         }
-        let is_last = totals.finished.insert(partition) && totals.finished.len() == partitions;
-        totals.unseen.clone().filter(|_| is_last).unwrap_or_default()
+        let is_last = so_far.finished.insert(partition) && so_far.finished.len() == partitions;
+        so_far.unseen.clone().filter(|_| is_last).unwrap_or_default()
     }
 }
 

@@ -66,8 +66,9 @@ pub fn connect(bucket: &str, settings: &Settings) -> io::Result<Arc<dyn Store>> 
                 "the setting {name} has a character that no key has; copy it again"
             )));
         }
-        builder =
-            key_of(name).into_iter().fold(builder, |builder, key| builder.with_config(key, value));
+        if let Some(key) = key_of(name) {
+            builder = builder.with_config(key, value);
+        }
     }
     let secrets = SECRETS.iter().filter_map(|name| settings.get(name)).map(String::from).collect();
     Client::start(

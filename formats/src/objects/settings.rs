@@ -12,15 +12,15 @@ const ENDPOINTS: [&str; 3] = ["endpoint_url_s3", "endpoint_url", "endpoint"];
 #[derive(Clone, Default)]
 pub struct Settings(pub(super) BTreeMap<String, String>);
 
-struct Known {
+struct KnownBucket {
     settings: Settings,
     /// Made on first use, unless the settings were registered.
     store: Option<Arc<dyn Store>>,
 }
 
-static BUCKETS: LazyLock<Mutex<HashMap<String, Known>>> = LazyLock::new(Mutex::default);
+static BUCKETS: LazyLock<Mutex<HashMap<String, KnownBucket>>> = LazyLock::new(Mutex::default);
 
-fn buckets() -> MutexGuard<'static, HashMap<String, Known>> {
+fn buckets() -> MutexGuard<'static, HashMap<String, KnownBucket>> {
     BUCKETS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -42,7 +42,7 @@ impl Settings {
         #[cfg(feature = "s3")]
         super::s3::check_names(&self)?;
         let store = Some(self.connect(bucket)?);
-        buckets().insert(bucket.to_owned(), Known { settings: self, store });
+        buckets().insert(bucket.to_owned(), KnownBucket { settings: self, store });
         Ok(())
     }
 
@@ -67,8 +67,8 @@ impl Settings {
         settings
     }
 
-    fn with<R>(bucket: &str, look: impl FnOnce(&mut Known) -> R) -> R {
-        let unknown = || Known { settings: Self::from_environment(), store: None };
+    fn with<R>(bucket: &str, look: impl FnOnce(&mut KnownBucket) -> R) -> R {
+        let unknown = || KnownBucket { settings: Self::from_environment(), store: None };
         look(buckets().entry(bucket.to_owned()).or_insert_with(unknown))
     }
 

@@ -11,6 +11,7 @@ use tindra_store::Digest;
 use tindra_store::folder_lock::{self, ABANDONED, FolderLock, LOCK};
 
 use super::unique_id;
+use crate::objects::if_found;
 
 const PREFIX: &str = ".tindra-staging-";
 const RESUMABLE_PREFIX: &str = ".tindra-resumable-";
@@ -65,11 +66,7 @@ pub fn sweep(target: &Path, own: Option<&Path>) {
 
 /// Takes back a commit that has not gone through. Its attempts stay.
 pub fn undo_commit(folder: &Path) -> io::Result<()> {
-    let unless_gone = |removed: io::Result<()>| match removed {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    };
-    unless_gone(fs::remove_file(folder.join(SEAL)))?;
+    if_found(fs::remove_file(folder.join(SEAL)))?;
     // Output that was moved aside goes back if its replacement never arrived.
     if folder.join(NEW).exists() {
         for old in fs::read_dir(folder.join(OLD)).into_iter().flatten().flatten() {
@@ -79,7 +76,7 @@ pub fn undo_commit(folder: &Path) -> io::Result<()> {
             }
         }
     }
-    [OLD, NEW].iter().try_for_each(|name| unless_gone(fs::remove_dir_all(folder.join(name))))
+    [OLD, NEW].iter().try_for_each(|name| if_found(fs::remove_dir_all(folder.join(name))).map(drop))
 }
 
 pub fn remove(folder: &Path) {

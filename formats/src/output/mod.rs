@@ -4,6 +4,7 @@ mod csv;
 mod flatten;
 mod folder;
 mod json;
+mod keys;
 mod local;
 #[cfg_attr(not(feature = "parquet"), path = "parquet/absent.rs")]
 mod parquet;
@@ -26,8 +27,9 @@ use tindra_lineage::{Failure, FailureKind};
 use self::csv::CsvFacts;
 pub use self::csv::{CsvEncoder, CsvStyle};
 pub use self::json::JsonEncoder;
+pub use self::keys::check_folder_columns;
 pub use self::parquet::ParquetWriter;
-pub use self::part::{Attempts, Part, Written, check_folder_columns};
+pub use self::part::{Attempts, Part, Written};
 pub use self::staging::Staging;
 use crate::compression::Compression;
 use crate::notes::Notes;

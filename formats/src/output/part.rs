@@ -8,24 +8,23 @@ use std::{io, iter};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use tempfile::TempPath;
+use tempfile::{NamedTempFile, TempPath};
 use tindra_lineage::Failure;
 
 use super::csv::CsvFacts;
-use super::flatten::{Flat, Kind};
+use super::flatten::Flat;
+use super::keys::name_folder;
 use super::upload::{Destination, Upload};
 use super::{Encoder, Output};
 use crate::caller::{Caller, plain_thread};
 use crate::compression::Compressor;
+use crate::names;
 use crate::objects::wait_each;
-use crate::trouble::excerpt;
-use crate::{folders, names};
 
 const WRITE_SIZE: usize = 64 << 10;
 /// What a task that writes to many folders holds for them all, before it writes to each.
 const FOLDERS_BUFFER: usize = 2 << 20;
 const MOST_FOLDERS: usize = 10_000;
-const LONGEST_NAME: usize = 255;
 
 /// Where tasks write. Unlike `Staging`, it can be sent to a cluster's workers.
 #[derive(Clone, Serialize, Deserialize)]
@@ -149,7 +148,7 @@ impl Attempts {
             if held >= FOLDERS_BUFFER {
                 held = 0;
                 let mut filled = files.values_mut().filter(|file| !file.buffer.is_empty());
-                filled.try_for_each(|file| file.close()).map_err(failed)?;
+                filled.try_for_each(|file| file.release().map(drop)).map_err(failed)?;
             }
             Ok::<_, Box<Failure>>(())
         })?;
@@ -203,10 +202,11 @@ impl Attempts {
     /// Leaves a finished file for the commit, which puts it in `folder`.
     pub(super) fn keep(
         &self,
-        mut path: TempPath,
+        file: NamedTempFile,
         folder: String,
         caller: &Caller,
     ) -> io::Result<PartFile> {
+        let (file, mut path) = file.into_parts();
         let bytes = path.metadata()?.len();
         if let Some(destination) = &self.destination {
             let name = self.part_name.clone();
@@ -215,7 +215,7 @@ impl Attempts {
             return Ok(PartFile { name, folder, bytes, upload: Some(upload) });
         }
         if !self.output.skips_sync {
-            File::options().append(true).open(&path)?.sync_all()?;
+            file.sync_all()?;
         }
         path.disable_cleanup(true);
         let name = path.file_name().unwrap_or_default().to_string_lossy().into();
@@ -249,41 +249,6 @@ impl Attempts {
     }
 }
 
-pub fn check_folder_columns(columns: &[String]) -> Result<(), &'static str> {
-    let is_fit = !columns.is_empty()
-        && columns.iter().all_unique()
-        && columns.iter().all(|name| !name.is_empty());
-    is_fit
-        .then_some(())
-        .ok_or("give one name for each part of the key, with none empty or repeated")
-}
-
-pub(super) fn name_folder(
-    columns: &[String],
-    key: &Flat,
-    folder: &mut String,
-) -> Result<(), String> {
-    if key.len() != columns.len() || key.is_map {
-        return Err(format!(
-            "the key must be a value, a tuple or a struct with one part for each of {columns:?}, and has {}",
-            key.len()
-        ));
-    }
-    folder.clear();
-    for (column, cell) in columns.iter().zip(key.cells()) {
-        let start = folder.len();
-        folders::push_name(folder, column, (cell.kind != Kind::Null).then_some(cell.text));
-        if folder.len() - start > LONGEST_NAME {
-            return Err(format!(
-                "the key {} is too long for a folder's name; shorten it",
-                excerpt(cell.text)
-            ));
-        }
-        folder.push('/');
-    }
-    Ok(())
-}
-
 /// Unless it is kept, it is removed at once, since the next attempt may need the space.
 struct AttemptFile<'a> {
     output: &'a Output,
@@ -306,14 +271,14 @@ impl AttemptFile<'_> {
         Ok(())
     }
 
-    /// Frees all that it holds. More may be written later.
-    fn close(&mut self) -> io::Result<()> {
+    /// Frees all that it holds, and gives up its handle. More may be written later.
+    fn release(&mut self) -> io::Result<File> {
         self.flush()?;
         self.buffer = Vec::new();
-        self.stream.take().expect("flushing opens it").finish().map(drop)
+        self.stream.take().expect("flushing opens it").finish()
     }
 
-    fn finish(mut self) -> io::Result<TempPath> {
-        self.close().map(|()| self.path)
+    fn finish(mut self) -> io::Result<NamedTempFile> {
+        Ok(NamedTempFile::from_parts(self.release()?, self.path))
     }
 }

@@ -89,8 +89,8 @@ impl Prefix {
     /// Takes the prefix from any job that has it, since one that was killed cannot be told from one that lives.
     pub fn begin(&self) -> Result<(), Failure> {
         let failed = |error| self.failed(error);
-        let ((earlier, version), objects) =
-            (self.claim().map_err(failed)?, self.list().map_err(failed)?);
+        let (earlier, version) = self.claim().map_err(failed)?;
+        let objects = self.list().map_err(failed)?;
         // A folder's placeholder is empty.
         let namesake = Some(self.folder.trim_end_matches('/')).filter(|key| !key.is_empty());
         if namesake.is_some_and(|key| wait(self.store.head(key)).is_ok_and(|object| object.len > 0))
@@ -263,11 +263,8 @@ impl Prefix {
 
     /// How many records its job has committed, if it did and has not tidied up.
     pub fn committed(&self) -> io::Result<Option<u64>> {
-        Ok(self
-            .claim()?
-            .0
-            .filter(|claim| claim.writer == self.job())
-            .and_then(|claim| claim.records))
+        let (claim, _) = self.claim()?;
+        Ok(claim.filter(|claim| claim.writer == self.job()).and_then(|claim| claim.records))
     }
 
     /// Removes what its job has not committed, and its claim.
@@ -301,5 +298,5 @@ impl Prefix {
 }
 
 fn is_receipt(name: &str) -> bool {
-    names::own_job_of(name).is_some_and(|job| name.starts_with(&names::hidden(job, RECEIPT)))
+    names::is_of_kind(name, RECEIPT)
 }

@@ -50,9 +50,15 @@ impl Staging {
                 Some(prefix) => prefix.begin().map(|()| Place::Store(prefix))?,
                 None => Place::Disk(LocalStaging::begin(output, ending, token)?),
             };
-        let (output, is_resumable, (is_kept, is_committed)) =
-            (output.clone(), token.is_some(), Default::default());
-        Ok(Self { output, writing, place, is_resumable, is_kept, is_committed })
+        let (is_kept, is_committed) = Default::default();
+        Ok(Self {
+            output: output.clone(),
+            writing,
+            place,
+            is_resumable: token.is_some(),
+            is_kept,
+            is_committed,
+        })
     }
 
     /// Whether anything is at the output's path.

@@ -11,9 +11,9 @@ use parquet::data_type::{ByteArray, DataType};
 use parquet::errors::Result;
 use tindra_store::walk::Token;
 
-use super::layout::{DECIMAL_PLACES, NARROW_DIGITS, WIDE_DIGITS};
 use super::outline::Kind;
 use crate::output::json::DEEPEST as DEEPEST_JSON;
+use crate::table::parquet::{DECIMAL_PLACES, NARROW_DIGITS, WIDE_DIGITS};
 use crate::table::value::Cell;
 use crate::table::value::known::{Known, NANOS_PER_DAY};
 use crate::table::value::scaled::Scaled;

@@ -20,13 +20,13 @@ const CHUNK_METADATA: usize = 768;
 /// The buffer and the schema of a file that has been begun.
 const WRITER_BYTES: usize = 10 << 10;
 
-pub struct Rows {
+pub struct HeldRows {
     pub layout: Arc<Layout>,
     pub columns: Vec<Column>,
     pub len: usize,
 }
 
-impl Rows {
+impl HeldRows {
     pub fn new(layout: Arc<Layout>) -> Self {
         Self { columns: layout.kinds.iter().map(|_| Column::default()).collect(), layout, len: 0 }
     }
@@ -59,7 +59,7 @@ impl<W: Write + Send> FileWriter<W> {
     }
 
     /// Empties `rows` into a row group.
-    pub fn write_group(&mut self, rows: &mut Rows) -> io::Result<()> {
+    pub fn write_group(&mut self, rows: &mut HeldRows) -> io::Result<()> {
         if take(&mut rows.len) == 0 {
             return Ok(());
         }
@@ -86,7 +86,7 @@ impl<W: Write + Send> FileWriter<W> {
         WRITER_BYTES + chunks * CHUNK_METADATA
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    pub fn finish(&mut self) -> io::Result<()> {
         self.0.finish().map_err(to_io).and_then(|_| self.0.flush())
     }
 }

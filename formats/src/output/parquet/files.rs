@@ -6,14 +6,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tempfile::TempPath;
+use tempfile::{NamedTempFile, TempPath};
 use tindra_lineage::Failure;
 use tindra_store::{Purpose, Reservation};
 
-use super::file::{FileWriter, Rows};
+use super::file::{FileWriter, HeldRows};
 use super::layout::Layout;
 use crate::caller::{Buffers, Caller};
-use crate::output::part::PartFile;
 use crate::output::{Attempts, Written};
 
 /// A row group ends at whichever comes first, unless the budget ends it sooner.
@@ -43,7 +42,7 @@ impl Write for Appender {
 }
 
 struct Pending {
-    rows: Rows,
+    rows: HeldRows,
     writer: Option<FileWriter<Appender>>,
     path: TempPath,
 }
@@ -60,6 +59,14 @@ impl Pending {
         writer.write_group(&mut self.rows)?;
         writer.out().file = None;
         Ok(())
+    }
+
+    fn finish(mut self, attempts: &Attempts) -> io::Result<NamedTempFile> {
+        self.write_group(attempts)?;
+        let writer = self.writer.as_mut().expect("writing a group begins the file");
+        writer.finish()?;
+        let file = writer.out().file.take().expect("writing the footer opens it");
+        Ok(NamedTempFile::from_parts(file, self.path))
     }
 
     fn footprint(&self) -> usize {
@@ -107,7 +114,7 @@ impl<'a> TaskFiles<'a> {
         self.attempts.check_has_room_for_folder(self.files.len())?;
         let path =
             self.attempts.create_file().map_err(|error| self.attempts.output.io_failure(&error))?;
-        let file = Pending { rows: Rows::new(Arc::clone(&self.layout)), writer: None, path };
+        let file = Pending { rows: HeldRows::new(Arc::clone(&self.layout)), writer: None, path };
         self.keep(file.footprint())?;
         self.by_folder.insert(folder.to_owned(), self.files.len());
         self.files.push(file);
@@ -118,7 +125,7 @@ impl<'a> TaskFiles<'a> {
     pub fn add(
         &mut self,
         file: usize,
-        fill: &dyn Fn(&mut Rows) -> Result<(), String>,
+        fill: &dyn Fn(&mut HeldRows) -> Result<(), String>,
     ) -> Result<(), Box<Failure>> {
         let rows = &mut self.files[file].rows;
         let before = rows.bytes();
@@ -164,12 +171,10 @@ impl<'a> TaskFiles<'a> {
         let Self { attempts, caller, by_folder, files, records, .. } = self;
         let mut folders = Vec::from_iter(by_folder);
         folders.sort_by_key(|(_, file)| *file);
-        let finish = |mut file: Pending, folder| -> io::Result<PartFile> {
-            file.write_group(attempts)?;
-            file.writer.take().map_or(Ok(()), FileWriter::finish)?;
-            attempts.keep(file.path, folder, caller)
-        };
-        let files = files.into_iter().zip(folders).map(|(file, (folder, _))| finish(file, folder));
+        let files = files
+            .into_iter()
+            .zip(folders)
+            .map(|(file, (folder, _))| attempts.keep(file.finish(attempts)?, folder, caller));
         attempts.part_of(files, records, Default::default(), caller)
     }
 }

@@ -10,15 +10,9 @@ use parquet::schema::types::{Type, TypePtr};
 use tindra_store::walk::Name;
 
 use super::outline::{Enums, Kind, Outline};
-use crate::table::parquet::VARIANT;
+use crate::table::parquet::{DECIMAL_PLACES, NARROW_DIGITS, VARIANT, WIDE_DIGITS};
 use crate::table::value::known::Known;
 use crate::trouble::excerpt;
-
-/// A decimal type that has no scale of its own gets this one, as in Spark.
-pub const DECIMAL_PLACES: u32 = 18;
-/// The digits of a decimal that is stored in 8 bytes, and in 16.
-pub const NARROW_DIGITS: u32 = 18;
-pub const WIDE_DIGITS: u32 = 38;
 
 pub struct Layout {
     pub schema: TypePtr,

@@ -17,13 +17,13 @@ use serde::de::DeserializeOwned;
 use tindra_lineage::Failure;
 use tindra_store::Shape;
 
-use self::file::Rows;
+use self::file::HeldRows;
 use self::files::TaskFiles;
 use self::layout::{Form, Layout};
 use self::outline::{Enums, Kind, Outline};
 use self::shred::shred;
 use super::flatten::Flat;
-use super::part::name_folder;
+use super::keys::name_folder;
 use super::{Attempts, Written};
 use crate::caller::Caller;
 use crate::trouble::short_type_name;
@@ -120,7 +120,7 @@ impl<T: Serialize + DeserializeOwned> ParquetWriter<T> {
         Ok(layout.map(|layout| TaskFiles::new(attempts, layout, caller)))
     }
 
-    fn add(&self, record: &T, rows: &mut Rows) -> Result<(), String> {
+    fn add(&self, record: &T, rows: &mut HeldRows) -> Result<(), String> {
         if self.layout.is_some() {
             shred(record, &rows.layout.record, 0, &mut rows.columns)
                 .map_err(|it| it.to_string())?;
@@ -132,7 +132,7 @@ impl<T: Serialize + DeserializeOwned> ParquetWriter<T> {
     }
 }
 
-fn add_row(cells: &Flat, rows: &mut Rows) -> Result<(), String> {
+fn add_row(cells: &Flat, rows: &mut HeldRows) -> Result<(), String> {
     let differs = || "the rows have different columns; read them into a struct first".to_owned();
     let Form::Fields(fields) = &rows.layout.record.form else { return Err(differs()) };
     let names = Vec::from_iter(cells.keys());

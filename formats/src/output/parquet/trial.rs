@@ -1,14 +1,14 @@
 //! Writes a few records and reads them back, to refuse a type whose two halves of serde disagree.
 
-use std::slice;
 use std::sync::Arc;
+use std::{mem, slice};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tindra_store::Digest;
 
 use super::column::Omission;
-use super::file::{FileWriter, Rows};
+use super::file::{FileWriter, HeldRows};
 use super::layout::Layout;
 use super::shred::shred;
 use crate::caller::plain_thread;
@@ -35,7 +35,7 @@ pub fn try_samples<T: Serialize + DeserializeOwned>(
 
 /// Checks a record that is the first to leave out one of its fields.
 pub fn try_omissions<T: Serialize + DeserializeOwned>(
-    rows: &mut Rows,
+    rows: &mut HeldRows,
     record: &T,
 ) -> Result<(), String> {
     let untried = rows.columns.iter_mut().filter(|column| column.omission == Omission::Untried);
@@ -52,7 +52,7 @@ fn read_back<T: Serialize + DeserializeOwned>(
     records: &[T],
     changes: &dyn Fn(&T, &T) -> bool,
 ) -> Result<(), String> {
-    let mut rows = Rows::new(Arc::clone(layout));
+    let mut rows = HeldRows::new(Arc::clone(layout));
     // A made-up value that is refused, such as a time with nanoseconds, says nothing of real ones.
     if records.iter().any(|record| shred(record, &layout.record, 0, &mut rows.columns).is_err()) {
         return Ok(());
@@ -69,11 +69,11 @@ fn read_back<T: Serialize + DeserializeOwned>(
     Ok(())
 }
 
-fn reopened(mut rows: Rows, wanted: &Wanted) -> Result<parquet::Rows, Trouble> {
-    let mut bytes = Vec::new();
-    let mut writer = FileWriter::new(&rows.layout, None, &mut bytes)?;
+fn reopened(mut rows: HeldRows, wanted: &Wanted) -> Result<parquet::Rows, Trouble> {
+    let mut writer = FileWriter::new(&rows.layout, None, Vec::new())?;
     writer.write_group(&mut rows)?;
     writer.finish()?;
+    let bytes = mem::take(writer.out());
     let (entry, caller) = (Entry::in_memory(String::new(), bytes.into()), plain_thread());
     let table = parquet::Table::find(&entry, &Options::default(), wanted, &caller)?;
     parquet::Rows::open(table, &entry, WHOLE, &caller)

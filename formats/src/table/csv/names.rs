@@ -8,7 +8,7 @@ use crate::folders::Folder;
 use crate::options::Options;
 use crate::table::value::{Column, Layout, Origin, same_name};
 use crate::table::wanted::{Asked, Field, Parts, Wanted, folder_column};
-use crate::trouble::{Fault, Trouble, excerpt};
+use crate::trouble::{Fault, Trouble, excerpt, excerpts};
 
 /// The cells of the header.
 pub struct Names {
@@ -143,12 +143,11 @@ impl Names {
     }
 
     pub fn lacks(&self, name: &str, advice: &str) -> Trouble {
-        let more = if self.cells.len() > 30 { ", …" } else { "" };
         Trouble::NoColumn(format!(
-            "no column is named {}; the header seems to be {}{more}. \
+            "no column is named {}; the header seems to be {}. \
              Check the name, or set `Files::separator` if those are not the columns{advice}",
             excerpt(name),
-            self.cells.iter().take(30).map(|cell| excerpt(cell)).join(", "),
+            excerpts(self.cells.iter()),
         ))
     }
 }

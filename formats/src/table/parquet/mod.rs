@@ -41,6 +41,11 @@ use crate::trouble::{Trouble, shorten};
 pub const SINGLE_VALUE: &str = "tindra:single-value";
 /// An enum with data is a struct, in which this field names the variant.
 pub const VARIANT: &str = "_variant";
+/// Writers give this scale to a decimal type that has none of its own, as Spark does.
+pub const DECIMAL_PLACES: u32 = 18;
+/// The digits that an `i64` and an `i128` always hold.
+pub const NARROW_DIGITS: u32 = 18;
+pub const WIDE_DIGITS: u32 = 38;
 
 /// What is read of one file.
 pub struct Table {

@@ -10,7 +10,7 @@ use crate::folders::Folder;
 use crate::table::enquiry::Expected;
 use crate::table::value::{Buffering, same_name};
 use crate::table::wanted::{Asked, Field, Parts, Wanted, folder_named};
-use crate::trouble::{Trouble, excerpt};
+use crate::trouble::{Trouble, excerpt, excerpts};
 
 pub struct Projection {
     /// A struct of the columns.
@@ -151,10 +151,9 @@ pub fn named<'a>(columns: &'a [Arc<Node>], name: &str) -> Result<&'a Arc<Node>, 
 }
 
 fn lacks(columns: &[Arc<Node>], name: &str) -> Trouble {
-    let more = if columns.len() > 30 { ", …" } else { "" };
-    let names = columns.iter().take(30).map(|column| excerpt(&column.name)).join(", ");
+    let names = excerpts(columns.iter().map(|column| &column.name));
     Trouble::NoColumn(format!(
-        "no column is named {}; the file has {names}{more}. Check the name",
+        "no column is named {}; the file has {names}. Check the name",
         excerpt(name)
     ))
 }

@@ -6,13 +6,10 @@ use itertools::Itertools;
 use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type};
 
-use super::damaged;
+use super::{NARROW_DIGITS, WIDE_DIGITS, damaged};
 use crate::trouble::Trouble;
 
 const DEEPEST: usize = 100;
-/// The digits that an `i64` and an `i128` always hold.
-const NARROW_DIGITS: i32 = 18;
-const WIDE_DIGITS: i32 = 38;
 const MOST_PLACES: i32 = 1000;
 
 /// What the values of a column stand for.
@@ -265,7 +262,7 @@ fn leaf(position: usize, column: &ColumnDescPtr) -> Result<(Meaning, Leaf), Trou
         (_, DECIMAL, _) if !(0..=MOST_PLACES).contains(&scale) => {
             return Err(damaged(format!("a decimal has {scale} places")));
         }
-        (_, DECIMAL, _) if precision > WIDE_DIGITS => Meaning::LongDecimal(scale as u32),
+        (_, DECIMAL, _) if precision > WIDE_DIGITS as i32 => Meaning::LongDecimal(scale as u32),
         (_, DECIMAL, _) => Meaning::Decimal(scale as u32),
         (_, DATE, _) => Meaning::Date,
         (_, TIME_MILLIS, _) => Meaning::Time(nanos(&TimeUnit::MILLIS)),
@@ -279,7 +276,7 @@ fn leaf(position: usize, column: &ColumnDescPtr) -> Result<(Meaning, Leaf), Trou
     };
     let is_wide = physical == Physical::INT96
         || converted == UINT_64
-        || (converted == DECIMAL && precision > NARROW_DIGITS);
+        || (converted == DECIMAL && precision > NARROW_DIGITS as i32);
     let is_unsigned = matches!(converted, UINT_8 | UINT_16 | UINT_32 | UINT_64);
     Ok((meaning, Leaf { position, descriptor: Arc::clone(column), is_unsigned, is_wide }))
 }

@@ -5,6 +5,7 @@
 use serde::Deserialize;
 use serde::de::Error as _;
 
+use super::DECIMAL_PLACES;
 use super::array::Array;
 use super::schema::{Meaning, Zone};
 use crate::table::value::date::Spelling;
@@ -150,8 +151,8 @@ impl<'a> Slot<'a> {
             Text | Folder => return Ok(self.array.to_text(self.at)),
             _ => return Err(self.mismatch()),
         };
-        // Writers give this scale to decimals that have none of their own.
-        if self.meaning() == Decimal(18) {
+        // At this scale, the zeros at the end are only the writer's padding.
+        if self.meaning() == Decimal(DECIMAL_PLACES) {
             text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
         }
         let fits = |text: &str| {
