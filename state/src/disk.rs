@@ -105,7 +105,7 @@ impl Disk {
     }
 }
 
-pub(crate) fn files_in(depot: &Depot) -> impl Iterator<Item = String> + use<> {
+fn files_in(depot: &Depot) -> impl Iterator<Item = String> + use<> {
     let children = fs::read_dir(&depot.folder).into_iter().flatten().flatten();
     let names = children.filter_map(|child| child.file_name().into_string().ok());
     names.filter(|name| name.starts_with(FILE_MARK))

@@ -10,7 +10,7 @@ use tindra_store::Digest;
 use tindra_store::vault::{Deposit, Parcel, VaultResult};
 
 use crate::database::{Database, Outlasting, millis, now, total_bytes};
-use crate::disk::{Disk, files_in};
+use crate::disk::Disk;
 
 /// The parcel with the least `worth` goes first: the time of its last use, plus its `credit`.
 /// Contents have a table of their own, so that a use does not write them again.
@@ -88,9 +88,8 @@ impl Index {
     }
 
     fn remove_earlier_files(&self) {
-        let depot = &self.disk.blocks;
-        let earlier = files_in(depot).filter(|name| !name.starts_with(&depot.prefix));
-        earlier.for_each(|name| self.disk.remove(depot, &name));
+        let (is_entered, goes_on) = (|_: &str| false, || true);
+        self.disk.sweep(&self.disk.blocks, is_entered, goes_on);
     }
 
     pub(crate) fn find(&self, name: Digest) -> Option<Parcel> {
@@ -164,7 +163,7 @@ impl Edit<'_> {
         let credit =
             Duration::from_secs_f64(earned) + owner.map_or(Duration::ZERO, |_| UNFINISHED_CREDIT);
         let (credit, bytes) = (millis(credit), parcel.bytes() as i64);
-        let file = if let Parcel::File { name, .. } = parcel { Some(name) } else { None };
+        let file = parcel.file_name();
         let entry = params![name.0, owner.map(|it| it.0), file, bytes, credit, now() + credit];
         let insert = "INSERT INTO parcels VALUES (NULL, ?, ?, ?, ?, ?, ?)";
         let id = self.connection.prepare_cached(insert)?.insert(entry)?;

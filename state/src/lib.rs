@@ -165,7 +165,9 @@ impl Vault for StateFolder {
     }
 
     fn holds(&self, name: Digest) -> bool {
-        self.index.row_of(name).map(|row| self.scribe.send(Change::Use(row))).is_some()
+        let Some(row) = self.index.row_of(name) else { return false };
+        self.scribe.send(Change::Use(row));
+        true
     }
 
     fn deposit(&self, deposit: Deposit, owner: Option<Digest>, receipt: Option<Receipt>) {

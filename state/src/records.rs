@@ -60,6 +60,7 @@ impl Records {
         let database = Database::new(disk, disk.root.join("jobs.sqlite"), SCHEMA);
         let this = Self { database, disk: Arc::clone(disk), size_limit, keeping, bytes: 0.into() };
         this.database.open().map_err(|error| this.failure(&error))?;
+        // Even a change of nothing reads how much room the jobs take.
         this.change(Outlasting::Kill, |_| Ok(()))?;
         Ok(this)
     }

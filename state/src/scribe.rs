@@ -25,11 +25,11 @@ pub(crate) enum Change {
 }
 
 pub(crate) struct Scribe {
-    shared: Arc<Shared>,
+    desk: Arc<Desk>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
-struct Shared {
+struct Desk {
     index: Arc<Index>,
     /// How many bytes the parcels may take.
     room: Box<dyn Fn() -> u64 + Send + Sync>,
@@ -57,19 +57,19 @@ impl Scribe {
         room: impl Fn() -> u64 + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let (inbox, has_work, has_written) = Default::default();
-        let shared = Arc::new(Shared { index, room: Box::new(room), inbox, has_work, has_written });
-        let own = Arc::clone(&shared);
+        let desk = Arc::new(Desk { index, room: Box::new(room), inbox, has_work, has_written });
+        let own = Arc::clone(&desk);
         let thread =
             thread::Builder::new().name("tindra-scribe".into()).spawn(move || own.run())?;
-        Ok(Self { shared, thread: Mutex::new(Some(thread)) })
+        Ok(Self { desk, thread: Mutex::new(Some(thread)) })
     }
 
     pub(crate) fn send(&self, change: Change) {
-        let mut inbox = self.shared.inbox.lock();
+        let mut inbox = self.desk.inbox.lock();
         let parcel = change.parcel();
         if inbox.is_stopping {
             drop(inbox);
-            return parcel.into_iter().for_each(|parcel| self.shared.discard(parcel));
+            return parcel.into_iter().for_each(|parcel| self.desk.discard(parcel));
         }
         match parcel {
             Some(Parcel::Inline(bytes)) => inbox.inline_bytes += bytes.len() as u64,
@@ -78,11 +78,11 @@ impl Scribe {
         }
         let is_crowded = parcel.is_some()
             && (inbox.inline_bytes > MOST_INLINE_BYTES
-                || inbox.file_bytes > MOST_FILE_BYTES.min((self.shared.room)() / 4));
+                || inbox.file_bytes > MOST_FILE_BYTES.min((self.desk.room)() / 4));
         inbox.changes.push(change);
         inbox.sent += 1;
         if inbox.changes.len() == 1 {
-            self.shared.has_work.notify_one();
+            self.desk.has_work.notify_one();
         }
         drop(inbox);
         if is_crowded {
@@ -91,27 +91,28 @@ impl Scribe {
     }
 
     pub(crate) fn flush(&self) {
-        let mut inbox = self.shared.inbox.lock();
+        let mut inbox = self.desk.inbox.lock();
         let sent = inbox.sent;
         if !inbox.changes.is_empty() {
             inbox.is_awaited = true;
-            self.shared.has_work.notify_one();
+            self.desk.has_work.notify_one();
         }
-        self.shared.has_written.wait_while(&mut inbox, |inbox| inbox.settled < sent);
+        self.desk.has_written.wait_while(&mut inbox, |inbox| inbox.settled < sent);
     }
 
     pub(crate) fn losses(&self) -> Losses {
-        self.shared.inbox.lock().losses.clone()
+        self.desk.inbox.lock().losses.clone()
     }
 
     /// Makes the changes that have been sent, and no more.
     pub(crate) fn stop(&self) {
-        self.shared.inbox.lock().is_stopping = true;
-        self.shared.has_work.notify_one();
+        self.desk.inbox.lock().is_stopping = true;
+        self.desk.has_work.notify_one();
         let thread = self.thread.lock().take();
         // A receipt may hold the last reference to the folder.
-        let other = thread.filter(|it| it.thread().id() != thread::current().id());
-        other.into_iter().for_each(|thread| drop(thread.join()));
+        if let Some(other) = thread.filter(|it| it.thread().id() != thread::current().id()) {
+            let _ = other.join();
+        }
     }
 }
 
@@ -121,7 +122,7 @@ impl Change {
     }
 }
 
-impl Shared {
+impl Desk {
     fn run(&self) {
         let mut next_commit = Instant::now();
         loop {
@@ -172,10 +173,7 @@ impl Shared {
     }
 
     fn commit(&self, changes: &[Change], room: u64) -> io::Result<()> {
-        let files = changes.iter().filter_map(|change| match change.parcel()? {
-            Parcel::File { name, .. } => Some(name.as_str()),
-            Parcel::Inline(_) => None,
-        });
+        let files = changes.iter().filter_map(|change| change.parcel()?.file_name());
         let disk = self.index.disk();
         disk.sync(&disk.blocks, &Vec::from_iter(files))?;
         self.index.edit(room, |edit| {
@@ -189,7 +187,7 @@ impl Shared {
     }
 
     fn discard(&self, parcel: &Parcel) {
-        if let Parcel::File { name, .. } = parcel {
+        if let Some(name) = parcel.file_name() {
             self.index.disk().remove(&self.index.disk().blocks, name);
         }
     }

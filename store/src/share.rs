@@ -45,7 +45,9 @@ impl Shares {
             Arc::new(Share { pool, all, weight: 1.into(), bytes, is_holder })
         });
         *known = Arc::downgrade(&share);
-        weight.inspect(|weight| share.weight.store(*weight.max(&1), Relaxed));
+        if let Some(weight) = weight {
+            share.weight.store(weight.max(1), Relaxed);
+        }
         share
     }
 

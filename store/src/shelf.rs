@@ -90,7 +90,7 @@ impl Shelf {
     /// An index over the blocks that `keys` lists, which have so many `buckets`, for a job with
     /// this account. `keys` is not called if the last index was of the same version.
     ///
-    /// Fails with the keys of the blocks that are missing.
+    /// Fails with the keys of the blocks that are missing, or with none if `keys` gives `None`.
     pub fn index(
         &self,
         version: u64,

@@ -25,7 +25,7 @@ pub(super) struct Draft {
     account: Arc<Account>,
     loose: Vec<Loose>,
     /// Each bucket's are in the order written.
-    pages: Vec<Page>,
+    pages: Vec<DraftPage>,
     spares: Vec<Body>,
     /// How many pages to allocate before looking for spares again.
     fresh: usize,
@@ -38,7 +38,7 @@ pub(super) struct Loose {
     pub(super) heap: usize,
 }
 
-struct Page {
+struct DraftPage {
     bucket: u32,
     body: Body,
     heap: usize,
@@ -87,7 +87,7 @@ impl Draft {
 
     fn add_page(&mut self, bucket: u32, body: Body, heap: usize) {
         if body.records() > 0 {
-            self.pages.push(Page { bucket, body, heap });
+            self.pages.push(DraftPage { bucket, body, heap });
         }
     }
 
@@ -220,7 +220,7 @@ impl Draft {
             }
             Body::Typed(all)
         };
-        for Page { bucket, mut body, heap } in pages {
+        for DraftPage { bucket, mut body, heap } in pages {
             let records = body.records();
             let bytes = records * self.record_type.size + heap;
             let page = Outline { first_bucket: bucket, last_bucket: bucket, records, bytes };

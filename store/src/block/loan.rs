@@ -4,13 +4,13 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::chunk::{Body, Chunk};
-use crate::codec::packed::Place;
+use crate::codec::packed::Bookmark;
 use crate::{BlockError, List, Record};
 
 /// All the records of one page.
 pub struct Loan {
     chunk: Arc<Chunk>,
-    next: Place,
+    next: Bookmark,
 }
 
 impl Chunk {
@@ -20,7 +20,7 @@ impl Chunk {
             batch.append(&mut **own);
             return None;
         }
-        Some(Loan { chunk: self, next: Place::default() })
+        Some(Loan { chunk: self, next: Bookmark::default() })
     }
 }
 

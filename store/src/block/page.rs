@@ -48,9 +48,7 @@ impl Page {
     pub fn of_slices(mut bytes: Bytes) -> io::Result<Self> {
         let mut page = Self::default();
         while !bytes.is_empty() {
-            let (outline, frame) = take_slice(&mut bytes).ok_or_else(|| {
-                io::Error::new(io::ErrorKind::InvalidData, "its checksum does not match")
-            })?;
+            let (outline, frame) = take_slice(&mut bytes).ok_or_else(codec::bad_checksum)?;
             page.outlines.push(outline);
             page.frames.push(frame);
         }

@@ -92,8 +92,9 @@ impl Place {
         space: &Space,
         client: &dyn Client,
     ) -> Result<Option<Self>, BlockError> {
-        let frames = pieces.iter().zip(outlines).map(|(piece, outline)| piece.to_frame(outline));
-        Ok(Spilled::write(&mut { frames }, space, client)?.map(|file| Self::Disk(Arc::new(file))))
+        let mut frames =
+            pieces.iter().zip(outlines).map(|(piece, outline)| piece.to_frame(outline));
+        Ok(Spilled::write(&mut frames, space, client)?.map(|file| Self::Disk(Arc::new(file))))
     }
 }
 
@@ -265,12 +266,14 @@ impl Run {
     }
 
     fn decoded(&self, client: &dyn Client) -> Option<OftenOne<Piece>> {
-        let (mut chunks, mut pieces) =
-            (0..self.outlines.len(), OftenOne::with_capacity(self.outlines.len()));
+        let mut chunks = 0..self.outlines.len();
+        let mut pieces = OftenOne::with_capacity(chunks.len());
         while !chunks.is_empty() {
-            for piece in
-                self.load(&mut chunks).ok().filter(|_| !client.should_stop())?.into_iter().rev()
-            {
+            let loaded = self.load(&mut chunks).ok()?;
+            if client.should_stop() {
+                return None;
+            }
+            for piece in loaded.into_iter().rev() {
                 pieces.push(Piece::Chunk(piece.into_chunk(self.record_type).ok()?));
             }
         }
@@ -278,6 +281,7 @@ impl Run {
     }
 
     fn move_to(&self, place: Place) {
+        // The records are dropped outside the lock, since their destructors are user code.
         let left = mem::replace(&mut *self.place.lock(), place);
         drop(left);
     }

@@ -52,19 +52,22 @@ fn with_header(mut frame: Vec<u8>, raw_len: u32) -> Vec<u8> {
 
 /// Returns what [`seal_frame`] was given, or an error if the frame is damaged.
 pub fn open_frame(frame: &[u8]) -> io::Result<Cow<'_, [u8]>> {
-    let damaged = || io::Error::new(io::ErrorKind::InvalidData, "its checksum does not match");
-    let (checksum, checked) = frame.split_first_chunk().ok_or_else(damaged)?;
-    let (raw_len, compressed) = checked.split_first_chunk().ok_or_else(damaged)?;
+    let (checksum, checked) = frame.split_first_chunk().ok_or_else(bad_checksum)?;
+    let (raw_len, compressed) = checked.split_first_chunk().ok_or_else(bad_checksum)?;
     if crc32fast::hash(checked) != u32::from_le_bytes(*checksum) {
-        return Err(damaged());
+        return Err(bad_checksum());
     }
     match u32::from_le_bytes(*raw_len) {
         AS_IT_IS => Ok(compressed.into()),
-        raw_len if raw_len as usize > compressed.len() * MAX_RATIO => Err(damaged()),
-        raw_len => {
-            lz4_flex::decompress(compressed, raw_len as usize).map(Cow::from).map_err(|_| damaged())
-        }
+        raw_len if raw_len as usize > compressed.len() * MAX_RATIO => Err(bad_checksum()),
+        raw_len => lz4_flex::decompress(compressed, raw_len as usize)
+            .map(Cow::from)
+            .map_err(|_| bad_checksum()),
     }
+}
+
+pub(crate) fn bad_checksum() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "its checksum does not match")
 }
 
 #[cfg(test)]

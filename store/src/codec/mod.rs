@@ -22,7 +22,7 @@ pub(crate) use self::compact::{is_plain, last_checked_type};
 pub(crate) use self::described::{Layout, Survey};
 use self::described::{Reader, Unreadable};
 use self::fingerprint::Comparer;
-pub(crate) use self::frame::Sealer;
+pub(crate) use self::frame::{Sealer, bad_checksum};
 pub use self::frame::{open_frame, seal_frame};
 use self::packed::Packed;
 use crate::walk;

@@ -41,7 +41,11 @@ impl IndexBuilder {
     }
 
     pub(crate) fn finish(&self, group: &Arc<Group>, reader: &Account) -> Arc<Index> {
-        for (number, part) in self.parts.iter().enumerate().filter(|_| self.index.get().is_none()) {
+        // First the parts that no other thread is tallying.
+        for (number, part) in self.parts.iter().enumerate() {
+            if self.index.get().is_some() {
+                break;
+            }
             if let Some(mut part) = part.try_lock().filter(|part| matches!(**part, Part::Waiting)) {
                 *part = Part::Tallied(self.tally(number));
             }

@@ -116,7 +116,7 @@ impl Index {
         IndexReader::new(Arc::clone(self), buckets, positions)
     }
 
-    /// The blocks whose scratch files are damaged. It reads them all.
+    /// For each run, its block if its scratch file is damaged. Each step reads one run, if that is on disk.
     pub fn damaged(&self) -> impl Iterator<Item = Option<BlockKey>> {
         self.runs.iter().map(|source| (!source.run.is_intact()).then_some(source.block))
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::window::Entry;
+use super::window::ShardEntry;
 use super::{Index, Shards, Source, Unreadable};
 use crate::block::OftenOne;
 use crate::block::chunk::Outline;
@@ -74,12 +74,12 @@ impl IndexReader {
                 continue;
             }
             match self.next_entry()? {
-                Some(Entry::Pages { run, first, count }) => {
+                Some(ShardEntry::Pages { run, first, count }) => {
                     (self.run, self.chunks) =
                         (run as usize, first as usize..(first + count) as usize);
                     self.skip_unwanted_pages();
                 }
-                Some(Entry::Mixed { held, start, records, bytes }) => {
+                Some(ShardEntry::Mixed { held, start, records, bytes }) => {
                     let wanted = self.pass(records.into());
                     total += if wanted.is_empty() { 0 } else { usize::from(bytes) };
                     let chunk = &self.window[self.shard].held[held as usize];
@@ -121,7 +121,7 @@ impl IndexReader {
         Ok((self.held.pop().expect("a load gives at least one chunk"), outline))
     }
 
-    fn next_entry(&mut self) -> Result<Option<Entry>, Unreadable> {
+    fn next_entry(&mut self) -> Result<Option<ShardEntry>, Unreadable> {
         while let Some(bucket) = self.buckets.clone().next() {
             if self.window.first().is_none_or(|shard| !shard.buckets.contains(&bucket)) {
                 self.window.clear();

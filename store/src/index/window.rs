@@ -15,7 +15,7 @@ pub(super) struct Shard {
     pub(super) buckets: Range<u32>,
     /// For each bucket and one more, where its entries start.
     starts: Vec<u32>,
-    entries: Vec<Entry>,
+    entries: Vec<ShardEntry>,
     /// The mixed chunks, or as much of each as lies in the window.
     pub(super) held: Vec<Arc<Chunk>>,
     held_bytes: usize,
@@ -25,7 +25,7 @@ pub(super) struct Shard {
 
 /// Where some of a bucket's records are.
 #[derive(Clone, Copy)]
-pub(super) enum Entry {
+pub(super) enum ShardEntry {
     /// In chunks of their own, which are read when they are wanted.
     Pages {
         run: u32,
@@ -69,7 +69,7 @@ impl Shard {
                 chunks.start += alike.count();
                 if !is_mixed {
                     let (first, count) = (first as u32, (chunks.start - first) as u32);
-                    found.push((bucket, Entry::Pages { run: number as u32, first, count }));
+                    found.push((bucket, ShardEntry::Pages { run: number as u32, first, count }));
                     continue;
                 }
                 let hold = |_: &_, piece| {
@@ -91,7 +91,7 @@ impl Shard {
         &mut self,
         piece: Piece,
         of: RecordType,
-        found: &mut Vec<(u32, Entry)>,
+        found: &mut Vec<(u32, ShardEntry)>,
     ) -> Result<usize, BlockError> {
         let (was_frame, mut chunk) = (matches!(piece, Piece::Frame(_)), piece.into_chunk(of)?);
         let (marks, span) = chunk.select(&self.buckets);
@@ -99,7 +99,7 @@ impl Shard {
             (self.held.len() as u32, if was_frame { 0 } else { span.start as u16 });
         let mut total = 0;
         for &Mark { bucket, records, bytes } in marks {
-            found.push((bucket, Entry::Mixed { held, start, records, bytes }));
+            found.push((bucket, ShardEntry::Mixed { held, start, records, bytes }));
             start += records;
             total += usize::from(bytes);
         }
@@ -112,19 +112,19 @@ impl Shard {
     }
 
     /// A counting sort, which keeps each bucket's entries in the order of their runs.
-    fn sort(&mut self, found: Vec<(u32, Entry)>) {
+    fn sort(&mut self, found: Vec<(u32, ShardEntry)>) {
         let place = |bucket: u32| (bucket - self.buckets.start) as usize;
         // First where each bucket ends. Filling it from there leaves where it starts.
         found.iter().for_each(|(bucket, _)| self.starts[place(*bucket)] += 1);
         (1..self.starts.len()).for_each(|at| self.starts[at] += self.starts[at - 1]);
-        self.entries = vec![Entry::Pages { run: 0, first: 0, count: 0 }; found.len()];
+        self.entries = vec![ShardEntry::Pages { run: 0, first: 0, count: 0 }; found.len()];
         for (bucket, entry) in found.into_iter().rev() {
             self.starts[place(bucket)] -= 1;
             self.entries[self.starts[place(bucket)] as usize] = entry;
         }
     }
 
-    pub(super) fn entries(&self, bucket: u32) -> &[Entry] {
+    pub(super) fn entries(&self, bucket: u32) -> &[ShardEntry] {
         let place = (bucket - self.buckets.start) as usize;
         &self.entries[self.starts[place] as usize..self.starts[place + 1] as usize]
     }

@@ -117,6 +117,11 @@ impl Losses {
 }
 
 impl Parcel {
+    /// The name of its file, if it has one.
+    pub fn file_name(&self) -> Option<&str> {
+        if let Self::File { name, .. } = self { Some(name) } else { None }
+    }
+
     /// Its size.
     pub fn bytes(&self) -> u64 {
         match self {

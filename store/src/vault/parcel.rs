@@ -129,17 +129,16 @@ impl ParcelReader {
     }
 
     fn read_section(&mut self) -> io::Result<Vec<u8>> {
-        let damaged = || io::Error::new(io::ErrorKind::InvalidData, "its checksum does not match");
         let (mut length, mut checksum) = ([0; 8], [0; 4]);
         self.source.read_exact(&mut length)?;
         self.source.read_exact(&mut checksum)?;
         let length = u64::from_le_bytes(length);
-        self.left = self.left.checked_sub(length).ok_or_else(damaged)?;
+        self.left = self.left.checked_sub(length).ok_or_else(codec::bad_checksum)?;
         let mut section = Vec::with_capacity(length as usize);
         self.source.by_ref().take(length).read_to_end(&mut section)?;
         self.checksum.update(&section);
         let is_whole = self.checksum.clone().finalize() == u32::from_le_bytes(checksum);
-        if is_whole { Ok(section) } else { Err(damaged()) }
+        if is_whole { Ok(section) } else { Err(codec::bad_checksum()) }
     }
 }
 

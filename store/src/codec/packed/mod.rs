@@ -12,7 +12,7 @@ mod write;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::proof::is_packable;
-pub(crate) use self::read::Place;
+pub(crate) use self::read::Bookmark;
 pub use self::read::Unfit;
 use crate::walk::Name;
 

@@ -59,7 +59,7 @@ struct Rest<'a> {
 
 /// How much of some packed records has been read.
 #[derive(Default)]
-pub(crate) struct Place {
+pub(crate) struct Bookmark {
     pub(crate) records: usize,
     numbers: usize,
     text: usize,
@@ -68,27 +68,30 @@ pub(crate) struct Place {
 impl Packed {
     /// Appends its records to `out`.
     pub(crate) fn unpack<T: DeserializeOwned>(&self, out: &mut Vec<T>) -> Result<(), Unfit> {
-        let mut place = Place::default();
+        let mut bookmark = Bookmark::default();
         out.reserve(self.records);
-        while place.records < self.records {
-            out.push(self.unpack_one(&mut place)?);
+        while bookmark.records < self.records {
+            out.push(self.unpack_one(&mut bookmark)?);
         }
         Ok(())
     }
 
     #[inline]
-    pub(crate) fn unpack_one<T: DeserializeOwned>(&self, place: &mut Place) -> Result<T, Unfit> {
-        let mut reader = Reader(self.rest_from(place));
+    pub(crate) fn unpack_one<T: DeserializeOwned>(
+        &self,
+        bookmark: &mut Bookmark,
+    ) -> Result<T, Unfit> {
+        let mut reader = Reader(self.rest_from(bookmark));
         let record = T::deserialize(&mut reader);
-        place.records += 1;
-        place.numbers = self.numbers.len() - reader.0.numbers.len();
-        place.text = self.text.len() - reader.0.text.len();
+        bookmark.records += 1;
+        bookmark.numbers = self.numbers.len() - reader.0.numbers.len();
+        bookmark.text = self.text.len() - reader.0.text.len();
         record
     }
 
     #[inline]
-    fn rest_from(&self, place: &Place) -> Rest<'_> {
-        Rest { numbers: &self.numbers[place.numbers..], text: &self.text[place.text..] }
+    fn rest_from(&self, bookmark: &Bookmark) -> Rest<'_> {
+        Rest { numbers: &self.numbers[bookmark.numbers..], text: &self.text[bookmark.text..] }
     }
 }
 
