@@ -44,6 +44,7 @@ impl Computing {
     pub(crate) fn revoke_claims(&self, run: &Arc<RunSignal>) {
         let is_of_run = |_: &_, it: &mut Computation| Arc::ptr_eq(&it.owner, run);
         let revoked: Vec<_> = self.0.lock().extract_if(is_of_run).collect();
+        // Outside the lock, since this wakes their waiters.
         drop(revoked);
     }
 }
@@ -115,15 +116,18 @@ impl Task {
                     }
                     shelf.belongs_to(owner);
                     shelf.belongs_to(self.account());
-                    let block =
-                        Some(compute(shelf.destination(owner))).filter(|_| !self.is_stopped())?;
+                    let block = compute(shelf.destination(owner));
+                    if self.is_stopped() {
+                        return None;
+                    }
                     claim.end_with(|| shelf.put(key.block(), Arc::clone(&block)))?;
                     break block;
                 }
             }
         };
         // Hits are announced too, since the task that computed the block may have been killed since.
-        let (CacheKey { dataset, partition, .. }, sizes) = (key, block.sizes());
+        let CacheKey { dataset, partition, .. } = key;
+        let sizes = block.sizes();
         let (bytes, on_disk) = (sizes.bytes() as u64, sizes.on_disk > 0);
         self.note_cached(CachedBlock { dataset, partition, bytes, on_disk });
         Some(block)
@@ -149,7 +153,8 @@ impl Task {
 
     /// Drops a cached partition that cannot be read.
     pub fn discard_cached(&self, key: CacheKey) {
-        let shelf = self.store().find(Stored::Cache(key.dataset));
-        shelf.inspect(|shelf| shelf.remove(|block| block == key.block()));
+        if let Some(shelf) = self.store().find(Stored::Cache(key.dataset)) {
+            shelf.remove(|block| block == key.block());
+        }
     }
 }

@@ -24,7 +24,8 @@ struct Seat {
 
 impl Cores {
     pub(crate) fn new(slots: usize) -> Self {
-        let all = Some(os_thread::cores()).filter(|all| all.len() <= slots).unwrap_or_default();
+        let cores = os_thread::cores();
+        let all = if cores.len() <= slots { cores } else { Vec::new() };
         Self { all, seats: Mutex::default() }
     }
 

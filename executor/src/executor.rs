@@ -1,21 +1,18 @@
 //! One process's share of an engine: its store, its threads, and the registries that turn the
 //! scheduler's ids back into code.
 
-use std::any::Any;
 use std::collections::HashSet;
 use std::io;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
-use bytes::Bytes;
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 use tindra_lineage::{CodeId, Failure, JobId, ShuffleId, TaskId};
 use tindra_scheduler_actor::Leftovers;
-use tindra_scheduler_actor::backend::{Assignment, StageAttempt, Stored};
-use tindra_store::{Account, Background, BlockError, Limits, Reservation, Store, StoreConfig};
-use tracing::Span;
+use tindra_scheduler_actor::backend::Stored;
+use tindra_store::{Background, BlockError, Limits, Reservation, Store, StoreConfig};
 
 use crate::cache::Computing;
 use crate::cores::Cores;
@@ -26,7 +23,7 @@ use crate::relay::Relay;
 use crate::remote::Uplink;
 use crate::runtime::LazyRuntime;
 use crate::shuffle::output_key;
-use crate::{Lane, Runtime, Task, ThreadPool};
+use crate::{JobScope, Lane, Runtime, Task, ThreadPool};
 
 /// How many threads one pool's chores may have.
 const CHORES: usize = 3;
@@ -37,55 +34,6 @@ const FULL_LANES: usize = 128;
 pub trait TaskCode: Send + Sync {
     /// Computes the task's partition, and leaves its result or shuffle output in place.
     fn run(&self, task: &Task);
-}
-
-/// Where a job's results wait until the scheduler has named the winners.
-pub trait ResultSink: Any + Send + Sync {
-    /// Takes a result that was computed in another process.
-    fn receive(&self, assignment: Assignment, bytes: Bytes) -> Result<(), Box<Failure>>;
-}
-
-/// What a job's tasks need to know of it.
-pub struct JobScope {
-    /// What its memory counts against.
-    pub account: Arc<Account>,
-    /// The limits behind that account, for other processes to apply.
-    pub limits: Limits,
-    /// `None` in other processes, and for a job that has ended.
-    pub results: Option<Arc<dyn ResultSink>>,
-    span: Span,
-    stage_spans: Mutex<Vec<(Weak<StageAttempt>, Span)>>,
-}
-
-impl JobScope {
-    /// Describes a job whose stages' spans are children of `span`.
-    pub fn new(
-        account: Arc<Account>,
-        limits: Limits,
-        results: Option<Arc<dyn ResultSink>>,
-        span: Span,
-    ) -> Arc<Self> {
-        Arc::new(Self { account, limits, results, span, stage_spans: Mutex::default() })
-    }
-
-    /// The subscriber that the job was submitted under, if it traces the job.
-    pub(crate) fn subscriber(&self) -> Option<tracing::Dispatch> {
-        self.span.with_subscriber(|(_, subscriber)| subscriber.clone())
-    }
-
-    /// Made here, on a worker thread, because a subscriber is user code.
-    pub(crate) fn stage_span(&self, attempt: &Arc<StageAttempt>) -> Span {
-        let mut spans = self.stage_spans.lock();
-        spans.retain(|(attempt, _)| attempt.strong_count() > 0);
-        if let Some((_, span)) =
-            spans.iter().rev().find(|(known, _)| known.as_ptr() == Arc::as_ptr(attempt))
-        {
-            return span.clone();
-        }
-        let span = tracing::info_span!(parent: &self.span, "stage", id = attempt.stage.0, attempt = attempt.number);
-        spans.push((Arc::downgrade(attempt), span.clone()));
-        span
-    }
 }
 
 /// One process's share of an engine.
@@ -122,7 +70,9 @@ fn store_that_keeps_spares(
     store.keep_spares(move |time| {
         let owner = Weak::clone(&owner);
         helpers.set_alarm(time, move || {
-            owner.upgrade().inspect(|owner| owner.store.sweep_spares(Instant::now()));
+            if let Some(owner) = owner.upgrade() {
+                owner.store.sweep_spares(Instant::now());
+            }
         });
     });
     store
@@ -288,8 +238,9 @@ impl Executor {
 
     /// Deletes a map partition's output without telling the scheduler, as a fault would.
     pub fn lose_output(&self, shuffle: ShuffleId, partition: u32) {
-        let shelf = self.store.find(Stored::Shuffle(shuffle));
-        shelf.inspect(|shelf| shelf.remove(|block| block.partition == partition));
+        if let Some(shelf) = self.store.find(Stored::Shuffle(shuffle)) {
+            shelf.remove(|block| block.partition == partition);
+        }
     }
 
     /// Removes, in the background, the scratch folders that killed processes have left.

@@ -29,8 +29,11 @@ struct State {
 
 impl Relay {
     pub(crate) fn new(threads: &ThreadPool) -> Arc<Self> {
-        let (state, emptied) = Default::default();
-        Arc::new(Self { threads: threads.clone(), state, emptied })
+        Arc::new(Self {
+            threads: threads.clone(),
+            state: Mutex::default(),
+            emptied: Condvar::new(),
+        })
     }
 
     pub(crate) fn spawn(self: &Arc<Self>, work: impl FnOnce() + Send + 'static) {

@@ -88,7 +88,9 @@ impl Drop for Runtime {
     // It may be dropped anywhere, so it waits for nothing.
     fn drop(&mut self) {
         self.threads.shut_down(Instant::now());
-        self.own.take().into_iter().for_each(runtime::Runtime::shutdown_background);
+        if let Some(own) = self.own.take() {
+            own.shutdown_background();
+        }
     }
 }
 

@@ -32,11 +32,16 @@ pub(crate) fn lost(
     let mut lost: Vec<_> =
         blocks.into_iter().map(|key| (key.partition, TaskId(key.version))).collect();
     lost.dedup();
-    let reason = match lost.is_empty() {
-        true => "it has not been written, and a cached partition is gone".into(),
-        false => reason.into(),
-    };
-    FetchFailure { shuffle, lost, reason }
+    if lost.is_empty() {
+        return unwritten(shuffle);
+    }
+    FetchFailure { shuffle, lost, reason: reason.into() }
+}
+
+/// The failure to read a shuffle that has gaps, because a cache should have made it needless.
+pub(crate) fn unwritten(shuffle: ShuffleId) -> FetchFailure {
+    let reason = "it has not been written, and a cached partition is gone".into();
+    FetchFailure { shuffle, lost: Vec::new(), reason }
 }
 
 impl Task {
@@ -65,8 +70,12 @@ impl Task {
         if !largest.is_empty() {
             self.note(|notes| notes.largest = largest);
         }
-        uplink.inspect(|uplink| uplink.publish(self, shuffle, &block));
-        shelf.inspect(|shelf| shelf.put(output_key(self.assignment().partition, self.id()), block));
+        if let Some(uplink) = uplink {
+            uplink.publish(self, shuffle, &block);
+        }
+        if let Some(shelf) = shelf {
+            shelf.put(output_key(self.assignment().partition, self.id()), block);
+        }
     }
 }
 
@@ -116,7 +125,7 @@ impl ShuffleReader {
         of: RecordType,
     ) -> Self {
         let index = match (task.input(shuffle), task.executor().uplink()) {
-            (None, _) => Err(lost(shuffle, [], "")),
+            (None, _) => Err(unwritten(shuffle)),
             (Some(outputs), Some(uplink)) => uplink.fetch(task, outputs, &buckets, total, of),
             (Some(outputs), None) => local_index(task, outputs, &buckets, total),
         };

@@ -95,6 +95,7 @@ impl RunSignal {
 
     /// Makes [`wait_until`](Self::wait_until) look at its condition again.
     pub(crate) fn wake(&self) {
+        // A waiter that has just found its condition false holds the lock until it sleeps.
         drop(self.waiting.lock());
         self.changed.notify_all();
     }
@@ -111,8 +112,8 @@ impl RunSignal {
 
     /// The same for a run that wants no core when it wakes, and for at most `timeout`.
     pub(crate) fn sleep_until(&self, ready: impl Fn() -> bool, timeout: Option<Duration>) {
-        let (sleeps_on, mut waiting) =
-            (|_: &mut Waiting| !ready() && !self.is_killed(), self.waiting.lock());
+        let sleeps_on = |_: &mut Waiting| !ready() && !self.is_killed();
+        let mut waiting = self.waiting.lock();
         match timeout {
             Some(timeout) => _ = self.changed.wait_while_for(&mut waiting, sleeps_on, timeout),
             None => self.changed.wait_while(&mut waiting, sleeps_on),

@@ -79,8 +79,6 @@ impl Task {
         signal: Arc<RunSignal>,
         sink: Arc<dyn ReportSink>,
     ) -> Self {
-        let (report, on_success, attachments, codec_checks, committer, stand_ins) =
-            Default::default();
         let assignment = Cell::new(launch.tasks[0]);
         Self(Rc::new(Run {
             signal,
@@ -90,13 +88,13 @@ impl Task {
             sink,
             began: Instant::now(),
             assignment,
-            report,
-            on_success,
-            attachments,
-            codec_checks,
-            committer,
+            report: RefCell::default(),
+            on_success: RefCell::default(),
+            attachments: RefCell::default(),
+            codec_checks: Cell::default(),
+            committer: Cell::default(),
             least_load: Cell::default(),
-            stand_ins,
+            stand_ins: RefCell::default(),
             kept: RefCell::default(),
             postings: RefCell::default(),
         }))
@@ -172,8 +170,8 @@ impl Task {
         BlockWriter::new(self.clone(), self.account(), destination, buckets)
     }
 
-    /// Grows `memory`, which cannot spill, to `bytes`, or fails the task with what does not fit
-    /// and the advice.
+    /// Grows `memory`, which cannot spill, to `bytes`, or fails the task. `words` are for that
+    /// failure: what does not fit, and the advice.
     #[inline]
     pub fn require(&self, memory: &mut Reservation, bytes: usize, words: (&str, &str)) {
         if bytes > memory.bytes()

@@ -37,9 +37,9 @@ type Work = Box<dyn FnOnce() -> Option<LastStep> + Send>;
 
 /// Runs closures. Cheap to clone. A panic in one is logged, and the thread goes on.
 #[derive(Clone)]
-pub struct ThreadPool(Arc<Shared>);
+pub struct ThreadPool(Arc<SharedPool>);
 
-struct Shared {
+struct SharedPool {
     name: &'static str,
     kept: usize,
     limit: usize,
@@ -77,7 +77,7 @@ impl ThreadPool {
     /// Makes a pool with no threads yet. [`spawn`](Self::spawn) starts no more than `limit`, and it
     /// keeps `kept` when idle.
     pub fn new(name: &'static str, kept: usize, limit: usize, stack_size: usize) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(SharedPool {
             name,
             kept,
             limit,
@@ -179,12 +179,9 @@ impl ThreadPool {
         state.closed = true;
         state.idle.drain(..).for_each(|idle| idle.thread.unpark());
         state.wake_reserves();
-        if !self
-            .0
-            .thread_ended
-            .wait_while_until(&mut state, |state| state.live > 0, deadline)
-            .timed_out()
-        {
+        let wait =
+            self.0.thread_ended.wait_while_until(&mut state, |state| state.live > 0, deadline);
+        if !wait.timed_out() {
             let handles = mem::take(&mut state.handles);
             drop(state);
             handles.into_iter().for_each(|handle| drop(handle.join()));
@@ -206,7 +203,7 @@ impl Member {
     }
 }
 
-impl Shared {
+impl SharedPool {
     /// Starts one thread at a time, each of which starts the next if it is still needed. A burst of
     /// brief work is then done before many have started.
     fn grow(self: &Arc<Self>, state: &mut State) {

@@ -28,9 +28,9 @@ pub trait ReportSink: Send + Sync {
 }
 
 /// The thread backend.
-pub struct Worker(Arc<Shared>);
+pub struct Worker(Arc<SharedWorker>);
 
-struct Shared {
+struct SharedWorker {
     executor: Arc<Executor>,
     threads: ThreadPool,
     runs: DashMap<RunId, Arc<RunSignal>, RandomState>,
@@ -48,7 +48,13 @@ impl Worker {
     pub fn new(executor: Arc<Executor>, batch_time: Duration, sink: Arc<dyn ReportSink>) -> Self {
         // The scheduler decides how many threads there are.
         let threads = ThreadPool::new("tindra-worker", executor.slots(), 0, executor.stack_size);
-        Self(Arc::new(Shared { executor, threads, runs: DashMap::default(), sink, batch_time }))
+        Self(Arc::new(SharedWorker {
+            executor,
+            threads,
+            runs: DashMap::default(),
+            sink,
+            batch_time,
+        }))
     }
 
     /// Starts its first thread, so that it has one even if the OS later refuses more.
@@ -114,14 +120,18 @@ impl Backend for Worker {
         match command {
             Command::Launch(launch) => self.launch(launch, || Ok(())),
             Command::Signal(_, run, signal) => {
-                signal_of(run).into_iter().for_each(|run| self.0.signal(&run, signal));
+                if let Some(run) = signal_of(run) {
+                    self.0.signal(&run, signal);
+                }
                 if signal == Signal::Demote {
                     // It no longer counts as holding a core.
                     self.0.forget(run);
                 }
             }
             Command::AnswerCommit(_, run, granted) => {
-                signal_of(run).into_iter().for_each(|run| run.answer_commit(granted))
+                if let Some(run) = signal_of(run) {
+                    run.answer_commit(granted);
+                }
             }
             Command::Release(stored) => self.0.executor.release(stored),
             Command::DiscardOutputs(shuffle, tasks) => {
@@ -131,7 +141,7 @@ impl Backend for Worker {
     }
 }
 
-impl Shared {
+impl SharedWorker {
     fn signal(&self, run: &Arc<RunSignal>, signal: Signal) {
         if signal == Signal::Resume {
             run.steer(|| self.executor.cores.choose_for(run));
@@ -143,7 +153,9 @@ impl Shared {
     }
 
     fn forget(&self, run: RunId) {
-        self.runs.remove(&run).inspect(|(_, signal)| self.executor.cores.leave(signal));
+        if let Some((_, signal)) = self.runs.remove(&run) {
+            self.executor.cores.leave(&signal);
+        }
     }
 
     fn run(
@@ -151,7 +163,8 @@ impl Shared {
         launch: &Arc<Launch>,
         signal: Arc<RunSignal>,
     ) -> (Vec<TaskReport>, Vec<(TaskId, Attachment)>) {
-        let (attempt, _busy) = (&launch.attempt, self.executor.store().busy());
+        let _busy = self.executor.store().busy();
+        let attempt = &launch.attempt;
         // The code goes with the last job that needs it, whose cancellation is on its way.
         let Some(code) = self.executor.code(attempt.code) else {
             return (ended(TaskOutcome::Killed), Vec::new());

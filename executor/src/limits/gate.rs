@@ -122,7 +122,8 @@ impl Gate {
     }
 
     pub(super) fn ask(self: &Arc<Self>, asker: &Asker) -> oneshot::Receiver<Permit> {
-        let ((sender, permit), mut state) = (oneshot::channel(), self.state.lock());
+        let (sender, permit) = oneshot::channel();
+        let mut state = self.state.lock();
         state.queue.push(asker, sender);
         state.was_asked = true;
         let uplink = self.uplink.as_ref().filter(|_| !mem::replace(&mut state.has_lease, true));

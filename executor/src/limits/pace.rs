@@ -37,7 +37,9 @@ impl Pace {
     }
 
     pub(super) fn spend(&mut self) {
-        self.credit -= f64::from(u8::from(self.rate.is_some()));
+        if self.rate.is_some() {
+            self.credit -= 1.0;
+        }
     }
 
     fn accrue(&mut self, now: Instant) {

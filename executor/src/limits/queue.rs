@@ -82,7 +82,8 @@ impl<W> Queue<W> {
         self.clock = self.clock.max(pool.tag);
         pool.tag = self.clock + pool.cost;
         pool.in_flight += 1;
-        (self.waiting, self.in_flight) = (self.waiting - 1, self.in_flight + 1);
+        self.in_flight += 1;
+        self.waiting -= 1;
         Some((Arc::clone(name), call))
     }
 

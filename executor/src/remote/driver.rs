@@ -49,8 +49,7 @@ struct State {
     workers: HashMap<WorkerId, Told>,
     /// Where each worker's map outputs are, until it is removed.
     stores: HashMap<WorkerId, Address>,
-    /// Each live attempt's introduction, which all the workers get alike.
-    introductions: HashMap<AttemptId, (Weak<StageAttempt>, Bytes)>,
+    introductions: HashMap<AttemptId, Introduction>,
     runs: HashMap<RunId, Arc<Launch>>,
     directory: Directory,
     switches: HashMap<DatasetId, bool>,
@@ -62,21 +61,31 @@ struct State {
 }
 
 /// The attempts that a worker knows.
-type Told = HashMap<AttemptId, (Weak<StageAttempt>, JobId)>;
+type Told = HashMap<AttemptId, KnownAttempt>;
+
+struct KnownAttempt {
+    attempt: Weak<StageAttempt>,
+    job: JobId,
+}
+
+/// What tells a worker of an attempt. All the workers get it alike.
+struct Introduction {
+    attempt: Weak<StageAttempt>,
+    message: Bytes,
+}
 
 impl Driver {
     /// Makes a driver that has no cluster yet.
     pub fn new(executor: Arc<Executor>, inbox: Inbox, sink: Arc<dyn ReportSink>) -> Arc<Self> {
-        let (cluster, endpoints, plans, state) = Default::default();
         Arc::new(Self {
             executor,
             inbox,
             sink,
-            cluster,
-            endpoints,
-            plans,
+            cluster: OnceLock::new(),
+            endpoints: DashMap::new(),
+            plans: DashMap::new(),
             started: Instant::now(),
-            state,
+            state: Mutex::default(),
         })
     }
 
@@ -106,7 +115,7 @@ impl Driver {
 
     /// Ends the workers.
     pub fn shut_down(&self) {
-        self.cluster.get().inspect(|(cluster, _)| cluster.shut_down());
+        self.with_cluster(|cluster| cluster.shut_down());
     }
 
     /// Lets workers reach `endpoint`.
@@ -170,22 +179,7 @@ impl Driver {
             ClusterEvent::Joined(worker, member) => {
                 self.on_joined(&mut self.state.lock(), worker, member)
             }
-            ClusterEvent::Lost(worker, loss, reason) => {
-                let mut state = self.state.lock();
-                state.early.retain(|(early, ..)| *early != worker);
-                state.workers.remove(&worker);
-                state.leases.forget_worker(worker);
-                state.past_evictions +=
-                    state.vitals.remove(&worker).map_or(0, |it| it.memory.evicted);
-                for (_, launch) in state.runs.extract_if(|_, launch| launch.worker == worker) {
-                    launch.gauge.turn_to(Phase::Idle);
-                }
-                if loss == WorkerLoss::Removed && state.stores.remove(&worker).is_some() {
-                    state.introductions.clear();
-                    self.broadcast(&state, &ToWorker::Removed(worker));
-                }
-                self.inbox.report(Report::WorkerLost(worker, loss, reason));
-            }
+            ClusterEvent::Lost(worker, loss, reason) => self.on_lost(worker, loss, reason),
             ClusterEvent::Broken(reason) => self.on_broken(&reason),
             ClusterEvent::Message(worker, message) => match codec::decode_message(&message) {
                 Ok(ToDriver::News(run, news, attachments)) => self.on_news(run, news, attachments),
@@ -204,6 +198,23 @@ impl Driver {
         }
     }
 
+    fn on_lost(&self, worker: WorkerId, loss: WorkerLoss, reason: String) {
+        let mut state = self.state.lock();
+        state.early.retain(|(early, _)| *early != worker);
+        state.workers.remove(&worker);
+        state.leases.forget_worker(worker);
+        state.past_evictions += state.vitals.remove(&worker).map_or(0, |it| it.memory.evicted);
+        for (_, launch) in state.runs.extract_if(|_, launch| launch.worker == worker) {
+            launch.gauge.turn_to(Phase::Idle);
+        }
+        if loss == WorkerLoss::Removed && state.stores.remove(&worker).is_some() {
+            // They may name its store.
+            state.introductions.clear();
+            self.broadcast(&state, &ToWorker::Removed(worker));
+        }
+        self.inbox.report(Report::WorkerLost(worker, loss, reason));
+    }
+
     fn on_broken(&self, reason: &str) {
         self.inbox.report(Report::Broken(Failure::new(
             FailureKind::Cluster,
@@ -218,10 +229,9 @@ impl Driver {
         let Member { host, slots, store, memory: memory_share } = member;
         self.tell(id, &ToWorker::Welcome(Welcome { slots, memory_share, ..welcome.clone() }));
         state.stores.insert(id, store);
-        state
-            .switches
-            .iter()
-            .for_each(|(dataset, on)| self.tell(id, &ToWorker::Switch(*dataset, *on)));
+        for (dataset, on) in &state.switches {
+            self.tell(id, &ToWorker::Switch(*dataset, *on));
+        }
         state.workers.insert(id, Told::new());
         let spare_threads = Worker::spare_threads(slots);
         self.inbox.report(Report::WorkerAdded(WorkerSpec {
@@ -323,7 +333,9 @@ impl Driver {
             state.vitals.insert(worker, vitals);
         }
         for (run, reading) in readings {
-            state.runs.get(&run).inspect(|launch| launch.gauge.follow(reading));
+            if let Some(launch) = state.runs.get(&run) {
+                launch.gauge.follow(reading);
+            }
         }
     }
 
@@ -338,7 +350,8 @@ impl Driver {
             return;
         };
         let id = (attempt.stage, attempt.number);
-        if told.insert(id, (Arc::downgrade(attempt), attempt.job)).is_none() {
+        let known = KnownAttempt { attempt: Arc::downgrade(attempt), job: attempt.job };
+        if told.insert(id, known).is_none() {
             self.retire_attempts(worker, told);
             let introduction = self.introduction(state, attempt);
             self.with_cluster(|cluster| cluster.send(worker, introduction));
@@ -352,10 +365,10 @@ impl Driver {
     /// It names every map output that the attempt reads, so it is encoded only once.
     fn introduction(&self, state: &mut State, attempt: &Arc<StageAttempt>) -> Bytes {
         let id = (attempt.stage, attempt.number);
-        if let Some((_, message)) = state.introductions.get(&id) {
+        if let Some(Introduction { message, .. }) = state.introductions.get(&id) {
             return message.clone();
         }
-        state.introductions.retain(|_, (attempt, _)| attempt.strong_count() > 0);
+        state.introductions.retain(|_, kept| kept.attempt.strong_count() > 0);
         let outputs = attempt.inputs.iter().flat_map(|inputs| inputs.stored());
         let writers: BTreeSet<_> = outputs.map(|(_, output)| output.worker).collect();
         let store_of = |writer| Some((writer, state.stores.get(&writer)?.clone()));
@@ -365,19 +378,17 @@ impl Driver {
             limits: self.executor.job_limits(attempt.job),
             stores: writers.into_iter().filter_map(store_of).collect(),
         });
-        state.introductions.insert(id, (Arc::downgrade(attempt), message.clone()));
+        let kept = Introduction { attempt: Arc::downgrade(attempt), message: message.clone() };
+        state.introductions.insert(id, kept);
         message
     }
 
     fn retire_attempts(&self, worker: WorkerId, told: &mut Told) {
-        let over = |_: &AttemptId, (attempt, _): &mut (Weak<StageAttempt>, JobId)| {
-            attempt.strong_count() == 0
-        };
-        let (attempts, jobs): (Vec<_>, Vec<_>) =
-            told.extract_if(over).map(|(id, (_, job))| (id, job)).unzip();
+        let over = told.extract_if(|_, known| known.attempt.strong_count() == 0);
+        let (attempts, jobs): (Vec<_>, Vec<_>) = over.map(|(id, known)| (id, known.job)).unzip();
         if !attempts.is_empty() {
             let ended =
-                jobs.into_iter().filter(|job| told.values().all(|(_, live)| live != job)).collect();
+                jobs.into_iter().filter(|job| told.values().all(|live| live.job != *job)).collect();
             self.tell(worker, &ToWorker::Retire(attempts, ended));
         }
     }

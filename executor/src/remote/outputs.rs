@@ -14,12 +14,14 @@ use tindra_store::{Block, BlockKey, Destination, Excerpt, Index, Page, RecordTyp
 use super::Uplink;
 use super::wire::{Attachment, BucketRecords};
 use crate::Task;
-use crate::shuffle::{lost, output_key};
+use crate::shuffle::{lost, output_key, unwritten};
 use crate::transport::Wanted;
 
 /// Asking for less of each output would cost more than the bytes do. So where partitions are
 /// smaller, several are fetched together, and kept for their tasks.
 const LEAST_FETCH_BYTES: u64 = 16 << 10;
+
+type Blocks = Vec<(BlockKey, Arc<Block>)>;
 
 /// What a reducer has fetched so far.
 struct Haul<'a> {
@@ -28,7 +30,7 @@ struct Haul<'a> {
     buckets: Range<u32>,
     record_type: RecordType,
     destination: Destination,
-    blocks: Vec<(BlockKey, Arc<Block>)>,
+    blocks: Blocks,
     lost: Vec<BlockKey>,
     /// Why the last of those is lost.
     reason: String,
@@ -58,7 +60,7 @@ impl Uplink {
     ) -> Result<Option<Arc<Index>>, FetchFailure> {
         let shuffle = inputs.shuffle;
         let width = *task.kept_for_run(shuffle, || match inputs.has_gaps() {
-            true => Err(lost(shuffle, [], "")),
+            true => Err(unwritten(shuffle)),
             false => Ok(fetch_width(inputs, buckets.len() as u32, total)),
         })?;
         let start = buckets.start / width * width;
@@ -67,11 +69,16 @@ impl Uplink {
         let index = match shelf.excerpt(&excerpt) {
             Some(index) => index,
             None => {
-                let (destination, buckets) =
-                    (shelf.destination(task.account()), excerpt.buckets.clone());
-                let (blocks, lost, reason) = Default::default();
-                let haul =
-                    Haul { task, shuffle, buckets, record_type, destination, blocks, lost, reason };
+                let haul = Haul {
+                    task,
+                    shuffle,
+                    buckets: excerpt.buckets.clone(),
+                    record_type,
+                    destination: shelf.destination(task.account()),
+                    blocks: Vec::new(),
+                    lost: Vec::new(),
+                    reason: String::new(),
+                };
                 let Some(blocks) = haul.of_all(self, inputs)? else { return Ok(None) };
                 shelf.add_excerpt(excerpt, &blocks, total, task.account())
             }
@@ -88,8 +95,6 @@ fn fetch_width(inputs: &MapOutputs, fan: u32, total: u32) -> u32 {
     let fetches = (bytes / (outputs * LEAST_FETCH_BYTES).max(1)).clamp(1, partitions.into());
     partitions.div_ceil(fetches as u32) * fan
 }
-
-type Blocks = Vec<(BlockKey, Arc<Block>)>;
 
 impl Haul<'_> {
     /// In the order of `inputs`. `None` if the task must end.

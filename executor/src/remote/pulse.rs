@@ -28,7 +28,8 @@ struct Runs(Mutex<Vec<Weak<Launch>>>);
 
 impl Pulse {
     pub(super) fn start(executor: Arc<Executor>, uplink: Arc<Uplink>) -> io::Result<Self> {
-        let ((alive, dropped), runs) = (mpsc::channel(), Arc::<Runs>::default());
+        let (alive, dropped) = mpsc::channel();
+        let runs = Arc::<Runs>::default();
         let this = Self { runs: Arc::clone(&runs), _alive: alive };
         let beat = move || {
             let mut told = Vitals::default();

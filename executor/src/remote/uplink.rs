@@ -32,8 +32,13 @@ pub struct Uplink {
 
 impl Uplink {
     pub(super) fn new(port: Arc<dyn Port>) -> Self {
-        let (next_request, stores, switches) = Default::default();
-        Self { port, next_request, requests: Mutex::new(Some(HashMap::new())), stores, switches }
+        Self {
+            port,
+            next_request: AtomicU64::new(0),
+            requests: Mutex::new(Some(HashMap::new())),
+            stores: DashMap::new(),
+            switches: DashMap::new(),
+        }
     }
 
     /// Asks an endpoint of the driver's for a value, and waits for it.
