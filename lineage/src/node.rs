@@ -132,8 +132,6 @@ impl Node {
         let Sharing { divides, passes_on, .. } = spec.sharing;
         let can_be_shared =
             divides || (passes_on && spec.dependencies.iter().any(Dependency::can_carry_shares));
-        let (was_computed, name, cached, preferred_hosts) = Default::default();
-        let (stored_stages, has_read_position) = Default::default();
         Arc::new(Self {
             id,
             spec,
@@ -141,12 +139,12 @@ impl Node {
             depth,
             shuffle_reads,
             can_be_shared,
-            was_computed,
-            name,
-            cached,
-            preferred_hosts,
-            stored_stages,
-            has_read_position,
+            was_computed: AtomicBool::new(false),
+            name: Mutex::default(),
+            cached: AtomicBool::new(false),
+            preferred_hosts: OnceLock::new(),
+            stored_stages: OnceLock::new(),
+            has_read_position: AtomicBool::new(false),
         })
     }
 
@@ -191,7 +189,7 @@ impl Node {
     }
 
     /// Whether it may have any [dividers](Self::dividers).
-    pub fn can_be_shared(&self) -> bool {
+    pub(crate) fn can_be_shared(&self) -> bool {
         self.can_be_shared
     }
 
@@ -224,7 +222,7 @@ impl Node {
     }
 
     /// The same for what lies behind its shuffles, for as long as their output is kept.
-    pub fn can_hide_shuffled_inputs(&self) -> bool {
+    pub(crate) fn can_hide_shuffled_inputs(&self) -> bool {
         self.was_computed.load(Ordering::Relaxed) && self.has_long_steady_lineage()
     }
 

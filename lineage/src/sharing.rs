@@ -46,13 +46,11 @@ impl Node {
     /// The dividers of the stage that ends in this dataset.
     pub fn dividers(self: &Arc<Self>) -> Vec<Divider<'_>> {
         let (mut found, mut todo) = (Vec::new(), Vec::new());
-        todo.extend(self.can_be_shared().then_some(Divider {
-            node: self,
-            offset: 0,
-            repeats_work: false,
-        }));
-        let mut visits = 0..MAX_VISITS;
-        while let Some(Divider { node, offset, repeats_work }) = visits.next().and(todo.pop()) {
+        if self.can_be_shared() {
+            todo.push(Divider { node: self, offset: 0, repeats_work: false });
+        }
+        for _ in 0..MAX_VISITS {
+            let Some(Divider { node, offset, repeats_work }) = todo.pop() else { break };
             let (edges, sharing) = (node.dependencies(), node.sharing());
             let shuffles = edges.iter().filter(|it| matches!(it, Dependency::Shuffle(..))).count();
             if sharing.divides && edges.iter().all(Dependency::can_be_reread) {

@@ -85,7 +85,7 @@ impl Tally {
     }
 
     /// Whether a call of the handler is under way.
-    pub fn is_calling(&self) -> bool {
+    pub(crate) fn is_calling(&self) -> bool {
         self.state == State::Calling
     }
 

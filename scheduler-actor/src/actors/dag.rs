@@ -56,16 +56,14 @@ impl DagActor {
         tasks: Addr<TaskActor>,
         mailbox: AddressReceiver<TaskActor>,
     ) -> Self {
-        let machine = DagScheduler::new(settings.clone());
-        let (waiters, alarm) = Default::default();
         Self {
-            machine,
+            machine: DagScheduler::new(settings.clone()),
             settings,
             wiring,
             tasks,
             unstarted: Some(mailbox),
-            waiters,
-            alarm,
+            waiters: Map::default(),
+            alarm: Alarm::default(),
             broken: None,
         }
     }

@@ -12,8 +12,15 @@ pub(super) struct JobQueue {
     settings: Settings,
     running: usize,
     pools: Map<Arc<str>, PoolJobs>,
-    /// Pools that could start a job: the one with the fewest running first, then by oldest job.
-    ready: BTreeSet<(usize, JobId, Arc<str>)>,
+    ready: BTreeSet<Rank>,
+}
+
+/// A pool that could start a job. The one with the fewest running goes first, then that with the oldest job.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    running: usize,
+    job: JobId,
+    pool: Arc<str>,
 }
 
 #[derive(Debug, Default)]
@@ -24,9 +31,9 @@ struct PoolJobs {
 }
 
 impl PoolJobs {
-    fn rank(&self, name: &Arc<str>) -> Option<(usize, JobId, Arc<str>)> {
+    fn rank(&self, name: &Arc<str>) -> Option<Rank> {
         let next = self.queued.first().filter(|_| self.running < self.limit)?;
-        Some((self.running, *next, Arc::clone(name)))
+        Some(Rank { running: self.running, job: *next, pool: Arc::clone(name) })
     }
 }
 
@@ -49,9 +56,8 @@ impl JobQueue {
 
     /// Takes a job that may start, and counts it as running.
     pub(super) fn pop(&mut self) -> Option<JobId> {
-        let has_place = |in_pool| self.running < self.settings.places_open_to(in_pool);
-        let (_, job, pool) =
-            self.ready.first().filter(|(in_pool, ..)| has_place(*in_pool))?.clone();
+        let has_place = |rank: &&Rank| self.running < self.settings.places_open_to(rank.running);
+        let Rank { job, pool, .. } = self.ready.first().filter(has_place)?.clone();
         self.running += 1;
         self.update(&pool, |jobs| {
             jobs.queued.remove(&job);

@@ -14,7 +14,7 @@ use crate::tasks::Order;
 use crate::{JobLabel, ListedStage, Notice, Pool, Time};
 
 #[derive(Debug)]
-pub(super) struct Job {
+pub(super) struct JobRecord {
     pub(super) label: JobLabel,
     pub(super) pool: Arc<Pool>,
     pub(super) max_attempts: u32,
@@ -39,9 +39,17 @@ impl DagScheduler {
         let JobSpec { id, label, pool, stages, goal, max_attempts, deadline } = spec;
         self.queue.push(id, &pool);
         self.deadlines.extend(deadline.map(|deadline| (deadline, id)));
-        let (phase, progress, shuffles) = (Phase::Settling, Progress::default(), Vec::new());
-        self.jobs
-            .insert(id, Job { label, pool, max_attempts, progress, deadline, shuffles, phase });
+        let job = JobRecord {
+            label,
+            pool,
+            max_attempts,
+            progress: Progress::default(),
+            deadline,
+            shuffles: Vec::new(),
+            // Only until `stages` has been lent to `hold_lineage`, which needs the record.
+            phase: Phase::Settling,
+        };
+        self.jobs.insert(id, job);
         self.hold_lineage(id, &stages);
         self.job_mut(id).phase = Phase::Queued(stages, goal);
     }
@@ -285,7 +293,7 @@ impl DagScheduler {
         }
     }
 
-    pub(super) fn job_mut(&mut self, id: JobId) -> &mut Job {
+    pub(super) fn job_mut(&mut self, id: JobId) -> &mut JobRecord {
         self.jobs
             .get_mut(&id)
             .expect("a job is forgotten after its stages and its place in the queue")

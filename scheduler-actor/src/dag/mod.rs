@@ -23,7 +23,7 @@ use tindra_waiter::Verdict;
 
 use self::admission::JobQueue;
 use self::caches::CacheTracker;
-use self::jobs::Job;
+use self::jobs::JobRecord;
 use self::outputs::OutputTracker;
 use self::stage::Stage;
 use crate::backend::{self, Inputs, Stored};
@@ -89,7 +89,7 @@ pub enum Event {
     StageCancelled(StageId, Failure),
     /// A job's waiter has decided its outcome.
     JobSettled(JobId),
-    /// Nothing can read this any more, or the user has unpersisted it.
+    /// Nothing can read this any more, or the user has uncached it.
     Released(Stored),
     /// Every output of a shuffle is known to be gone.
     ShuffleLost(ShuffleId),
@@ -130,7 +130,7 @@ pub struct Progress {
 pub struct DagScheduler {
     settings: Settings,
     queue: JobQueue,
-    jobs: Map<JobId, Job>,
+    jobs: Map<JobId, JobRecord>,
     deadlines: BTreeSet<(Time, JobId)>,
     stages: Map<StageId, Stage>,
     writers: Map<ShuffleId, StageId>,
@@ -195,8 +195,9 @@ impl DagScheduler {
 
     /// Whether it holds no record of any job, stage, shuffle or cache.
     pub fn is_empty(&self) -> bool {
-        let no_jobs = self.jobs.is_empty() && self.deadlines.is_empty() && self.queue.is_empty();
-        no_jobs
+        self.jobs.is_empty()
+            && self.deadlines.is_empty()
+            && self.queue.is_empty()
             && self.stages.is_empty()
             && self.writers.is_empty()
             && self.outputs.is_empty()

@@ -25,7 +25,7 @@ impl DagScheduler {
     }
 
     pub(super) fn on_stage_aborted(&mut self, attempt: &StageAttempt, failure: &Failure) {
-        if self.stages.get(&attempt.stage).is_some_and(|stage| stage.is_running(attempt)) {
+        if self.is_running(attempt) {
             self.fail_jobs_needing(attempt.stage, failure);
         }
     }
@@ -39,11 +39,10 @@ impl DagScheduler {
             self.discard(fetch.shuffle, lost);
         }
         // Only the first report of an attempt finds it running, so an attempt fails once.
-        let Some(stage) =
-            self.stages.get_mut(&attempt.stage).filter(|stage| stage.is_running(attempt))
-        else {
+        if !self.is_running(attempt) {
             return;
-        };
+        }
+        let stage = self.stage_mut(attempt.stage);
         // Trusting a cache was the scheduler's own guess, so the stage is not charged for it.
         let misled = fetch.lost.is_empty() && !mem::replace(&mut stage.distrusts_caches, true);
         let message = format!("it could not read shuffle {}: {}", fetch.shuffle, fetch.reason);

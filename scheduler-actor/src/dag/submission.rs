@@ -68,9 +68,13 @@ impl DagScheduler {
     }
 
     fn is_ready(&self, id: StageId) -> bool {
-        self.stages.get(&id).is_some_and(
-            |stage| matches!(&stage.state, State::Waiting(parents) if parents.is_empty()),
-        )
+        let state = self.stages.get(&id).map(|stage| &stage.state);
+        matches!(state, Some(State::Waiting(parents)) if parents.is_empty())
+    }
+
+    /// Whether this is its stage's current attempt. News of any other is stale.
+    pub(super) fn is_running(&self, attempt: &StageAttempt) -> bool {
+        self.stages.get(&attempt.stage).is_some_and(|stage| stage.is_running(attempt))
     }
 
     fn start_stage(&mut self, id: StageId) {
@@ -151,7 +155,7 @@ impl DagScheduler {
     /// A map stage's attempt has run all its tasks. Submits the children that waited only for it.
     pub(super) fn on_stage_completed(&mut self, attempt: &StageAttempt) {
         let id = attempt.stage;
-        if !self.stages.get(&id).is_some_and(|stage| stage.is_running(attempt)) {
+        if !self.is_running(attempt) {
             return;
         }
         // The task scheduler has stopped whatever else ran for it.

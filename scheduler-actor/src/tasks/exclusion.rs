@@ -91,7 +91,14 @@ pub(super) struct Bans {
     warned_until: Map<WorkerId, Time>,
     banned: Excluded,
     /// Soonest first.
-    endings: VecDeque<(Time, WorkerId, Arc<str>)>,
+    endings: VecDeque<Ban>,
+}
+
+#[derive(Debug)]
+struct Ban {
+    until: Time,
+    worker: WorkerId,
+    host: Arc<str>,
 }
 
 impl Bans {
@@ -102,7 +109,8 @@ impl Bans {
             self.warned_until.insert(site.worker, now + BAN);
         } else if self.banned.insert(site) {
             tracing::warn!(worker = %site.worker, "tasks keep failing on a worker, so it is excluded");
-            self.endings.push_back((now + BAN, site.worker, Arc::clone(site.host)));
+            let ban = Ban { until: now + BAN, worker: site.worker, host: Arc::clone(site.host) };
+            self.endings.push_back(ban);
         }
     }
 
@@ -119,12 +127,12 @@ impl Bans {
     }
 
     pub(super) fn next_ending(&self) -> Option<Time> {
-        self.endings.front().map(|(time, ..)| *time)
+        self.endings.front().map(|ban| ban.until)
     }
 
     /// Ends the oldest ban.
     pub(super) fn end_next(&mut self) {
-        if let Some((_, worker, host)) = self.endings.pop_front() {
+        if let Some(Ban { worker, host, .. }) = self.endings.pop_front() {
             self.banned.workers.remove(&worker);
             self.banned.per_host.entry(host).and_modify(|count| *count -= 1);
             self.banned.per_host.retain(|_, count| *count > 0);

@@ -118,6 +118,7 @@ impl Lanes {
             return has_task(&mut self.all).then_some(Lane::All);
         }
         let waits = self.waits(now);
+        // Best first, each with the number of waits after which it opens.
         let lanes = [
             (0, Lane::PrefersWorker(site.worker)),
             (0, Lane::PrefersHost(Arc::clone(site.host))),

@@ -95,12 +95,9 @@ impl TaskScheduler {
     fn leave_room_for_all(&mut self) {
         if self.settings.exclusion {
             self.bans.leave_room(self.workers.sites());
-            self.sets
-                .keys()
-                .copied()
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|id| self.leave_room(id));
+            for id in self.sets.keys().copied().collect::<Vec<_>>() {
+                self.leave_room(id);
+            }
             self.workers.offer_again();
         }
     }

@@ -22,6 +22,7 @@ mod waiting;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -153,6 +154,10 @@ fn set_id(attempt: &StageAttempt) -> SetId {
     (attempt.stage, attempt.number)
 }
 
+fn sets_of(stage: StageId) -> RangeInclusive<SetId> {
+    (stage, 0)..=(stage, u32::MAX)
+}
+
 /// Decides which task runs where and when, and whether a failed one is tried again.
 #[derive(Debug)]
 pub struct TaskScheduler {
@@ -232,7 +237,9 @@ impl TaskScheduler {
             Event::Run(run, RunNews::Ended(reports)) => {
                 let held = self.active.get(&run).map(|run| Arc::clone(&self.runs[run].launch));
                 self.on_run_ended(run, reports);
-                held.into_iter().for_each(|held| self.keep_slot(held.attempt.job, held.worker));
+                if let Some(held) = held {
+                    self.keep_slot(held.attempt.job, held.worker);
+                }
             }
             Event::Run(run, RunNews::NoThread) => self.on_no_thread(run),
             Event::Run(run, RunNews::Blocked) => self.on_run_blocked(run),
@@ -269,7 +276,7 @@ impl TaskScheduler {
     }
 
     /// Whether a slot has no task running, and no stuck thread or call that might use its core.
-    pub fn has_free_slot(&self) -> bool {
+    pub(crate) fn has_free_slot(&self) -> bool {
         self.active.len() < self.workers.slots()
             && !self.ledger.has_stuck_threads()
             && self.pools.waiting() == 0
@@ -319,15 +326,14 @@ impl TaskScheduler {
     }
 
     fn on_marked_done(&mut self, stage: StageId, indexes: &[u32]) {
-        if let Some((&id, set)) = self.sets.range_mut((stage, 0)..=(stage, u32::MAX)).next_back() {
+        if let Some((&id, set)) = self.sets.range_mut(sets_of(stage)).next_back() {
             indexes.iter().for_each(|index| set.mark_done(*index));
             self.review_set(id);
         }
     }
 
     fn cancel_stage(&mut self, stage: StageId) {
-        let ids: Vec<_> =
-            self.sets.range((stage, 0)..=(stage, u32::MAX)).map(|(id, _)| *id).collect();
+        let ids: Vec<_> = self.sets.range(sets_of(stage)).map(|(id, _)| *id).collect();
         for id in ids {
             let set = self.set_mut(id);
             set.close();

@@ -190,10 +190,8 @@ impl TaskScheduler {
     fn disown(&mut self, launch: &Launch, reports: &mut [TaskReport]) {
         let mut written = Vec::new();
         for (assignment, report) in launch.tasks.iter().zip(reports) {
-            if matches!(
-                mem::replace(&mut report.outcome, TaskOutcome::Killed),
-                TaskOutcome::Succeeded
-            ) {
+            let outcome = mem::replace(&mut report.outcome, TaskOutcome::Killed);
+            if matches!(outcome, TaskOutcome::Succeeded) {
                 written.push(assignment.task);
             }
         }
