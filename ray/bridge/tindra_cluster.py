@@ -16,6 +16,8 @@ from tindra_placement import NodeInfo, Placement, cpus_of
 # How long a new driver waits for its first worker, and from then on for the others.
 FIRST_WORKER_SECONDS = 60
 OTHER_WORKERS_SECONDS = 20
+# How often it looks for them meanwhile.
+LOOKS_PER_SECOND = 50
 # An actor that dies this often before its worker joins will not do better next time.
 FALSE_START_LIMIT = 3
 IDLE = "it was given back, since there was no job"
@@ -75,11 +77,11 @@ class Cluster:
         for step in itertools.count(1):
             if len(self.workers) >= expected:
                 return
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(1 / LOOKS_PER_SECOND)
             starting = [link for link in starting if not link.workers and not link.lost.done()]
-            if step % 50 == 0 or not starting:
+            if step % LOOKS_PER_SECOND == 0 or not starting:
                 await self.survey()
-            seconds_left -= 0.02
+            seconds_left -= 1 / LOOKS_PER_SECOND
             # Reserved CPUs may have gone to another program, and then jobs wait for them.
             if self.workers or (self.placement.reserved_cpus and starting):
                 if not starting or seconds_left <= 0:
@@ -107,7 +109,7 @@ class Cluster:
         able = {name for name, node in self.nodes.items() if self.placement.room_on([node])}
         # An autoscaler would add more such nodes for ever.
         is_hopeless = (
-            len(self.unfit) >= max(FALSE_START_LIMIT, self.placement.max_workers or 0)
+            len(self.unfit) >= max(FALSE_START_LIMIT, self.placement.reservations)
             and self.placement.reserved_cpus
             and not self.has_had_worker
             and not any(link.node_id for link in self.links)

@@ -18,6 +18,7 @@ import tindra_frames as frames
 from tindra_frames import Frame
 from tindra_node import BEAT_SECONDS, Node
 from tindra_placement import NodeInfo
+from tindra_serving import one_line
 
 CONNECT_SECONDS = 3
 # After a report, how long the driver has to answer before an empty call goes out instead. An
@@ -36,6 +37,23 @@ NodeActor: Any = ray.remote(
 
 OnReport = Callable[["Link", bytes, int, bytes], None]
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+async def connect(host: str, port: int, secret: str) -> Connection | None:
+    """A proxy may accept a connection that leads nowhere, so the actor has to answer."""
+    if not port:
+        return None
+    writer = None
+    with contextlib.suppress(OSError, EOFError, asyncio.TimeoutError):
+        opening = asyncio.open_connection(host, port)
+        reader, writer = await asyncio.wait_for(opening, CONNECT_SECONDS)
+        writer.write(secret.encode() + struct.pack(frames.HEADER, frames.BEAT, 0, 0))
+        answer = await asyncio.wait_for(reader.readexactly(frames.HEADER_SIZE), CONNECT_SECONDS)
+        if answer.startswith(frames.BEAT):
+            return reader, writer
+    if writer:
+        writer.close()
+    return None
 
 
 class Link:
@@ -93,21 +111,21 @@ class Link:
 
     def on_task_ended(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled() and (error := task.exception()):
-            self.lose(f"its Ray actor failed: {' '.join(str(error).split()) or repr(error)}")
+            self.lose(f"its Ray actor failed: {one_line(error)}")
 
     async def open(self, nodes: Mapping[str, NodeInfo], on_report: OnReport) -> None:
         node_id, self.store = await self.actor.locate.remote()
+        name, host, port, secret = self.store.split(" ")
         # A node that has only just joined is not listed until the next survey.
         while node_id not in nodes:
             await asyncio.sleep(0.05)
         self.node_id, self.node = node_id, nodes[node_id]
-        if connection := await self.connect():
+        if connection := await connect(host, int(port), secret):
             reader, self.writer = connection
             self.order(frames.HELLO, 0, b"")
             self.start(self.listen(reader, on_report))
         else:
             # Otherwise each other worker would wait to find the port closed too.
-            name, host, _, secret = self.store.split(" ")
             self.store = f"{name} {host} 0 {secret}"
             self.start(self.converse(on_report))
             self.start(self.ping())
@@ -117,23 +135,6 @@ class Link:
             await asyncio.sleep(1)
             self.silent_seconds += 1
         self.lose(f"it was silent for {self.silence_limit} s")
-
-    async def connect(self) -> Connection | None:
-        """A proxy may accept a connection that leads nowhere, so the actor has to answer."""
-        _, host, port, secret = self.store.split(" ")
-        if not int(port):
-            return None
-        writer = None
-        with contextlib.suppress(OSError, EOFError, asyncio.TimeoutError):
-            opening = asyncio.open_connection(host, int(port))
-            reader, writer = await asyncio.wait_for(opening, CONNECT_SECONDS)
-            writer.write(secret.encode() + struct.pack(frames.HEADER, frames.BEAT, 0, 0))
-            answer = await asyncio.wait_for(reader.readexactly(frames.HEADER_SIZE), CONNECT_SECONDS)
-            if answer.startswith(frames.BEAT):
-                return reader, writer
-        if writer:
-            writer.close()
-        return None
 
     async def listen(self, reader: asyncio.StreamReader, on_report: OnReport) -> None:
         async def read(length: int) -> bytes:

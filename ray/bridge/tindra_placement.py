@@ -18,6 +18,8 @@ class Placement:
     def __init__(self, settings: dict[str, Any], driver_node: str) -> None:
         self.reserved_cpus: int | None = settings["reserved_cpus"]
         self.max_workers: int | None = settings["max_workers"]
+        # How many workers to reserve CPUs for. Zero until `wanted` settles it, if it is not given.
+        self.reservations = self.max_workers or 0
         self.driver_node = driver_node
 
     def room_on(self, nodes: Collection[NodeInfo]) -> int:
@@ -27,11 +29,14 @@ class Placement:
         return sum(cpus_of(node) > 0 for node in nodes)
 
     def wanted(self, nodes: Collection[NodeInfo]) -> int:
-        """Reservations that no node has room for wait, which is what the autoscaler looks for."""
+        """How many workers to have. With reserved CPUs, the first answer stands for good.
+
+        Reservations that no node has room for wait, which is what the autoscaler looks for. One
+        more for each node that it adds would have it add yet another.
+        """
         if self.reserved_cpus:
-            # Settled once: one more for each added node would have the autoscaler add yet another.
-            self.max_workers = self.max_workers or max(1, self.room_on(nodes))
-            return self.max_workers
+            self.reservations = self.reservations or max(1, self.room_on(nodes))
+            return self.reservations
         return min(self.room_on(nodes), self.max_workers or len(nodes))
 
     def choose(

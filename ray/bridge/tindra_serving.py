@@ -37,6 +37,10 @@ def spawn(target: Callable[..., object], *args: object) -> threading.Thread:
     return thread
 
 
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split()) or repr(error)
+
+
 def parse(shuffle: int, payload: bytes) -> tuple[str, Request]:
     first, end, skipped, length = struct.unpack_from(REQUEST_HEAD, payload)
     rest = payload[struct.calcsize(REQUEST_HEAD) :]
@@ -150,7 +154,7 @@ class Server:
                 pages, is_all = self.call_peer(name, rest, answers)
             except (ray.exceptions.RayError, ValueError, TimeoutError) as error:
                 self.peers.pop(name, None)
-                return " ".join(str(error).split()) or repr(error)
+                return one_line(error)
             for position, page in pages:
                 taken = taken + 1 if first + position == current else 1
                 current = first + position

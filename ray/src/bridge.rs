@@ -18,7 +18,7 @@ use crate::options::{self, Options};
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What the thread that owns the [`Bridge`] waits for.
-pub enum Input {
+pub enum BridgeInput {
     Frame(Frame),
     /// The bridge closed its output, or wrote what is no frame.
     Ended(io::Error),
@@ -57,12 +57,16 @@ impl Program {
 }
 
 impl Bridge {
-    pub fn start(address: &str, options: &Options, inputs: Sender<Input>) -> Result<Self, String> {
+    pub fn start(
+        address: &str,
+        options: &Options,
+        inputs: Sender<BridgeInput>,
+    ) -> Result<Self, String> {
         let silence_seconds = options::silence_seconds()?;
         let program = Program::open().map_err(|error| {
             format!("cannot read this program's own file, to send it to the nodes: {error}")
         })?;
-        let opening = opening(address, options, &program)?;
+        let opening = opening(address, options, silence_seconds, &program)?;
         let python = env::var_os("TINDRA_PYTHON").unwrap_or_else(|| "python3".into());
         let mut command = Command::new(&python);
         // Ctrl-C is the driver's to handle. The bridge ends when its input does.
@@ -94,8 +98,8 @@ impl Bridge {
             let _ = stdout.skip_until(0);
             loop {
                 let _ = match Frame::read(&mut stdout) {
-                    Ok(frame) => inputs.send(Input::Frame(frame)),
-                    Err(error) => return drop(inputs.send(Input::Ended(error))),
+                    Ok(frame) => inputs.send(BridgeInput::Frame(frame)),
+                    Err(error) => return drop(inputs.send(BridgeInput::Ended(error))),
                 };
             }
         })?;
@@ -149,7 +153,12 @@ pub fn wait_until(patience: Duration, mut done: impl FnMut() -> bool) {
 }
 
 /// The first line that the bridge reads: its own source, and its settings. The program follows it.
-fn opening(address: &str, options: &Options, program: &Program) -> Result<Value, String> {
+fn opening(
+    address: &str,
+    options: &Options,
+    silence_seconds: u32,
+    program: &Program,
+) -> Result<Value, String> {
     let args = env::var("TINDRA_WORKER_ARGS").unwrap_or_default();
     Ok(json!({
         "sources": {
@@ -169,7 +178,7 @@ fn opening(address: &str, options: &Options, program: &Program) -> Result<Value,
             "name": program.name,
             "args": args.split_whitespace().collect::<Vec<_>>(),
             "cwd": env::current_dir().unwrap_or_default().to_string_lossy(),
-            "silence": options::silence_seconds()?,
+            "silence": silence_seconds,
             "own_ports": options::allows_own_ports()?,
             "reserved_cpus": options.reserved_cpus,
             "max_workers": options.max_workers,

@@ -12,7 +12,7 @@ use tindra_executor::transport::{Cluster, ClusterEvent, MemoryShare};
 use tindra_lineage::{ShuffleId, TaskId, WorkerId};
 use tindra_scheduler_actor::backend::WorkerLoss;
 
-use crate::bridge::{self, Bridge, Commands, Input};
+use crate::bridge::{self, Bridge, BridgeInput, Commands};
 use crate::frame::{self, Frame, Pieces};
 use crate::{Options, worker};
 
@@ -67,7 +67,7 @@ pub fn connect(address: &str, options: &Options) -> Result<Connection, ConnectEr
 /// A cluster that nobody listens to yet.
 pub struct Connection {
     listener: Listener,
-    inputs: Sender<Input>,
+    inputs: Sender<BridgeInput>,
     early: Vec<ClusterEvent>,
     memory: MemoryShare,
 }
@@ -99,7 +99,7 @@ impl Connection {
 
 struct RayCluster {
     commands: Commands,
-    inputs: Sender<Input>,
+    inputs: Sender<BridgeInput>,
     listener: JoinHandle<()>,
 }
 
@@ -124,7 +124,7 @@ impl Cluster for RayCluster {
     }
 
     fn shut_down(&self) {
-        let _ = self.inputs.send(Input::Stop);
+        let _ = self.inputs.send(BridgeInput::Stop);
         let _ = self.commands.send(None);
         if thread::current().id() != self.listener.thread().id() {
             bridge::wait_until(SHUT_DOWN_PATIENCE, || self.listener.is_finished());
@@ -155,7 +155,7 @@ enum Ending {
 
 struct Listener {
     bridge: Bridge,
-    inputs: Receiver<Input>,
+    inputs: Receiver<BridgeInput>,
     unfinished: HashMap<WorkerId, Pieces>,
     /// Counting waits, not reading a clock, keeps a pause of this process from counting.
     silent_seconds: u32,
@@ -163,7 +163,7 @@ struct Listener {
 }
 
 impl Listener {
-    fn new(bridge: Bridge, inputs: Receiver<Input>) -> Self {
+    fn new(bridge: Bridge, inputs: Receiver<BridgeInput>) -> Self {
         let silence_limit = bridge.silence_seconds.saturating_mul(HEAD_PATIENCE).max(START_SECONDS);
         Self { bridge, inputs, unfinished: HashMap::new(), silent_seconds: 0, silence_limit }
     }
@@ -192,16 +192,16 @@ impl Listener {
     fn next(&mut self) -> Result<News, Ending> {
         while self.silent_seconds < self.silence_limit {
             match self.inputs.recv_timeout(Duration::from_secs(1)) {
-                Ok(Input::Frame(frame)) => {
+                Ok(BridgeInput::Frame(frame)) => {
                     if let Some(news) = self.on_frame(frame)? {
                         return Ok(news);
                     }
                 }
-                Ok(Input::Stop) => return Err(Ending::Asked),
-                Ok(Input::Ended(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                Ok(BridgeInput::Stop) => return Err(Ending::Asked),
+                Ok(BridgeInput::Ended(error)) if error.kind() == io::ErrorKind::InvalidData => {
                     return Err(unreadable(&error));
                 }
-                Ok(Input::Ended(_)) | Err(RecvTimeoutError::Disconnected) => {
+                Ok(BridgeInput::Ended(_)) | Err(RecvTimeoutError::Disconnected) => {
                     return Err(Ending::Vanished);
                 }
                 Err(RecvTimeoutError::Timeout) => self.silent_seconds += 1,

@@ -9,6 +9,8 @@ use std::mem;
 use bytes::{Buf, Bytes};
 
 pub const MOST_BYTES: usize = 4 << 20;
+/// The kind, the subject and the length of the payload.
+const HEADER_BYTES: usize = 1 + 8 + 8;
 
 pub const MESSAGE: u8 = b'm';
 /// A piece of a payload, whose last piece tells its kind.
@@ -44,7 +46,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn read(from: &mut impl Read) -> io::Result<Self> {
-        let mut header = [0; 17];
+        let mut header = [0; HEADER_BYTES];
         from.read_exact(&mut header)?;
         let mut header = &header[..];
         let (kind, subject, length) = (header.get_u8(), header.get_u64_le(), header.get_u64_le());

@@ -17,7 +17,8 @@ const WRITE_BYTES: usize = 256 << 10;
 /// An entry takes further slices of its one bucket until it is this large.
 const ENTRY_BYTES: u64 = 256 << 10;
 
-struct Entry {
+struct IndexEntry {
+    /// How many times the buckets had begun anew.
     round: u64,
     buckets: RangeInclusive<u32>,
     start: u64,
@@ -50,15 +51,16 @@ pub fn write(
     out.flush()
 }
 
-fn note(entries: &mut Vec<Entry>, slice: Slice) {
+fn note(entries: &mut Vec<IndexEntry>, slice: Slice) {
     let length = (slice.head.len() + slice.body.len()) as u64;
     let (round, start) = match entries.last_mut() {
         None => (0, 0),
         Some(last) if !slice.follows(&last.buckets) => (last.round + 1, last.end),
         Some(last) if last.buckets == slice.buckets && last.end - last.start < ENTRY_BYTES => {
-            return last.end += length;
+            last.end += length;
+            return;
         }
         Some(last) => (last.round, last.end),
     };
-    entries.push(Entry { round, buckets: slice.buckets, start, end: start + length });
+    entries.push(IndexEntry { round, buckets: slice.buckets, start, end: start + length });
 }
