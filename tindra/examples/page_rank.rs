@@ -41,6 +41,7 @@ type Node = CompactString;
 /// Every node with the nodes that it links to. Cached and partitioned, so no round shuffles it.
 fn read_links(engine: &Engine, files: Files) -> Dataset<(Node, Vec<Node>)> {
     let name = files.names().collect::<Vec<_>>().join(" + ");
+    // The target is listed too, so that a node with no links of its own is still a node.
     let parse = move |(line, index): (String, u64)| {
         let mut nodes = line.split('#').take(1).flat_map(str::split_whitespace).map(Node::new);
         match (nodes.next(), nodes.next(), nodes.next()) {
@@ -128,7 +129,8 @@ fn page_rank(Args { iterations, tolerance, top, edges }: Args, program: &Program
     let mut ranks =
         Ranks { links, received: program.plan(nothing_received, ()), base: 1.0 / nodes };
     for _ in 0..iterations {
-        let (old, stranded) = (ranks.clone(), program.engine.accumulator());
+        let old = ranks.clone();
+        let stranded = program.engine.accumulator();
         let received = program.plan(pass_on, (old.clone(), stranded.clone()));
         // Cutting the lineage keeps the time and memory of a round the same however many there are.
         ranks.received = program.run(received.checkpoint())?;

@@ -43,7 +43,8 @@ struct Activity {
 
 /// Takes one user's times, in order.
 fn activity(times: impl Iterator<Item = i64>, gap: u64) -> Activity {
-    let (mut activity, mut previous) = (Activity { sessions: 0, events: 0 }, None);
+    let mut activity = Activity { sessions: 0, events: 0 };
+    let mut previous = None;
     for time in times {
         let is_new = previous.replace(time).is_none_or(|previous| time.abs_diff(previous) > gap);
         activity.sessions += u64::from(is_new);

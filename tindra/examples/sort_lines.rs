@@ -46,9 +46,16 @@ fn sort_lines(engine: &Engine, (files, output): (Files, Output)) -> Action<u64> 
 fn main() -> ExitCode {
     common::main(Plans::new().named("sort lines", sort_lines), |args: Args, program| {
         let files = program.files(&args.files)?;
-        let output = args.compress.into_iter().fold(Output::new(args.output), Output::compression);
-        let output = if args.no_sync { output.no_sync() } else { output };
-        let output = if args.overwrite { output.overwrite() } else { output };
+        let mut output = Output::new(args.output);
+        if let Some(compression) = args.compress {
+            output = output.compression(compression);
+        }
+        if args.no_sync {
+            output = output.no_sync();
+        }
+        if args.overwrite {
+            output = output.overwrite();
+        }
         program.run(program.plan(sort_lines, (files, output)))?;
         Ok(())
     })

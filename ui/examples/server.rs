@@ -263,12 +263,12 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         let plans = Plans::new().queued("count words", count_words);
         builder = builder.state_dir(state.lock_wait(Duration::from_secs(args.state_wait)), plans);
     }
-    let (engine, has_state) = (web::Data::new(builder.build()?), args.state.is_some());
+    let engine = web::Data::new(builder.build()?);
+    let has_state = args.state.is_some();
+    let upload_bytes = (args.upload_memory.as_u64() as usize).min(Semaphore::MAX_PERMITS);
     let limits = web::Data::new(Limits {
         body: args.max_body.min(args.upload_memory).as_u64(),
-        uploads: Arc::new(Semaphore::new(
-            (args.upload_memory.as_u64() as usize).min(Semaphore::MAX_PERMITS),
-        )),
+        uploads: Arc::new(Semaphore::new(upload_bytes)),
         time: Duration::from_secs(args.timeout.into()),
     });
 
@@ -305,10 +305,9 @@ async fn main() -> ExitCode {
     match serve(Args::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!(
-                "error: {}",
-                format!("{error:#}").replace("`StateDir::lock_wait`", "--state-wait")
-            );
+            // The library's message names a method; here a flag does the same.
+            let message = format!("{error:#}").replace("`StateDir::lock_wait`", "--state-wait");
+            eprintln!("error: {message}");
             ExitCode::FAILURE
         }
     }

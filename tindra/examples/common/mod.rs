@@ -17,7 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tindra::durable::StateDir;
 use tindra::files::Encoding;
-use tindra::{Action, Engine, EngineBuilder, Files, PlanOutput, Plans};
+use tindra::{Action, Engine, Files, PlanOutput, Plans};
 use unicode_normalization::UnicodeNormalization;
 
 /// The library's messages name the method that settles a problem; here a flag does.
@@ -102,21 +102,29 @@ pub struct Program {
 impl Program {
     fn start(options: Options, plans: Plans) -> Result<Self> {
         let mut builder = Engine::builder().plans(plans.clone());
-        builder =
-            options.threads.map(NonZero::get).into_iter().fold(builder, EngineBuilder::threads);
-        builder = options.memory.into_iter().fold(builder, EngineBuilder::memory_limit);
+        if let Some(threads) = options.threads {
+            builder = builder.threads(threads.get());
+        }
+        if let Some(bytes) = options.memory {
+            builder = builder.memory_limit(bytes);
+        }
         if let Some(folder) = &options.state {
-            let state =
-                StateDir::new(folder).one_run().lock_wait(Duration::from_secs(options.state_wait));
-            let state =
-                options.state_limit.into_iter().fold(state, |it, size| it.size_limit(size as u64));
+            let wait = Duration::from_secs(options.state_wait);
+            let mut state = StateDir::new(folder).one_run().lock_wait(wait);
+            if let Some(bytes) = options.state_limit {
+                state = state.size_limit(bytes as u64);
+            }
             builder = builder.state_dir(state, plans.clone());
         }
         #[cfg(feature = "ray")]
         if let Some(address) = &options.ray {
             builder = builder.ray(address, plans);
-            builder = options.reserve_cpus.into_iter().fold(builder, EngineBuilder::reserve_cpus);
-            builder = options.max_workers.into_iter().fold(builder, EngineBuilder::max_workers);
+            if let Some(cpus) = options.reserve_cpus {
+                builder = builder.reserve_cpus(cpus);
+            }
+            if let Some(workers) = options.max_workers {
+                builder = builder.max_workers(workers);
+            }
         }
         Ok(Self { engine: builder.build()?, options })
     }
@@ -125,8 +133,11 @@ impl Program {
     fn logging(&self, body: impl FnOnce() -> Result<()>) -> Result<()> {
         let Some(folder) = &self.options.event_log else { return body() };
         let log = self.engine.log_events(folder, env!("CARGO_CRATE_NAME"))?;
-        let (outcome, logged) = (body(), log.finish());
-        outcome.and(logged.map(drop).map_err(Into::into))
+        let outcome = body();
+        let logged = log.finish();
+        outcome?;
+        logged?;
+        Ok(())
     }
 
     /// Lists the inputs, to be read as the flags say.
@@ -134,11 +145,17 @@ impl Program {
         let paths = paths
             .iter()
             .map(|path| if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
-        let Options { split_size, max_record_size, encoding, .. } = self.options;
         let mut files = Files::find_all(paths)?;
-        files = split_size.into_iter().fold(files, |files, size| files.split_size(size as u64));
-        files = max_record_size.into_iter().fold(files, Files::max_record_size);
-        Ok(encoding.into_iter().fold(files, Files::encoding))
+        if let Some(bytes) = self.options.split_size {
+            files = files.split_size(bytes as u64);
+        }
+        if let Some(bytes) = self.options.max_record_size {
+            files = files.max_record_size(bytes);
+        }
+        if let Some(encoding) = self.options.encoding {
+            files = files.encoding(encoding);
+        }
+        Ok(files)
     }
 
     /// Calls a plan, and keeps its work if there is a state folder.
@@ -185,11 +202,13 @@ pub fn main<A: Parser>(plans: Plans, body: impl FnOnce(A, &Program) -> Result<()
     };
     let Err(error) = run() else { return ExitCode::SUCCESS };
     // The job and the stage are of no use to someone whose file is at fault.
-    let message = error
-        .downcast_ref::<tindra::Error>()
-        .map_or_else(|| format!("{error:#}"), |error| error.message().into());
-    let message =
-        FLAGS.iter().fold(message, |message, (method, flag)| message.replace(method, flag));
+    let mut message = match error.downcast_ref::<tindra::Error>() {
+        Some(error) => error.message().to_owned(),
+        None => format!("{error:#}"),
+    };
+    for (method, flag) in FLAGS {
+        message = message.replace(method, flag);
+    }
     tell(format_args!("error: {message}"));
     ExitCode::FAILURE
 }

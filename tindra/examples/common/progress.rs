@@ -16,31 +16,38 @@ const TEMPLATE: &str =
     "{prefix:>10.bold} {bar:24.cyan/blue} {human_pos}/{human_len} tasks  {wide_msg:.dim}";
 
 /// Draws the bars until it is dropped, and then clears them.
-pub struct Bars(Option<(Sender<()>, JoinHandle<()>)>);
+pub struct Bars(Option<Painter>);
+
+struct Painter {
+    /// Dropping this ends the thread.
+    stop: Sender<()>,
+    thread: JoinHandle<()>,
+}
 
 impl Bars {
     pub fn show(engine: &Engine) -> Self {
-        let paint = || {
-            let ((stop, stopped), engine) = (mpsc::channel(), engine.clone());
-            let painter = thread::Builder::new().spawn(move || {
-                let (screen, mut bars) = (MultiProgress::new(), BTreeMap::new());
-                while stopped.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
-                    redraw(&screen, &mut bars, &running_stages(&engine));
-                }
-                redraw(&screen, &mut bars, &BTreeMap::new());
-            });
-            // Without a thread to spare, the job goes on without bars.
-            Some((stop, painter.ok()?))
-        };
-        Self(io::stderr().is_terminal().then(paint).flatten())
+        if !io::stderr().is_terminal() {
+            return Self(None);
+        }
+        let (stop, stopped) = mpsc::channel();
+        let engine = engine.clone();
+        let thread = thread::Builder::new().spawn(move || {
+            let (screen, mut bars) = (MultiProgress::new(), BTreeMap::new());
+            while stopped.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
+                redraw(&screen, &mut bars, &running_stages(&engine));
+            }
+            redraw(&screen, &mut bars, &BTreeMap::new());
+        });
+        // Without a thread to spare, the job goes on without bars.
+        Self(thread.ok().map(|thread| Painter { stop, thread }))
     }
 }
 
 impl Drop for Bars {
     fn drop(&mut self) {
-        if let Some((stop, painter)) = self.0.take() {
+        if let Some(Painter { stop, thread }) = self.0.take() {
             drop(stop);
-            let _ = painter.join();
+            let _ = thread.join();
         }
     }
 }

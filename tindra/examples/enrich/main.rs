@@ -75,8 +75,10 @@ fn main() -> ExitCode {
         .provide("http", || async { Ok(Client::builder().build()?) });
     common::main(plans, |args: Args, program| {
         let files = args.dialect.apply(program.files(&args.files)?);
-        let limit = program.engine.limit().concurrency(args.concurrency.get());
-        let limit = args.per_second.into_iter().fold(limit, |limit, rate| limit.per_second(rate));
+        let mut limit = program.engine.limit().concurrency(args.concurrency.get());
+        if let Some(rate) = args.per_second {
+            limit = limit.per_second(rate);
+        }
         let calls = limit.calls().max_attempts(args.attempts.get());
         let calls = calls.timeout(Duration::from_secs(args.timeout.get()));
         let table = AnswersTable { database: path::absolute(args.database)? };

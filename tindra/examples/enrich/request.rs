@@ -53,8 +53,8 @@ impl FromStr for Endpoint {
 impl Endpoint {
     pub async fn ask(&self, client: &Client, Id(id): &Id) -> Result<String, BoxError> {
         let mut url = Url::parse(&self.0)?;
-        let (folder, segment) =
-            (url.path().trim_end_matches('/'), utf8_percent_encode(id, ESCAPED));
+        let folder = url.path().trim_end_matches('/');
+        let segment = utf8_percent_encode(id, ESCAPED);
         url.set_path(&format!("{folder}/{segment}"));
         let response = client.get(url).send().await?;
         let status = response.status();

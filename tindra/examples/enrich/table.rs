@@ -74,6 +74,7 @@ impl Sink<Row> for AnswersTable {
 
     fn commit(&self, token: &Token, parts: Vec<String>) -> Result<(), BoxError> {
         self.change(|transaction| {
+            // A commit that is repeated finds its token, and adds nothing.
             let note = "INSERT OR IGNORE INTO answers_commits VALUES (?)";
             if transaction.execute(note, [token.as_str()])? == 1 {
                 let mut insert = transaction.prepare(INSERT)?;

@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 /// No number may have more characters or a larger exponent, so that no sum grows without bound.
 const LONGEST: usize = 400;
+/// So many digits always fit in an `i64`.
+const SMALL_DIGITS: usize = 18;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Amount {
@@ -24,7 +26,10 @@ impl Amount {
         Self::parse_plain(text).or_else(|| {
             let text = text.trim().replace('−', "-");
             let is_number = text.len() <= LONGEST && text.parse::<f64>().is_ok();
-            let number: BigDecimal = is_number.then(|| text.parse().ok())??;
+            if !is_number {
+                return None;
+            }
+            let number: BigDecimal = text.parse().ok()?;
             let is_bounded = number.fractional_digit_count().unsigned_abs() <= LONGEST as u64;
             is_bounded.then(|| Self::Large(number.into()))
         })
@@ -33,7 +38,7 @@ impl Amount {
     /// Parses the likes of `-12.50`, and an empty cell as zero.
     fn parse_plain(text: &str) -> Option<Self> {
         let digits = text.strip_prefix('-').unwrap_or(text);
-        if digits.len() > 18 || matches!(text, "-" | "." | "-.") {
+        if digits.len() > SMALL_DIGITS || matches!(text, "-" | "." | "-.") {
             return None;
         }
         let (mut units, mut scale) = (0_i64, None);

@@ -43,16 +43,36 @@ pub struct Dialect {
 
 impl Dialect {
     pub fn apply(&self, mut files: Files) -> Files {
-        files = self.separator.into_iter().fold(files, Files::separator);
-        files = self.decimal_mark.into_iter().fold(files, Files::decimal_mark);
-        files = self.escapes.into_iter().fold(files, Files::escapes);
-        files = self.comment.into_iter().fold(files, Files::comment);
-        files = self.skip_rows.into_iter().fold(files, Files::skip_rows);
-        files = self.max_columns.into_iter().fold(files, Files::max_columns);
-        files = if self.no_quotes { files.no_quotes() } else { files };
-        files = if self.keep_spaces { files.keep_spaces() } else { files };
-        files = if self.short_rows { files.allow_short_rows() } else { files };
-        files = if self.accounting { files.accounting_numbers() } else { files };
+        if let Some(separator) = self.separator {
+            files = files.separator(separator);
+        }
+        if let Some(mark) = self.decimal_mark {
+            files = files.decimal_mark(mark);
+        }
+        if let Some(escapes) = self.escapes {
+            files = files.escapes(escapes);
+        }
+        if let Some(marker) = self.comment {
+            files = files.comment(marker);
+        }
+        if let Some(rows) = self.skip_rows {
+            files = files.skip_rows(rows);
+        }
+        if let Some(columns) = self.max_columns {
+            files = files.max_columns(columns);
+        }
+        if self.no_quotes {
+            files = files.no_quotes();
+        }
+        if self.keep_spaces {
+            files = files.keep_spaces();
+        }
+        if self.short_rows {
+            files = files.allow_short_rows();
+        }
+        if self.accounting {
+            files = files.accounting_numbers();
+        }
         files.null_markers(&self.null)
     }
 }

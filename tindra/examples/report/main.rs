@@ -8,17 +8,16 @@ mod amount;
 #[path = "../common/mod.rs"]
 mod common;
 mod dialect;
+mod notes;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use compact_str::CompactString;
-use foldhash::{HashMap, HashMapExt};
 use serde::{Deserialize, Serialize};
 use tindra::files::{Borrowing, CsvStyle};
 use tindra::{Action, Engine, Files, Plans};
-use unicode_normalization::UnicodeNormalization;
 
 use crate::amount::Amount;
 use crate::common::{Program, composed};
@@ -69,19 +68,19 @@ impl Borrowing for JoinedRow<'static> {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Tally {
+struct Totals {
     count: u64,
     sum: Amount,
 }
 
-impl Tally {
+impl Totals {
     fn add(mut self, other: Self) -> Self {
         self.count += other.count;
         self.sum += &other.sum;
         self
     }
 
-    /// The tally of all pairs of a row of one and a row of the other.
+    /// The totals of all pairs of a row of one and a row of the other.
     fn pair(&self, other: &Self) -> Self {
         let mut sum = self.sum.times(other.count);
         sum += &other.sum.times(self.count);
@@ -89,11 +88,11 @@ impl Tally {
     }
 }
 
-fn tally(engine: &Engine, files: Files) -> Action<Vec<(Key, Tally)>> {
+fn tally(engine: &Engine, files: Files) -> Action<Vec<(Key, Totals)>> {
     engine
         .scan_table::<Row>(files)
-        .map(|Row(key, sum)| (composed(key), Tally { count: 1, sum }))
-        .reduce_by_key(Tally::add)
+        .map(|Row(key, sum)| (composed(key), Totals { count: 1, sum }))
+        .reduce_by_key(Totals::add)
         .collect()
 }
 
@@ -101,24 +100,26 @@ fn tally(engine: &Engine, files: Files) -> Action<Vec<(Key, Tally)>> {
 fn tally_joined(
     engine: &Engine,
     (files, joined, key_is_joined): (Files, Files, bool),
-) -> Action<Vec<(Option<Key>, Tally)>> {
+) -> Action<Vec<(Option<Key>, Totals)>> {
     // Tallying each table first leaves the join one record for each value, not for each row.
     let side = |files| {
         engine
             .scan_table::<JoinedRow>(files)
-            .map(|JoinedRow(on, key, sum)| ((composed(on), composed(key)), Tally { count: 1, sum }))
-            .reduce_by_key(Tally::add)
-            .map(|((on, key), tally)| (on, (key, tally)))
+            .map(|JoinedRow(on, key, sum)| {
+                ((composed(on), composed(key)), Totals { count: 1, sum })
+            })
+            .reduce_by_key(Totals::add)
+            .map(|((on, key), totals)| (on, (key, totals)))
     };
     side(files)
         .left_outer_join(side(joined))
-        .map(move |(_, ((key, tally), matched))| match matched {
+        .map(move |(_, ((key, totals), matched))| match matched {
             Some((other_key, other)) => {
-                (Some(if key_is_joined { other_key } else { key }), tally.pair(&other))
+                (Some(if key_is_joined { other_key } else { key }), totals.pair(&other))
             }
-            None => (None, tally),
+            None => (None, totals),
         })
-        .reduce_by_key(Tally::add)
+        .reduce_by_key(Totals::add)
         .collect()
 }
 
@@ -127,14 +128,14 @@ impl Args {
         Ok(self.dialect.apply(program.files(paths)?))
     }
 
-    fn groups(&self, program: &Program) -> anyhow::Result<Vec<(Key, Tally)>> {
+    fn groups(&self, program: &Program) -> anyhow::Result<Vec<(Key, Totals)>> {
         let files = self.tables(program, &self.files)?;
         let (Some(join), Some(on)) = (&self.join, &self.on) else {
             let files = files.columns([&self.by].into_iter().chain(&self.sum));
             return program.run(program.plan(tally, files));
         };
-        let (files, joined) =
-            (files.columns([on]), self.tables(program, std::slice::from_ref(join))?.columns([on]));
+        let files = files.columns([on]);
+        let joined = self.tables(program, std::slice::from_ref(join))?.columns([on]);
         let is_joined =
             |column| anyhow::Ok(joined.has_column(column)? && !files.has_column(column)?);
         let key_is_joined = is_joined(&self.by)?;
@@ -147,15 +148,14 @@ impl Args {
         };
         let files = files.columns(columns(!key_is_joined, !sum_is_joined));
         let joined = joined.columns(columns(key_is_joined, sum_is_joined));
+        let all = program.run(program.plan(tally_joined, (files, joined, key_is_joined)))?;
         let mut groups = Vec::new();
-        for (key, tally) in
-            program.run(program.plan(tally_joined, (files, joined, key_is_joined)))?
-        {
+        for (key, totals) in all {
             match key {
-                Some(key) => groups.push((key, tally)),
+                Some(key) => groups.push((key, totals)),
                 None => common::tell(format_args!(
                     "note: {} of the rows matched no {on:?} in {}, and were left out",
-                    tally.count,
+                    totals.count,
                     join.display()
                 )),
             }
@@ -164,61 +164,23 @@ impl Args {
     }
 }
 
-/// A spreadsheet's row of totals cannot be told from data for certain, so it is only pointed out.
-fn point_out_totals(groups: &[(Key, Tally)]) {
-    let labels = ["total", "totals", "grand total", "subtotal", "sum"];
-    let is_label = |key: &Key| {
-        labels.iter().any(|label| key.trim_end_matches(':').eq_ignore_ascii_case(label))
-    };
-    let is_half_of_all = |sum: &Amount| {
-        let all = groups.iter().fold(Tally::default(), |all, (_, tally)| all.add(tally.clone()));
-        all.count > 2 && sum.to_string() != "0" && all.sum.to_decimal() == sum.times(2).to_decimal()
-    };
-    for (key, tally) in groups {
-        if is_label(key) || (key.is_empty() && tally.count == 1 && is_half_of_all(&tally.sum)) {
-            common::tell(format_args!(
-                "note: the key {key:?} looks like a totals row; if it is one, remove it from the input"
-            ));
-        }
-    }
-}
-
-/// Keys such as `North` and `north.` are kept apart, but are often one thing typed in two ways.
-fn point_out_lookalikes(groups: &[(Key, Tally)]) {
-    let mut seen = HashMap::with_capacity(groups.len());
-    for (key, _) in groups {
-        let mut plain = Key::new(key.trim());
-        if plain.is_ascii() {
-            plain.make_ascii_lowercase();
-        } else {
-            plain = plain.nfkc().collect::<Key>().to_lowercase();
-        }
-        plain.truncate(plain.trim_end_matches('.').len());
-        if let Some(other) = seen.insert(plain, key) {
-            return common::tell(format_args!(
-                "note: keys that differ only in letter case, character width, outer spaces or a final period are counted apart, such as {other:?} and {key:?}"
-            ));
-        }
-    }
-}
-
 fn main() -> ExitCode {
     let plans = Plans::new().named("tally", tally).named("tally joined", tally_joined);
     common::main(plans, |args: Args, program| {
         let mut groups = args.groups(program)?;
         groups.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        point_out_totals(&groups);
-        point_out_lookalikes(&groups);
+        notes::point_out_totals_rows(&groups);
+        notes::point_out_lookalikes(&groups);
         let style = CsvStyle::new().spreadsheet_safe();
         common::print(|out| match args.sum {
             Some(_) => {
                 let rows =
-                    groups.iter().map(|(key, tally)| (key, tally.count, tally.sum.to_string()));
+                    groups.iter().map(|(key, totals)| (key, totals.count, totals.sum.to_string()));
                 style.header(["key", "count", "sum"]).write(out, rows)
             }
             None => style
                 .header(["key", "count"])
-                .write(out, groups.iter().map(|(key, tally)| (key, tally.count))),
+                .write(out, groups.iter().map(|(key, totals)| (key, totals.count))),
         })
     })
 }

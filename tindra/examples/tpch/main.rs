@@ -42,6 +42,7 @@ fn queries() -> impl TypedValueParser<Value = u8> {
 fn table(program: &Program, folder: &Path, name: &str) -> Result<Files> {
     let find = |ending| program.files(&[folder.join(format!("{name}{ending}"))]);
     let found = find(".parquet").or_else(|first| find(".csv").or_else(|_| find("")).or(Err(first)));
+    // As text, since `common::main` would print a `tindra::Error` without its context.
     found
         .map_err(|error| anyhow::anyhow!("{error}"))
         .with_context(|| format!("neither {name}.parquet nor {name}.csv can be read"))
@@ -96,11 +97,12 @@ fn main() -> ExitCode {
                 counts.sort_by_key(|&(orders, customers)| Reverse((customers, orders)));
                 print("c_count,custdist", counts)
             }
-            _ => {
+            18 => {
                 let tables = [table("customer")?, table("orders")?, table("lineitem")?];
                 let top = program.run(program.plan(customers::large_volume, tables))?;
                 print("c_name,c_custkey,o_orderkey,o_orderdate,o_totalprice,sum(l_quantity)", top)
             }
+            _ => unreachable!("`queries` allows no other"),
         }
     })
 }
