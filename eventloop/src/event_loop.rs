@@ -61,6 +61,20 @@ enum Phase<E: Send + 'static> {
 
 impl<E: Send + 'static> EventLoop<E> {
     /// Makes a loop that is not yet running. `name` is given to its thread.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use tindra_eventloop::{EventLoop, Handler, Poster};
+    /// # struct Echo(mpsc::Sender<u32>);
+    /// # impl Handler for Echo {
+    /// #     type Event = u32;
+    /// #     type Error = mpsc::SendError<u32>;
+    /// #     fn on_receive(&mut self, n: u32, _: &Poster<u32>) -> Result<(), Self::Error> { self.0.send(n) }
+    /// # }
+    /// let (sender, echoes) = mpsc::channel();
+    /// let echo = EventLoop::new("echo", Echo(sender)); // `Echo` is a `Handler` that sends each event on
+    /// assert!(!echo.is_active());
+    /// ```
     pub fn new(name: impl Into<String>, handler: impl Handler<Event = E>) -> Self {
         let (sender, receiver) = channel(0);
         let shared = LoopState {
@@ -73,7 +87,26 @@ impl<E: Send + 'static> EventLoop<E> {
         Self { poster: Poster(Arc::new(shared)) }
     }
 
-    /// Starts the loop's thread, without waiting for `on_start`. A loop starts only once.
+    /// Starts the loop's thread, without waiting for `on_start`.
+    ///
+    /// It fails if the loop has been started or stopped before, or if the OS refuses a thread.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use tindra_eventloop::{EventLoop, Handler, Poster};
+    /// # struct Echo(mpsc::Sender<u32>);
+    /// # impl Handler for Echo {
+    /// #     type Event = u32;
+    /// #     type Error = mpsc::SendError<u32>;
+    /// #     fn on_receive(&mut self, n: u32, _: &Poster<u32>) -> Result<(), Self::Error> { self.0.send(n) }
+    /// # }
+    /// # let (sender, echoes) = mpsc::channel();
+    /// let echo = EventLoop::new("echo", Echo(sender));
+    /// echo.start()?;
+    /// assert!(echo.is_active());
+    /// assert!(matches!(echo.start(), Err(tindra_eventloop::StartError::Running)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn start(&self) -> Result<(), StartError> {
         if self.poster.is_closed() {
             return Err(StartError::Stopped);
@@ -97,12 +130,46 @@ impl<E: Send + 'static> EventLoop<E> {
         Ok(())
     }
 
-    /// See [`Poster::post`].
+    /// Queues an event, as [`Poster::post`] does.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use tindra_eventloop::{EventLoop, Handler, Poster};
+    /// # struct Echo(mpsc::Sender<u32>);
+    /// # impl Handler for Echo {
+    /// #     type Event = u32;
+    /// #     type Error = mpsc::SendError<u32>;
+    /// #     fn on_receive(&mut self, n: u32, _: &Poster<u32>) -> Result<(), Self::Error> { self.0.send(n) }
+    /// # }
+    /// # let (sender, echoes) = mpsc::channel();
+    /// let echo = EventLoop::new("echo", Echo(sender));
+    /// echo.post(7)?; // kept until the loop starts
+    /// echo.start()?;
+    /// assert_eq!(echoes.recv()?, 7);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn post(&self, event: E) -> Result<(), Closed> {
         self.poster.post(event)
     }
 
-    /// See [`Poster::stop`].
+    /// Stops the loop for good, and blocks until `on_stop` has run, as [`Poster::stop`] does.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use tindra_eventloop::{EventLoop, Handler, Poster};
+    /// # struct Echo(mpsc::Sender<u32>);
+    /// # impl Handler for Echo {
+    /// #     type Event = u32;
+    /// #     type Error = mpsc::SendError<u32>;
+    /// #     fn on_receive(&mut self, n: u32, _: &Poster<u32>) -> Result<(), Self::Error> { self.0.send(n) }
+    /// # }
+    /// # let (sender, echoes) = mpsc::channel();
+    /// let echo = EventLoop::new("echo", Echo(sender));
+    /// echo.start()?;
+    /// echo.stop();
+    /// assert!(echo.post(7).is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn stop(&self) {
         self.poster.stop();
     }
@@ -114,6 +181,24 @@ impl<E: Send + 'static> EventLoop<E> {
     }
 
     /// Returns a handle for other threads and actors.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use tindra_eventloop::{EventLoop, Handler, Poster};
+    /// # struct Echo(mpsc::Sender<u32>);
+    /// # impl Handler for Echo {
+    /// #     type Event = u32;
+    /// #     type Error = mpsc::SendError<u32>;
+    /// #     fn on_receive(&mut self, n: u32, _: &Poster<u32>) -> Result<(), Self::Error> { self.0.send(n) }
+    /// # }
+    /// # let (sender, echoes) = mpsc::channel();
+    /// let echo = EventLoop::new("echo", Echo(sender));
+    /// echo.start()?;
+    /// let poster = echo.poster();
+    /// std::thread::spawn(move || poster.post(7));
+    /// assert_eq!(echoes.recv()?, 7);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn poster(&self) -> Poster<E> {
         self.poster.clone()
     }
@@ -132,6 +217,25 @@ impl<E: Send + 'static> Poster<E> {
     }
 
     /// Queues an event, also before the loop has started. Never waits for the handler.
+    ///
+    /// It fails, and drops the event, once the loop has been stopped.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use tindra_eventloop::{EventLoop, Handler, Poster};
+    /// # struct Echo(mpsc::Sender<u32>);
+    /// # impl Handler for Echo {
+    /// #     type Event = u32;
+    /// #     type Error = mpsc::SendError<u32>;
+    /// #     fn on_receive(&mut self, n: u32, _: &Poster<u32>) -> Result<(), Self::Error> { self.0.send(n) }
+    /// # }
+    /// # let (sender, echoes) = mpsc::channel();
+    /// let echo = EventLoop::new("echo", Echo(sender));
+    /// let poster = echo.poster();
+    /// assert!(poster.post(7).is_ok());
+    /// drop(echo);
+    /// assert!(poster.post(8).is_err());
+    /// ```
     pub fn post(&self, event: E) -> Result<(), Closed> {
         let closed = self.0.closed.read_recursive();
         if *closed {
@@ -145,6 +249,24 @@ impl<E: Send + 'static> Poster<E> {
     ///
     /// From outside, it returns after `on_stop` has run. From a hook it returns at once, and
     /// `on_stop` follows that hook.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use tindra_eventloop::{EventLoop, Handler, Poster};
+    /// # struct Echo(mpsc::Sender<u32>);
+    /// # impl Handler for Echo {
+    /// #     type Event = u32;
+    /// #     type Error = mpsc::SendError<u32>;
+    /// #     fn on_receive(&mut self, n: u32, _: &Poster<u32>) -> Result<(), Self::Error> { self.0.send(n) }
+    /// # }
+    /// # let (sender, echoes) = mpsc::channel();
+    /// let echo = EventLoop::new("echo", Echo(sender));
+    /// let poster = echo.poster();
+    /// poster.post(7)?;
+    /// poster.stop();
+    /// assert!(echoes.recv().is_err()); // the handler is gone, and never had the event
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn stop(&self) {
         self.close();
         self.0.mailbox.do_send(Letter::Wake);

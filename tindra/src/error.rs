@@ -59,7 +59,8 @@ pub enum ErrorKind {
     /// A value had to be spilled or sent, and would not have come back unchanged. See
     /// [`Data`](crate::Data).
     Codec,
-    /// Lost data could not be computed again, or not without changing results already used.
+    /// Data between two stages was lost, as when a worker dies. It could not be computed again, or not without
+    /// changing results that had been used already.
     RecoveryFailed,
     /// The job or setting makes no sense as written. Trying again cannot help.
     Invalid,
@@ -165,7 +166,7 @@ impl Error {
         self.failure.input.as_deref().cloned().map(BadInput)
     }
 
-    /// The job that failed, if it came so far as to be one.
+    /// The job that failed. `None` if there was no job yet, as when an action is refused.
     pub fn job(&self) -> Option<JobId> {
         self.failure.job.map(JobId::from)
     }

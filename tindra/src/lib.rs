@@ -1,5 +1,8 @@
-//! Spark's execution model as a library: typed datasets, lineage cut into stages at shuffles, and
-//! a scheduler made of actix actors. It runs on threads of its own inside your program, or on Ray.
+//! Runs heavy data jobs in parallel inside your program, for many callers at once. Jobs share the cores by weight,
+//! stop when cancelled, and move data to disk when it does not fit in memory.
+//!
+//! It is Spark's execution model as a library, with a scheduler made of actix actors. It runs on threads of its own,
+//! or on a Ray cluster. You need not know Spark: a job is written like a chain of iterator adaptors.
 //!
 //! ```
 //! use tindra::Engine;
@@ -16,11 +19,49 @@
 //! # Ok::<(), tindra::Error>(())
 //! ```
 //!
-//! An [`Engine`] makes [`Dataset`]s. Their operators are lazy, and end in an [`Action`], which runs
-//! as one or more jobs. [`analytics`] has aggregates by key and groups of any size;
-//! [`files`] reads and writes; [`services`] calls services and databases;
-//! [`status`] shows what is going on; [`Plans`] take a job to a cluster; [`durable`] jobs outlive the
-//! process, and compute only what has changed.
+//! # What is lazy, what blocks and what fails
+//!
+//! An [`Engine`] makes [`Dataset`]s. A dataset is a recipe for records: its operators, such as `map`, compute
+//! nothing. A chain of them ends in an [`Action`], such as `count`, which is lazy too. There are three ways to run it:
+//!
+//! | Call | Effect |
+//! | --- | --- |
+//! | `.await` | Runs it without blocking the thread. Dropping the future cancels it |
+//! | [`wait`](Action::wait) | Runs it, and blocks the thread until it ends |
+//! | [`submit`](Action::submit) | Starts it, and returns a [`JobHandle`] at once, to watch, cancel or await |
+//!
+//! Each gives a `Result` with an [`Error`]. A panic in one of your closures fails that action, and the engine goes on.
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! | --- | --- |
+//! | Map, filter, join and sort | [`Dataset`] |
+//! | Aggregate by key, or go through groups of any size | [`analytics`] |
+//! | Read and write files | [`files`] |
+//! | Call services and databases | [`services`] |
+//! | Set threads and memory, and share them among callers | [`EngineBuilder`] and [`PoolOptions`] |
+//! | See what is going on, and why a job was slow | [`status`] |
+//! | Run on a cluster | [`Plans`] |
+//! | Survive a restart, and compute only what has changed | [`durable`] |
+//!
+//! # Terms
+//!
+//! | Term | Meaning |
+//! | --- | --- |
+//! | Record | One item of a dataset |
+//! | Partition | A part of a dataset's records. Partitions are computed in parallel |
+//! | Shuffle | Moving records between partitions, as when those with equal keys must meet |
+//! | Stage | The operators between two shuffles. They run together, in one pass |
+//! | Task | The work of one stage on one partition |
+//! | Job | The stages that give one result. An action is one job, or a few |
+//! | Lineage | The operators that a dataset was made by. Data that is lost is computed again from it |
+//! | Slot | The right to run one task. An engine has one for each of its [threads](EngineBuilder::threads) |
+//! | Pool | A named group of jobs, such as one tenant's, with its own share of slots and memory |
+//! | Spill | To move data to scratch files, so as to stay within the [memory budget](EngineBuilder::memory_limit) |
+//! | Driver, worker | On a cluster, the process that has the engine, and one that runs tasks for it |
+//!
+//! # Features
 //!
 //! | Feature | Adds |
 //! | --- | --- |

@@ -49,11 +49,26 @@ pub struct Ui {
 
 impl Ui {
     /// Makes a read-only UI. It keeps `engine` running, as any clone of it does.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let app = actix_web::App::new().service(tindra_ui::Ui::new(&engine).at("/tindra"));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn new(engine: &Engine) -> Self {
         Self { engine: engine.clone(), allow_cancel: false }
     }
 
-    /// Sets whether visitors may cancel any job. Requests from other sites are refused.
+    /// Sets whether visitors may cancel any job. Off by default.
+    ///
+    /// A request to cancel must have the header `X-Tindra-Cancel`, and one from another site's page is refused.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// // Adds a button to each unfinished action, so put it behind your login.
+    /// let ui = tindra_ui::Ui::new(&engine).allow_cancel(true);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn allow_cancel(self, allow: bool) -> Self {
         Self { allow_cancel: allow, ..self }
     }

@@ -21,7 +21,25 @@ impl<R> JobOutcome<R> {
         self.job
     }
 
-    /// Its result.
+    /// Takes the action's result, or its error.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use actix::{Actor, Context, Handler, System};
+    /// # use tindra::JobOutcome;
+    /// # struct Collector(mpsc::Sender<Result<u64, tindra::Error>>);
+    /// # impl Actor for Collector { type Context = Context<Self>; }
+    /// impl Handler<JobOutcome<u64>> for Collector {
+    ///     type Result = ();
+    ///
+    ///     fn handle(&mut self, outcome: JobOutcome<u64>, _: &mut Context<Self>) {
+    ///         match outcome.into_result() {
+    ///             Ok(sum) => println!("{sum} in all"),
+    ///             Err(error) => eprintln!("{error}"),
+    ///         }
+    ///     }
+    /// }
+    /// ```
     pub fn into_result(self) -> Result<R, Error> {
         self.result
     }
@@ -55,9 +73,34 @@ impl Message for JobProgress {
 }
 
 impl<R: Send + 'static> JobHandle<R> {
-    /// Lets the action run on, and sends its outcome to an actor. Returns the id to cancel it by.
+    /// Lets the action run on, and sends its outcome to an actor. Returns at once, with the id to
+    /// [cancel](crate::Engine::cancel_job) it by.
     ///
-    /// The `actor` example shows this in use.
+    /// Keep an address of the actor meanwhile: actix may stop one that has none left before it has read its last message.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use actix::{Actor, Context, Handler, System};
+    /// # use tindra::JobOutcome;
+    /// # struct Collector(mpsc::Sender<Result<u64, tindra::Error>>);
+    /// # impl Actor for Collector { type Context = Context<Self>; }
+    /// # impl Handler<JobOutcome<u64>> for Collector {
+    /// #     type Result = ();
+    /// #     fn handle(&mut self, outcome: JobOutcome<u64>, _: &mut Context<Self>) {
+    /// #         self.0.send(outcome.into_result()).ok();
+    /// #         System::current().stop();
+    /// #     }
+    /// # }
+    /// # let engine = tindra::Engine::new()?;
+    /// # let (system, (sender, results)) = (System::new(), mpsc::channel());
+    /// # let collector = system.block_on(async { Collector(sender).start() });
+    /// // `collector` is the address of an actor that handles `JobOutcome<u64>`, and passes it on to `results`.
+    /// let job = engine.range(0..10, 2).sum().submit()?;
+    /// job.deliver_to(collector.clone().recipient());
+    /// # system.run()?;
+    /// assert_eq!(results.recv()??, 45);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn deliver_to(self, outcome: Recipient<JobOutcome<R>>) -> JobId {
         self.deliver(outcome, future::pending())
     }
@@ -65,6 +108,37 @@ impl<R: Send + 'static> JobHandle<R> {
     /// Like [`deliver_to`](Self::deliver_to), and sends progress meanwhile, never after the outcome.
     ///
     /// A message is sent only when the last has been handled, so a busy actor is not flooded.
+    ///
+    /// ```
+    /// # use std::sync::mpsc;
+    /// # use actix::{Actor, Context, Handler, System};
+    /// # use tindra::JobOutcome;
+    /// # struct Collector(mpsc::Sender<Result<u64, tindra::Error>>);
+    /// # impl Actor for Collector { type Context = Context<Self>; }
+    /// # impl Handler<JobOutcome<u64>> for Collector {
+    /// #     type Result = ();
+    /// #     fn handle(&mut self, outcome: JobOutcome<u64>, _: &mut Context<Self>) {
+    /// #         self.0.send(outcome.into_result()).ok();
+    /// #         System::current().stop();
+    /// #     }
+    /// # }
+    /// impl Handler<tindra::JobProgress> for Collector {
+    ///     type Result = ();
+    ///
+    ///     fn handle(&mut self, update: tindra::JobProgress, _: &mut Context<Self>) {
+    ///         println!("job {}: {:.0}%", update.job(), 100.0 * update.progress().fraction());
+    ///     }
+    /// }
+    ///
+    /// # let engine = tindra::Engine::new()?;
+    /// # let (system, (sender, results)) = (System::new(), mpsc::channel());
+    /// # let collector = system.block_on(async { Collector(sender).start() });
+    /// let job = engine.range(0..10, 2).sum().submit()?;
+    /// job.deliver_with_progress(collector.clone().recipient(), collector.clone().recipient());
+    /// # system.run()?;
+    /// # assert_eq!(results.recv()??, 45);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn deliver_with_progress(
         self,
         outcome: Recipient<JobOutcome<R>>,

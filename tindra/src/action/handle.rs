@@ -20,9 +20,10 @@ use crate::{Error, JobId, Progress};
 ///
 /// ```
 /// # let engine = tindra::Engine::new()?;
-/// let handle = engine.range(0..u64::MAX, 2).filter(|n| std::hint::black_box(*n) == 7).count().submit()?;
-/// handle.cancel();
-/// assert_eq!(handle.wait().unwrap_err().kind(), tindra::ErrorKind::Cancelled);
+/// let handle = engine.range(0..u64::MAX, 2).filter(|n| n.is_power_of_two()).count().submit()?;
+/// let watcher = handle.watch();
+/// drop(handle);
+/// assert_eq!(watcher.wait().unwrap_err().kind(), tindra::ErrorKind::Cancelled);
 /// # Ok::<(), tindra::Error>(())
 /// ```
 #[must_use = "dropping a handle cancels its job; call `detach` to let it run"]
@@ -110,23 +111,57 @@ impl<R> JobHandle<R> {
         self.watcher.progress()
     }
 
-    /// A watcher of its state and progress, which can be cloned and does not keep it running.
+    /// Returns a watcher of its state and progress, which can be cloned and does not keep it running.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let handle = engine.range(0..10, 2).sum().submit()?;
+    /// let watcher = handle.watch();
+    /// handle.wait()?;
+    /// assert_eq!(watcher.state(), tindra::status::JobState::Succeeded);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn watch(&self) -> JobWatcher {
         self.watcher.clone()
     }
 
     /// Cancels it, unless it has ended or begun to commit its output, and returns at once. Running
     /// tasks stop at their next record; the handle resolves without waiting for them.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let endless = engine.range(0..u64::MAX, 2).filter(|n| n.is_power_of_two());
+    /// let handle = endless.count().submit()?;
+    /// handle.cancel();
+    /// assert_eq!(handle.wait().unwrap_err().kind(), tindra::ErrorKind::Cancelled);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn cancel(&self) {
         self.watcher.cancel();
     }
 
-    /// Blocks this thread until it ends. In async code, `.await` it instead.
+    /// Blocks this thread until the action ends, and returns its outcome. In async code, `.await` the handle instead.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let handle = engine.range(0..10, 2).sum().submit()?;
+    /// assert_eq!(handle.wait()?, 45);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn wait(self) -> Result<R, Error> {
         super::block_on(self)
     }
 
-    /// Lets it run on, with nobody to hear the outcome.
+    /// Gives up the handle without cancelling the action, which runs on. Its result is dropped.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let handle = engine.range(0..10, 2).sum().submit()?;
+    /// let watcher = handle.watch();
+    /// handle.detach();
+    /// assert!(watcher.wait().is_ok());
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn detach(mut self) {
         if let Some(task) = self.task.take() {
             task.detach();

@@ -132,22 +132,43 @@ impl<R: Send + 'static> Action<R> {
     }
 
     /// Names its jobs, in events, errors and the UI.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// engine.range(0..10, 2).sum().name("totals").wait()?;
+    /// assert_eq!(engine.status().jobs()[0].info().name(), Some("totals"));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn name(mut self, name: impl AsRef<str>) -> Self {
         self.options.name = Some(name.as_ref().into());
         self
     }
 
-    /// Runs it in a pool, such as one for each tenant. The default is the pool `default`. Pools
-    /// share slot time by weight, and the jobs in one pool share it equally.
+    /// Runs it in a pool: a named group of jobs, such as one tenant's. The default is the pool `default`.
     ///
-    /// Whatever other pools do, a job of a pool that is under its share starts within 10 ms. A pool
+    /// Pools share the CPU by [weight](crate::PoolOptions::weight), and the jobs in one pool share its part equally.
+    /// If a pool has had no more than its share, its job starts within 10 ms, whatever other pools do. A pool
     /// that has too many [stuck threads](crate::status::StuckThread) is refused new jobs.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// engine.range(0..10, 2).sum().pool("acme").wait()?;
+    /// assert_eq!(engine.status().jobs()[0].info().pool(), "acme");
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn pool(mut self, pool: impl AsRef<str>) -> Self {
         self.options.pool = Some(pool.as_ref().into());
         self
     }
 
-    /// Adds a tag, for [`Engine::cancel_tag`](crate::Engine::cancel_tag).
+    /// Adds a tag, by which [`Engine::cancel_tag`](crate::Engine::cancel_tag) can cancel it. It may have several.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// engine.range(0..10, 2).sum().tag("user 7").tag("reports").wait()?;
+    /// assert_eq!(engine.status().jobs()[0].info().tags(), ["user 7", "reports"]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn tag(mut self, tag: impl AsRef<str>) -> Self {
         if self.options.tags.iter().all(|own| **own != *tag.as_ref()) {
             self.options.tags.push(tag.as_ref().into());
@@ -157,18 +178,46 @@ impl<R: Send + 'static> Action<R> {
 
     /// Fails it with [`TimedOut`](crate::ErrorKind::TimedOut) this long after it is submitted.
     /// Time in the queue counts. A writer that has begun its commit runs to its end.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// # use std::time::Duration;
+    /// let endless = engine.range(0..u64::MAX, 2).filter(|n| n.is_power_of_two());
+    /// let error = endless.count().timeout(Duration::from_millis(10)).wait().unwrap_err();
+    /// assert_eq!(error.kind(), tindra::ErrorKind::TimedOut);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.options.timeout = Some(timeout);
         self
     }
 
-    /// How often one task may fail before the job does, in place of the engine's setting.
+    /// How many times a task that fails is tried in all before the job fails, in place of the
+    /// [engine's setting](crate::EngineBuilder::max_attempts). 0 counts as 1.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// engine.faults().fail_tasks(|task| task.attempt() == 0); // needs the feature `testing`
+    /// assert!(engine.range(0..10, 2).sum().wait().is_err());
+    /// assert_eq!(engine.range(0..10, 2).sum().max_attempts(2).wait()?, 45);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.options.max_attempts = Some(attempts.max(1));
         self
     }
 
-    /// Gives it a budget in bytes of its own, within its pool's and the engine's.
+    /// Gives it a memory budget of its own, in bytes, within its pool's and the engine's.
+    ///
+    /// Past that, it spills to disk. If something that cannot spill does not fit, such as its result, it fails with
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let error = engine.range(0..1_000_000, 2).collect().memory_limit(1 << 20).wait().unwrap_err();
+    /// assert_eq!(error.kind(), tindra::ErrorKind::OutOfMemory);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.options.memory_limit = Some(bytes);
         self
@@ -203,20 +252,44 @@ impl<R: Send + 'static> Action<R> {
         Action { meta, options, work, body }
     }
 
-    /// Describes its stages, without running anything.
+    /// Describes its stages and their operators, without running anything.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let explanation = engine.range(0..10, 2).sum().explain();
+    /// assert!(explanation.to_string().starts_with("stage 0: 2 tasks"));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn explain(&self) -> Explanation {
         Explanation::of(&self.meta)
     }
 
     /// Runs it, and blocks this thread until it ends. In async code, `.await` it instead.
+    ///
+    /// It fails if a task does, if it is cancelled or times out, or if it is refused as by [`submit`](Self::submit).
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..10, 2).sum().wait()?, 45);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn wait(self) -> Result<R, Error> {
         block_on(self.into_future())
     }
 
-    /// Starts it, and returns at once.
+    /// Starts it, and returns a handle at once. Dropping the handle cancels it.
     ///
     /// Fails if it is refused: the engine is [`Overloaded`](crate::ErrorKind::Overloaded) or
-    /// [`ShutDown`](crate::ErrorKind::ShutDown), or the job is [`Invalid`](crate::ErrorKind::Invalid).
+    /// [`ShutDown`](crate::ErrorKind::ShutDown), or the job is [`Invalid`](crate::ErrorKind::Invalid), as is one
+    /// that is started from inside a task. Any later failure comes through the handle.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let numbers = engine.range(0..10, 2);
+    /// let (sum, count) = (numbers.sum().submit()?, numbers.count().submit()?); // side by side
+    /// assert_eq!((sum.wait()?, count.wait()?), (45, 10));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn submit(self) -> Result<JobHandle<R>, Error> {
         let runner = admit(&self.meta, self.options, self.work, true)?;
         Ok(JobHandle::spawn(runner, |runner| run(self.meta, runner, self.body)))

@@ -44,7 +44,16 @@ impl<T: Data> RecordStream<T> {
 }
 
 impl<T> RecordStream<T> {
-    /// The same records, for code that is not async. Each step may block.
+    /// Turns it into an iterator, for code that is not async. `next` blocks while more records are computed.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let mut records = engine.range(5..7, 2).stream().wait()?.blocking();
+    /// assert_eq!(records.next().transpose()?, Some(5));
+    /// assert_eq!(records.next().transpose()?, Some(6));
+    /// assert!(records.next().is_none());
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn blocking(mut self) -> impl Iterator<Item = Result<T, Error>> {
         iter::from_fn(move || super::block_on(self.0.next()))
     }

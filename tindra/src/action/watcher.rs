@@ -133,14 +133,36 @@ impl<R> JobWatcher<R> {
     }
 
     /// Cancels it, as [`JobHandle::cancel`](crate::JobHandle::cancel) does.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let endless = engine.range(0..u64::MAX, 2).filter(|n| n.is_power_of_two());
+    /// let job = endless.count().submit()?.share();
+    /// job.cancel();
+    /// assert_eq!(job.wait().unwrap_err().kind(), tindra::ErrorKind::Cancelled);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn cancel(&self) {
         self.action.cancel(Failure::new(FailureKind::Cancelled, "cancelled by its handle"));
     }
 }
 
 impl<R: Send + Sync + 'static> JobWatcher<R> {
-    /// How it stands now, and after each change, until it has ended. A slow reader misses the
+    /// Returns a stream of how it stands: now, and after each change, until it has ended. A slow reader misses the
     /// changes in between, but never the last.
+    ///
+    /// ```
+    /// use futures_util::StreamExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), tindra::Error> {
+    /// # let engine = tindra::Engine::new()?;
+    /// let job = engine.range(0..100, 4).sum().submit()?.share();
+    /// let updates: Vec<_> = job.updates().collect().await;
+    /// assert_eq!(updates.last().unwrap().progress().tasks_done(), 4);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn updates(&self) -> impl Stream<Item = JobUpdate> + Send + Unpin + use<R> {
         let next = |(this, last): (Self, Option<JobUpdate>)| async move {
             if last.is_some_and(|last| last.state.has_ended()) {
@@ -153,7 +175,15 @@ impl<R: Send + Sync + 'static> JobWatcher<R> {
         stream::unfold((self.clone(), None), next).fuse().boxed()
     }
 
-    /// Blocks this thread until it ends. In async code, `.await` it instead.
+    /// Blocks this thread until the action ends, and returns a clone of its outcome. In async code, `.await` the
+    /// watcher instead.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let job = engine.range(0..10, 2).sum().submit()?.share();
+    /// assert_eq!((job.clone().wait()?, job.wait()?), (45, 45));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn wait(self) -> Result<R, Error>
     where
         R: Clone,

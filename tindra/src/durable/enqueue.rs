@@ -61,6 +61,21 @@ impl Engine {
     /// | [`Overloaded`](crate::ErrorKind::Overloaded) | Queued jobs and outcomes fill the folder's size limit |
     /// | [`Invalid`](crate::ErrorKind::Invalid) | The argument holds a dataset, broadcast or accumulator |
     /// | [`Io`](crate::ErrorKind::Io) | It cannot be written |
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, ErrorKind, Plans};
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// fn total(engine: &Engine, end: u64) -> Action<u64> {
+    ///     engine.range(0..end, 2).sum()
+    /// }
+    ///
+    /// let engine = Engine::builder().state_dir("state", Plans::new().queued("total", total)).build()?;
+    /// let ticket = engine.enqueue("order 7", total, 10).wait()?;
+    /// assert_eq!(ticket.result().wait()?, 45);
+    /// assert_eq!(engine.enqueue("order 7", total, 11).wait().unwrap_err().kind(), ErrorKind::KeyTaken);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn enqueue<F, A, Kind>(
         &self,
         key: impl Into<String>,
@@ -118,17 +133,56 @@ fn digest_of(queue: &Queue, (plain, parts): (Digest, Vec<StandIn>)) -> Result<Di
 }
 
 impl<R: Send + 'static> Enqueue<R> {
-    /// Runs it in a [pool](crate::Action::pool). The pools of queued jobs take turns to start them.
+    /// Runs it in a [pool](crate::Action::pool). Pools take turns to start their queued jobs.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = Engine::builder().state_dir("state", Plans::new().queued("total", total)).build()?;
+    /// engine.enqueue("order 7", total, 10).pool("acme").wait()?.result().wait()?;
+    /// assert_eq!(engine.status().jobs()[0].info().pool(), "acme");
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn pool(self, pool: impl Into<String>) -> Self {
         Self { pool: pool.into(), ..self }
     }
 
-    /// Fails it with [`TimedOut`](crate::ErrorKind::TimedOut) this long after it starts, or starts again.
+    /// Fails it with [`TimedOut`](crate::ErrorKind::TimedOut) this long after it starts. Its wait for a turn does not
+    /// count, and after a restart it has the whole time again.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use tindra::{Engine, Error, ErrorKind, Plans};
+    /// async fn endless(_: Engine, (): ()) -> Result<(), Error> {
+    ///     std::future::pending().await
+    /// }
+    ///
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = Engine::builder().state_dir("state", Plans::new().queued("endless", endless)).build()?;
+    /// let ticket = engine.enqueue("order 7", endless, ()).timeout(Duration::from_millis(10)).wait()?;
+    /// assert_eq!(ticket.result().wait().unwrap_err().kind(), ErrorKind::TimedOut);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Queues it, and blocks this thread until it is on disk. In async code, `.await` it instead.
+    /// Queues the job, and blocks this thread until it is on disk; not until it has run. In async code, `.await` it
+    /// instead. [`Engine::enqueue`] lists how it can fail.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = Engine::builder().state_dir("state", Plans::new().queued("total", total)).build()?;
+    /// let ticket = engine.enqueue("order 7", total, 10).wait()?; // from here on, it survives a kill
+    /// assert_eq!(ticket.key(), "order 7");
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn wait(self) -> Result<Ticket<R>, Error> {
         self.into_future().wait()
     }

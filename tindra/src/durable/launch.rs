@@ -152,6 +152,20 @@ impl Plans {
     ///
     /// Keep the name for as long as a job may be queued under it. To change it, add the function
     /// under the new name first, and under the old as well.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// fn total(engine: &Engine, end: u64) -> Action<u64> {
+    ///     engine.range(0..end, 2).sum()
+    /// }
+    ///
+    /// let plans = Plans::new().queued("total", total).queued("sum", total); // "sum" is its old name
+    /// let engine = Engine::builder().state_dir("state", plans).build()?;
+    /// assert_eq!(engine.enqueue("order 7", total, 10).wait()?.result().wait()?, 45);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[track_caller]
     pub fn queued<F: Queueable<A, Kind>, A: DeserializeOwned, Kind>(
         self,

@@ -1,6 +1,10 @@
 //! Jobs that survive a deploy or a kill, and compute only what has changed. They need only a folder,
 //! and the feature `durable`.
 //!
+//! A durable job is written as a [plan](crate::Plans): a plain function from an engine and one argument to an
+//! action. Its tasks keep their output in the *state folder*, and a task that finds its output there loads it
+//! instead of computing it.
+//!
 //! ```
 //! use tindra::{Action, Engine, Files, Plans};
 //!

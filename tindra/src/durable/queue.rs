@@ -105,6 +105,17 @@ impl<T> Reply<T> {
     }
 
     /// Blocks this thread until the answer is there. In async code, `.await` it instead.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = Engine::builder().state_dir("state", Plans::new().queued("total", total)).build()?;
+    /// let reply = engine.enqueue("order 7", total, 10).wait()?.result();
+    /// assert_eq!(reply.wait()?, 45);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn wait(self) -> Result<T, Error> {
         crate::action::block_on(self)
     }

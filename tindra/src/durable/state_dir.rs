@@ -43,6 +43,17 @@ pub struct StateDir {
 
 impl StateDir {
     /// Names the folder. Nothing is made until the engine is built.
+    ///
+    /// ```
+    /// # use tindra::{Engine, Plans, durable::StateDir};
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// let state = StateDir::new("state");
+    /// assert!(!std::fs::exists("state")?);
+    /// let engine = Engine::builder().state_dir(state, Plans::new()).build()?;
+    /// assert!(std::fs::exists("state")?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn new(path: impl AsRef<Path>) -> Self {
         Self {
             path: path.as_ref().to_owned(),
@@ -56,45 +67,85 @@ impl StateDir {
         }
     }
 
-    /// How many bytes it may hold. The default is 10 GiB.
+    /// How many bytes the folder may hold. The default is 10 GiB.
     ///
-    /// The blocks that were least lately used, and cheapest to compute for their size, go first. Queued
-    /// jobs and outcomes never do; once they fill it, a new job is refused as
+    /// To stay within that, stored work is deleted: first what was least lately used, and is cheapest to compute for
+    /// its size. Queued jobs and their outcomes never are; once they fill the folder, a new job is refused as
     /// [`Overloaded`](crate::ErrorKind::Overloaded).
+    ///
+    /// ```
+    /// let state = tindra::durable::StateDir::new("state").size_limit(50 << 30); // 50 GiB
+    /// ```
     pub fn size_limit(self, bytes: u64) -> Self {
         Self { size_limit: bytes, ..self }
     }
 
     /// How long a queued job's result or error is kept, and how long a killed call can be resumed. The
     /// default is seven days.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// // Callers have a day to fetch their results.
+    /// let state = tindra::durable::StateDir::new("state").keep_for(Duration::from_hours(24));
+    /// ```
     pub fn keep_for(self, time: Duration) -> Self {
         Self { keeping: time, ..self }
     }
 
     /// How long [`build`](EngineBuilder::build) waits for another process to let go of the folder, as
     /// in a rolling deploy. By default it fails at once.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// // `build` blocks for up to a minute while the old process shuts down.
+    /// let state = tindra::durable::StateDir::new("state").lock_wait(Duration::from_secs(60));
+    /// ```
     pub fn lock_wait(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
 
-    /// For a program that does one thing and exits: the engine's whole life is one run.
+    /// For a program that does one thing and exits: after a kill, the next start resumes the whole program, and not
+    /// only the call that was under way.
     ///
-    /// If the program is killed, then the next also passes over the outputs that this one has committed,
-    /// and reads no source again. The run ends when the engine is dropped or shut down with no job running.
-    /// So do not leave by `process::exit`, and in async code await [`shutdown`](crate::Engine::shutdown).
+    /// So the next start does not write again the outputs that this one has committed, and reads no source again. Once
+    /// the engine is dropped or shut down with no job running, the program has finished, and the next start is a fresh
+    /// one. So do not leave by `process::exit`, and in async code await [`shutdown`](crate::Engine::shutdown).
+    ///
+    /// ```
+    /// # use tindra::{Engine, Plans, durable::StateDir};
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// let engine = Engine::builder().state_dir(StateDir::new("state").one_run(), Plans::new()).build()?;
+    /// // Make the program's durable calls here.
+    /// drop(engine); // marks them all as finished
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn one_run(self) -> Self {
         Self { is_one_run: true, ..self }
     }
 
-    /// How many queued jobs run at once, since each then has its argument in memory. The default is 8.
+    /// How many queued jobs run at once, each with its argument in memory. At least 1, and 8 by default.
     ///
-    /// Pools take turns, and one that has none running may start one up to four times this limit.
+    /// Pools take turns. A pool that has no job running may start one even past this limit, until four times as many
+    /// run in all.
+    ///
+    /// ```
+    /// // One pool runs two jobs at a time. With many pools, up to eight may run.
+    /// let state = tindra::durable::StateDir::new("state").max_running_jobs(2);
+    /// ```
     pub fn max_running_jobs(self, jobs: usize) -> Self {
         Self { max_running_jobs: jobs.max(1), ..self }
     }
 
-    /// How often in a row the process may die while a queued job runs alone and stores nothing new,
-    /// before that job is failed. The default is 5.
+    /// Keeps a queued job that crashes the process from doing so for ever. At least 1, and 5 by default.
+    ///
+    /// A job that was running when the process died twice, and stored nothing new, is next run apart from other queued
+    /// jobs. If the process then dies this many times in a row with no progress, the job is failed.
+    ///
+    /// ```
+    /// // Give up on a job the first time that the process dies with only that job running.
+    /// let state = tindra::durable::StateDir::new("state").max_deaths(1);
+    /// ```
     pub fn max_deaths(self, deaths: u32) -> Self {
         Self { max_deaths: deaths.max(1), ..self }
     }
@@ -140,6 +191,17 @@ impl EngineBuilder {
     /// [`build`](Self::build) then starts the unfinished queued jobs. It fails with
     /// [`Io`](crate::ErrorKind::Io) if another engine has the folder, if that holds other things, or if a
     /// newer release has written it.
+    ///
+    /// ```
+    /// # use tindra::{Engine, ErrorKind, Plans};
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// let builder = Engine::builder().state_dir("state", Plans::new());
+    /// let engine = builder.clone().build()?;
+    /// assert!(engine.status().durable().is_some());
+    /// assert_eq!(builder.build().unwrap_err().kind(), ErrorKind::Io); // `engine` has the folder
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn state_dir(mut self, folder: impl Into<StateDir>, plans: Plans) -> Self {
         self.state_dir = Some(Arc::new((folder.into(), plans.clone())));
         self.plans(plans)

@@ -43,7 +43,20 @@ pub enum TicketState<R> {
 }
 
 impl Engine {
-    /// The ticket for `key`, whether or not a job has that.
+    /// Returns the ticket for `key`, whether or not a job has that key. `R` is the type of the job's result. Nothing is
+    /// looked up until you ask the ticket.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = Engine::builder().state_dir("state", Plans::new().queued("total", total)).build()?;
+    /// engine.enqueue("order 7", total, 10).wait()?;
+    /// // In another request, or after a restart:
+    /// assert_eq!(engine.ticket::<u64>("order 7").result().wait()?, 45);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn ticket<R>(&self, key: impl Into<String>) -> Ticket<R> {
         Ticket { core: Arc::clone(self.core()), key: key.into().into(), result: PhantomData }
     }
@@ -62,6 +75,21 @@ impl<R> Ticket<R> {
     /// Cancels the job for good, and gives whether it had yet to end. When this resolves, it has ended.
     ///
     /// A job that has begun to commit its output may still succeed.
+    ///
+    /// ```
+    /// # use tindra::{Engine, Error, ErrorKind, Plans};
+    /// async fn endless(_: Engine, (): ()) -> Result<(), Error> {
+    ///     std::future::pending().await
+    /// }
+    ///
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = Engine::builder().state_dir("state", Plans::new().queued("endless", endless)).build()?;
+    /// let ticket = engine.enqueue("order 7", endless, ()).wait()?;
+    /// assert!(ticket.cancel().wait()?);
+    /// assert_eq!(ticket.result().wait().unwrap_err().kind(), ErrorKind::Cancelled);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn cancel(&self) -> Reply<bool> {
         self.ask(|dispatcher, key, replier| match dispatcher.cancel(&key) {
             Ok(true) => after_end(dispatcher, &key, replier, |_, replier| replier.send(Ok(true))),
@@ -69,7 +97,21 @@ impl<R> Ticket<R> {
         })
     }
 
-    /// Removes a job that has ended, so that its key is free, and gives whether there was one.
+    /// Removes a job that has ended, with its outcome, so that its key is free. Gives whether there was such a job; one
+    /// that has yet to end is left alone.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = Engine::builder().state_dir("state", Plans::new().queued("total", total)).build()?;
+    /// let ticket = engine.enqueue("order 7", total, 10).wait()?;
+    /// ticket.result().wait()?;
+    /// assert!(ticket.forget().wait()?);
+    /// assert_eq!(engine.enqueue("order 7", total, 11).wait()?.result().wait()?, 55);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn forget(&self) -> Reply<bool> {
         self.ask(|dispatcher, key, replier| replier.send(dispatcher.forget(&key)))
     }
@@ -84,15 +126,43 @@ impl<R> Ticket<R> {
 }
 
 impl<R: DeserializeOwned + Send + 'static> Ticket<R> {
-    /// How the job stands now. It fails with [`Codec`](crate::ErrorKind::Codec) if the result is no `R`.
+    /// Asks how the job stands, without waiting for it to end. It fails with [`Codec`](crate::ErrorKind::Codec) if the
+    /// stored result is not an `R`.
+    ///
+    /// ```
+    /// # use tindra::durable::TicketState;
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = Engine::builder().state_dir("state", Plans::new().queued("total", total)).build()?;
+    /// let ticket = engine.ticket::<u64>("order 7");
+    /// assert!(matches!(ticket.state().wait()?, TicketState::Unknown));
+    /// engine.enqueue("order 7", total, 10).wait()?.result().wait()?;
+    /// assert!(matches!(ticket.state().wait()?, TicketState::Succeeded(45)));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn state(&self) -> Reply<TicketState<R>> {
         self.ask(|dispatcher, key, replier| look(dispatcher, &key, |state| replier.send(state)))
     }
 
-    /// The job's outcome, once it has ended.
+    /// Asks for the job's result or error. The reply comes once the job has ended, and can be asked for again.
     ///
     /// It fails with [`Invalid`](crate::ErrorKind::Invalid) if there is no such job, and with
     /// [`ShutDown`](crate::ErrorKind::ShutDown) if the engine stops first.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = Engine::builder().state_dir("state", Plans::new().queued("total", total)).build()?;
+    /// let ticket = engine.enqueue("order 7", total, 10).wait()?;
+    /// assert_eq!(ticket.result().wait()?, 45);
+    /// let unknown = engine.ticket::<u64>("order 8");
+    /// assert_eq!(unknown.result().wait().unwrap_err().kind(), tindra::ErrorKind::Invalid);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn result(&self) -> Reply<R> {
         self.ask(|dispatcher, key, replier| {
             after_end(dispatcher, &key.clone(), replier, move |dispatcher, replier| {

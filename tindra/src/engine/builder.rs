@@ -19,7 +19,7 @@ const MIN_STACK_SIZE: usize = 2 << 20;
 const MAX_STACK_SIZE: usize = 1 << 30;
 const MAX_THREADS: usize = 4096;
 
-/// Describes an [`Engine`].
+/// The settings of an [`Engine`]. Nothing is checked or started until [`build`](Self::build).
 ///
 /// ```
 /// use tindra::{Engine, PoolOptions};
@@ -98,8 +98,14 @@ impl Default for EngineBuilder {
 impl EngineBuilder {
     /// How many tasks run at once, from 1 to 4,096. The default is the number of cores.
     ///
-    /// Tasks that have lent their slots keep their threads, so there may be up to
-    /// `(max_running_jobs + 4) * threads + 10`. On a cluster this only sets [`Engine::parallelism`].
+    /// A task that is [paused](Self::lending) keeps its thread, so the process may have up to
+    /// `(max_running_jobs + 4) * threads + 10` threads for tasks. On a cluster this only sets [`Engine::parallelism`].
+    ///
+    /// ```
+    /// let engine = tindra::Engine::builder().threads(3).build()?;
+    /// assert_eq!(engine.parallelism(), 3);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }
@@ -110,6 +116,12 @@ impl EngineBuilder {
     ///
     /// Jobs then keep the process within 1.5 times the budget and 32 MiB. The manual's page on
     /// memory lists what lies outside that, such as results once you have them.
+    ///
+    /// ```
+    /// let engine = tindra::Engine::builder().memory_limit(512 << 20).build()?; // the process stays within 800 MiB
+    /// assert_eq!(engine.status().memory().limit(), 512 << 20);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
     }
@@ -135,8 +147,18 @@ impl EngineBuilder {
         Self { stack_size: bytes, ..self }
     }
 
-    /// The folder in which a private one is made for spilled data, and on Ray for shuffle output. The
-    /// default is the system's temporary folder, which should not be in memory.
+    /// Where data that does not fit in memory is written, and on Ray shuffled data too. The engine makes a private folder
+    /// inside this one, which must exist.
+    ///
+    /// The default is the system's temporary folder. Choose another if that is in memory, as a `tmpfs` is.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// std::fs::create_dir_all("scratch")?;
+    /// let engine = tindra::Engine::builder().scratch_dir("scratch").build()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn scratch_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { scratch_dir: Some(folder.into()), ..self }
     }
@@ -161,12 +183,24 @@ impl EngineBuilder {
         Self { encode_everything: on, ..self }
     }
 
-    /// How often one task may fail before its jobs do. The default is 1, or 4 on a cluster.
+    /// How many times a task that fails is tried in all before its jobs fail. The default is 1, or 4 on a cluster.
+    ///
+    /// ```
+    /// // A task that panics or returns an error is tried twice more.
+    /// let builder = tindra::Engine::builder().max_attempts(3);
+    /// ```
     pub fn max_attempts(self, attempts: u32) -> Self {
         Self { max_attempts: Some(attempts), ..self }
     }
 
-    /// How often in a row a stage may find its input lost before its jobs fail. The default is 4.
+    /// How many times in a row a stage may find that its shuffled input is lost, as when a worker has died. The input is
+    /// computed again each time, until at this count the stage's jobs fail with
+    /// [`RecoveryFailed`](crate::ErrorKind::RecoveryFailed). The default is 4.
+    ///
+    /// ```
+    /// // For a cluster whose machines are often taken away.
+    /// let builder = tindra::Engine::builder().max_stage_attempts(10);
+    /// ```
     pub fn max_stage_attempts(mut self, attempts: u32) -> Self {
         self.settings.max_stage_attempts = attempts;
         self
@@ -174,17 +208,34 @@ impl EngineBuilder {
 
     /// How many jobs run at once; more are queued. The default is 256.
     ///
-    /// Of the places beyond 64, a third are kept for pools that have no running job, and a third
-    /// for those with fewer than four.
+    /// So that a few pools cannot take every place, some of those beyond 64 are held back: a third of them for pools
+    /// that have no running job, and a third for those with fewer than four. Of 256, that is 64 each.
+    ///
+    /// ```
+    /// let engine = tindra::Engine::builder().max_running_jobs(1).build()?;
+    /// let endless = engine.range(0..u64::MAX, 2).filter(|n| n.is_power_of_two());
+    /// let (_first, second) = (endless.count().submit()?, endless.count().submit()?);
+    /// assert_eq!(second.watch().state(), tindra::status::JobState::Queued);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn max_running_jobs(mut self, jobs: usize) -> Self {
         self.settings.max_running_jobs = jobs;
         self
     }
 
-    /// How many more are admitted; past that, submission fails with
+    /// How many jobs may be queued, beyond those that [run](Self::max_running_jobs). One more fails with
     /// [`Overloaded`](crate::ErrorKind::Overloaded). The default is 100,000, at about 4 KB each.
     ///
-    /// A pool that has less than an equal part of a full queue may still add a few, up to an eighth more in all.
+    /// So that one pool cannot shut out the rest, a pool that has less than an equal part of a full queue may still add
+    /// a few jobs, up to an eighth more in all.
+    ///
+    /// ```
+    /// let engine = tindra::Engine::builder().max_running_jobs(1).max_queued_jobs(0).build()?;
+    /// let endless = engine.range(0..u64::MAX, 2).filter(|n| n.is_power_of_two());
+    /// let _running = endless.count().submit()?;
+    /// assert_eq!(endless.count().submit().unwrap_err().kind(), tindra::ErrorKind::Overloaded);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn max_queued_jobs(self, jobs: usize) -> Self {
         Self { max_queued_jobs: jobs, ..self }
     }
@@ -193,17 +244,41 @@ impl EngineBuilder {
     ///
     /// A pool is made on first use and forgotten when idle. `options` is called at each submission;
     /// a new weight, share or order takes effect once the pool has been idle.
+    ///
+    /// ```
+    /// use tindra::{Engine, PoolOptions};
+    ///
+    /// let engine = Engine::builder().pools(|name| PoolOptions::new().weight(if name == "paying" { 3 } else { 1 })).build()?;
+    /// engine.range(0..10, 2).count().pool("paying").wait()?;
+    /// assert_eq!(engine.status().actions()[0].pool_settings().weight(), 3);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn pools(self, options: impl Fn(&str) -> PoolOptions + Send + Sync + 'static) -> Self {
         Self { pools: Some(Arc::new(options)), ..self }
     }
 
-    /// Runs jobs oldest first, in place of [`pools`](Self::pools): the pool that a job names is ignored.
+    /// Gives the oldest job all the slots that it can use, and later jobs the rest. This takes the place of
+    /// [`pools`](Self::pools): the pool that a job names is ignored.
+    ///
+    /// ```
+    /// let engine = tindra::Engine::builder().fifo().build()?;
+    /// engine.range(0..10, 2).count().pool("acme").wait()?;
+    /// assert_eq!(engine.status().jobs()[0].info().pool(), "default");
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn fifo(self) -> Self {
         Self { pools: None, ..self }
     }
 
-    /// Whether a running task lends its slot to a job with a better claim. On by default; without
-    /// it, a small job waits for a big one's tasks.
+    /// Whether running tasks pause to let other jobs in. On by default.
+    ///
+    /// If a job has had less than its share of the CPU, a task of a job that has had more pauses at its next record and
+    /// lends it the slot. Without this, a small job waits until one of a big job's tasks ends.
+    ///
+    /// ```
+    /// // A task keeps its slot until it ends, however long other jobs have waited.
+    /// let builder = tindra::Engine::builder().lending(false);
+    /// ```
     pub fn lending(mut self, on: bool) -> Self {
         self.settings.lending = on;
         self
@@ -214,6 +289,12 @@ impl EngineBuilder {
     ///
     /// It needs its I/O and time drivers, and must keep running for as long as the engine does. So
     /// it should be a multi-threaded one, and not that of an actix worker.
+    ///
+    /// ```
+    /// let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    /// let engine = tindra::Engine::builder().runtime(runtime.handle().clone()).build()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn runtime(self, runtime: tokio::runtime::Handle) -> Self {
         Self { runtime: Some(runtime), ..self }
     }
@@ -221,6 +302,15 @@ impl EngineBuilder {
     /// How many ended jobs [`status`](crate::status) keeps, and as many actions. The default is 1,000.
     ///
     /// Failures stay longer than the rest. Live jobs and the totals are tracked even with 0.
+    ///
+    /// ```
+    /// let engine = tindra::Engine::builder().history(1).build()?;
+    /// engine.range(0..10, 2).count().wait()?;
+    /// engine.range(0..10, 2).count().wait()?;
+    /// let status = engine.status();
+    /// assert_eq!((status.jobs().len(), status.totals().jobs_succeeded()), (1, 2));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn history(self, jobs: usize) -> Self {
         Self { history: Some(jobs), ..self }
     }
@@ -232,8 +322,14 @@ impl EngineBuilder {
         Self { history: None, ..self }
     }
 
-    /// On a cluster, how long a task waits for the worker that has its data, and then as long again
-    /// for that worker's host. The default is 3 seconds.
+    /// On a cluster, how long a task waits for a slot on the worker that has its data, and then as long again for one
+    /// on the same machine. After that it runs anywhere. The default is 3 seconds.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// // Take any free slot at once.
+    /// let builder = tindra::Engine::builder().locality_wait(Duration::ZERO);
+    /// ```
     pub fn locality_wait(mut self, wait: Duration) -> Self {
         self.settings.locality_wait = wait;
         self
@@ -241,18 +337,35 @@ impl EngineBuilder {
 
     /// On a cluster that has lost all its workers, how long jobs wait for a new one before they
     /// fail. The default is 2 minutes.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// // Leave an autoscaler ten minutes to start a machine.
+    /// let builder = tindra::Engine::builder().worker_wait(Duration::from_secs(600));
+    /// ```
     pub fn worker_wait(mut self, wait: Duration) -> Self {
         self.settings.worker_wait = wait;
         self
     }
 
-    /// On a cluster, whether a straggling task gets a second copy on another host. Off by default.
+    /// On a cluster, whether a task that is far slower than the rest of its stage gets a second copy on another machine.
+    /// The copy that finishes first counts, and the other is stopped. Off by default.
+    ///
+    /// ```
+    /// // One slow machine need not hold up a job, but a task's side effects may happen twice.
+    /// let builder = tindra::Engine::builder().speculation(true);
+    /// ```
     pub fn speculation(mut self, on: bool) -> Self {
         self.settings.speculation = on;
         self
     }
 
-    /// On a cluster, whether a worker on which tasks keep failing is passed over. Off by default.
+    /// On a cluster, whether a worker on which tasks keep failing gets no more of them for a while. Off by default.
+    ///
+    /// ```
+    /// // A task that has failed is tried again on another worker.
+    /// let builder = tindra::Engine::builder().exclusion(true);
+    /// ```
     pub fn exclusion(mut self, on: bool) -> Self {
         self.settings.exclusion = on;
         self
@@ -262,7 +375,20 @@ impl EngineBuilder {
         Self { cluster: Some((kind, program)), ..self }
     }
 
-    /// Starts the engine.
+    /// Starts the engine. It blocks while it connects to a cluster or waits for a state folder, if it has either.
+    ///
+    /// | It fails with | If |
+    /// | --- | --- |
+    /// | [`Invalid`](crate::ErrorKind::Invalid) | A setting is out of range, or the scratch folder does not exist |
+    /// | [`Io`](crate::ErrorKind::Io) | A thread cannot be started, or the [state folder](Self::state_dir) cannot be opened |
+    /// | [`Cluster`](crate::ErrorKind::Cluster) | The cluster cannot be reached |
+    ///
+    /// ```
+    /// use tindra::{Engine, ErrorKind};
+    ///
+    /// assert!(Engine::builder().threads(1).build().is_ok());
+    /// assert_eq!(Engine::builder().threads(0).build().unwrap_err().kind(), ErrorKind::Invalid);
+    /// ```
     pub fn build(self) -> Result<Engine, Error> {
         let no_workers = matches!(self.cluster, Some((ClusterKind::InProcess(0), _)));
         let no_attempts = self.max_attempts == Some(0) || self.settings.max_stage_attempts == 0;

@@ -33,11 +33,25 @@ pub struct Engine(Arc<Owner>);
 
 impl Engine {
     /// Starts an engine with a thread for each core, and half of the memory as its budget.
+    ///
+    /// It fails only if the OS refuses a thread.
+    ///
+    /// ```
+    /// let engine = tindra::Engine::new()?;
+    /// assert_eq!(engine.range(0..10, 2).count().wait()?, 10);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn new() -> Result<Self, Error> {
         Self::builder().build()
     }
 
-    /// Starts to describe an engine.
+    /// Returns a builder, for an engine with other settings than those of [`new`](Self::new).
+    ///
+    /// ```
+    /// let engine = tindra::Engine::builder().threads(2).memory_limit(256 << 20).build()?;
+    /// assert_eq!(engine.parallelism(), 2);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn builder() -> EngineBuilder {
         EngineBuilder::default()
     }
@@ -48,11 +62,12 @@ impl Engine {
         call::looks_at(self.core().parallelism)
     }
 
-    /// Makes one action of all those that `body` awaits or submits.
+    /// Makes one action of all those that `body` awaits or submits, so that work of several steps can be named, timed
+    /// out, watched and cancelled as one. Like any action, it is lazy.
     ///
-    /// They take its name, pool, tags and deadline, share its `memory_limit`, and are cancelled with
-    /// it. It is admitted once, so none of them is refused for a full queue or a shutdown's grace. Its
-    /// progress is theirs together. It is no transaction: what one has committed stays if a later one fails.
+    /// The actions inside take its name, pool, tags and deadline, share its `memory_limit`, and are cancelled with
+    /// it. Once the scope has been accepted, none of them is refused for a full queue, or during a shutdown's grace. Its
+    /// progress is theirs together. It is not a transaction: what one has written stays if a later one fails.
     ///
     /// `body` runs on the engine's threads, where tokio works, and is dropped when the scope is
     /// cancelled. To run actions side by side, join them or `submit` them: one that is spawned on tokio
@@ -77,26 +92,74 @@ impl Engine {
         Action::scope(self.core(), body)
     }
 
-    /// Cancels the action that a job belongs to. Returns at once, and says whether it was live.
+    /// Cancels the action that a job belongs to. Returns at once, and says whether it was queued or running.
     ///
     /// Stages that another job needs go on.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let endless = engine.range(0..u64::MAX, 2).filter(|n| n.is_power_of_two());
+    /// let handle = endless.count().submit()?;
+    /// assert!(engine.cancel_job(handle.id()));
+    /// assert_eq!(handle.wait().unwrap_err().kind(), tindra::ErrorKind::Cancelled);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn cancel_job(&self, job: JobId) -> bool {
         let job = tindra_lineage::JobId(job.0);
         let failure = Failure::new(FailureKind::Cancelled, "cancelled by its id");
         self.core().admission.find(job).map(|action| action.cancel(self.core(), failure)).is_some()
     }
 
-    /// Cancels every action with this [`tag`](crate::Action::tag), and returns how many there were.
+    /// Cancels every action with this [`tag`](crate::Action::tag). Returns at once, with how many there were.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let endless = engine.range(0..u64::MAX, 2).filter(|n| n.is_power_of_two());
+    /// let (tagged, other) = (endless.count().tag("user 7").submit()?, endless.count().submit()?);
+    /// assert_eq!(engine.cancel_tag("user 7"), 1);
+    /// assert!(tagged.wait().is_err() && !other.is_finished());
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn cancel_tag(&self, tag: &str) -> usize {
         self.cancel_where(|action| action.has_tag(tag), &format!("cancelled by its tag {tag:?}"))
     }
 
-    /// Cancels every action, and returns how many there were. Later ones run as usual.
+    /// Cancels every action. Returns at once, with how many there were. Later ones run as usual.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let endless = engine.range(0..u64::MAX, 2).filter(|n| n.is_power_of_two());
+    /// let _handles = [endless.count().submit()?, endless.count().submit()?];
+    /// assert_eq!(engine.cancel_all(), 2);
+    /// assert_eq!(engine.range(0..10, 2).count().wait()?, 10);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn cancel_all(&self) -> usize {
         self.cancel_where(|_| true, "cancelled with all other jobs")
     }
 
-    /// Cancels every job that is waiting for a stage.
+    /// Cancels every job that is waiting for this stage, and returns at once. [Events](Self::events) and
+    /// [`job_details`](Self::job_details) have the ids of stages.
+    ///
+    /// ```
+    /// # use futures_util::StreamExt;
+    /// # use tindra::{ErrorKind, status::EventKind};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), tindra::Error> {
+    /// # let engine = tindra::Engine::new()?;
+    /// let endless = engine.range(0..u64::MAX, 2).filter(|n| n.is_power_of_two());
+    /// let mut events = engine.events();
+    /// let handle = endless.count().submit()?;
+    /// while let Some(event) = events.next().await {
+    ///     if let EventKind::StageSubmitted { stage, .. } = event.kind() {
+    ///         engine.cancel_stage(*stage);
+    ///         break;
+    ///     }
+    /// }
+    /// assert_eq!(handle.await.unwrap_err().kind(), ErrorKind::Cancelled);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn cancel_stage(&self, stage: StageId) {
         let failure =
             Failure::new(FailureKind::Cancelled, format!("cancelled with its stage {stage}"));

@@ -99,6 +99,17 @@ impl Engine {
     /// As [`events`](Self::events), with a queue of this length. A task makes two events.
     ///
     /// With a capacity of 0, the stream has only the ends of jobs.
+    ///
+    /// ```
+    /// use tindra::status::EventKind;
+    ///
+    /// # let engine = tindra::Engine::new()?;
+    /// let mut endings = engine.events_with_capacity(0);
+    /// engine.range(0..100, 4).count().wait()?;
+    /// assert!(matches!(endings.try_next().unwrap().kind(), EventKind::JobEnded { .. }));
+    /// assert!(endings.try_next().is_none());
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn events_with_capacity(&self, capacity: usize) -> Events {
         self.core().monitor.subscribe(capacity)
     }

@@ -36,6 +36,13 @@ impl EngineBuilder {
 
     /// On Ray, the most workers that the engine has at once, from 1 to 10,000. By default there is no limit. Unless
     /// CPUs are [reserved](Self::reserve_cpus), they go to the nodes with the most CPUs.
+    ///
+    /// ```no_run
+    /// # use tindra::{Engine, Plans};
+    /// // Uses four nodes at most, however large the cluster is.
+    /// let engine = Engine::builder().ray("10.0.0.1:6379", Plans::new()).max_workers(4).build()?;
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn max_workers(mut self, workers: usize) -> Self {
         self.ray_options.max_workers = Some(workers);
         self
@@ -46,6 +53,14 @@ impl EngineBuilder {
     ///
     /// The next job asks for them again, which takes seconds even if the nodes are still there.
     /// What they had cached or shuffled is computed again when it is needed.
+    ///
+    /// ```no_run
+    /// # use std::time::Duration;
+    /// # use tindra::{Engine, Plans};
+    /// let builder = Engine::builder().ray("10.0.0.1:6379", Plans::new());
+    /// let engine = builder.release_idle_workers(Duration::from_secs(300)).build()?; // after five idle minutes
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn release_idle_workers(mut self, after: Duration) -> Self {
         self.ray_options.idle_time = Some(after);
         self

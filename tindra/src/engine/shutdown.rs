@@ -112,7 +112,16 @@ impl Engine {
 pub struct Shutdown(oneshot::Receiver<Vec<JobId>>);
 
 impl Shutdown {
-    /// Blocks until the engine is gone. In async code, await this instead.
+    /// Blocks until the engine is gone, and returns the ids of the actions that did not end in time. In async code,
+    /// await this instead.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// # use std::time::Duration;
+    /// assert!(engine.shutdown(Duration::from_secs(30)).wait().is_empty()); // at once, since nothing runs
+    /// assert_eq!(engine.range(0..10, 2).count().wait().unwrap_err().kind(), tindra::ErrorKind::ShutDown);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn wait(self) -> Vec<JobId> {
         crate::action::block_on(self)
     }

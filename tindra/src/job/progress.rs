@@ -9,10 +9,10 @@ use tokio::sync::Notify;
 
 const MILLION: f64 = 1e6;
 
-/// How far an action has come. None of its figures ever falls.
+/// How far an action has come, counted in tasks. None of its figures ever falls.
 ///
-/// The total is fixed when the action starts, and has the tasks of all its jobs, such as a sort's
-/// sample. Only a [scope](crate::Engine::scope)'s total rises, with each action that it starts.
+/// The total is fixed when the action starts. It covers all the action's jobs, such as the one that samples the keys
+/// for a sort. Only a [scope](crate::Engine::scope)'s total rises, with each action that it starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
     done: u64,

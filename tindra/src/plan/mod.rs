@@ -28,15 +28,19 @@ use crate::{BoxError, Engine, EngineBuilder, services};
 
 /// The functions that a cluster's workers can run, and that [durable](crate::durable) jobs are made of.
 ///
-/// A *plan* is a plain function from an engine and one argument to a [`Dataset`](crate::Dataset)
+/// A closure cannot be sent to another process. So each worker runs the same executable, and gets the closures by
+/// calling the same function as you did, with the same argument.
+///
+/// Such a function is a *plan*: a plain function from an engine and one argument to a [`Dataset`](crate::Dataset)
 /// or an [`Action`](crate::Action), or to a `Result` of either. One that is written in place with
 /// [`plan!`](crate::plan!) is in every `Plans` already. The argument is any serde value that comes back from
 /// encoding unchanged, and may hold broadcasts, accumulators, checkpoints and
 /// the datasets that other plans returned. Loops and I/O stay outside.
 ///
-/// A plan must build the same lineage every time: no clock, environment, `HashMap` order or action
-/// inside it. A worker that builds another shape says so, but it cannot see captured values differ.
-/// The records of `parallelize` are safe in any order, since workers read the driver's.
+/// A plan must build the same operators every time, so it must not depend on the clock, the environment or a
+/// `HashMap`'s order, nor run an action. The job fails if a worker builds other operators, but nothing notices
+/// if only the values that closures capture differ. The records of `parallelize` are safe in any order, since workers
+/// read those of the calling process, the *driver*.
 ///
 /// ```
 /// use tindra::{Action, Dataset, Engine, Plans};
@@ -71,12 +75,32 @@ struct Contents {
 }
 
 impl Plans {
-    /// Makes an empty list.
+    /// Makes an empty list. It is all that you need if every plan is written with [`plan!`](crate::plan!).
+    ///
+    /// ```
+    /// use tindra::{Engine, Plans, plan};
+    ///
+    /// let engine = Engine::builder().in_process_cluster(2, Plans::new()).build()?;
+    /// assert_eq!(plan!(|engine| engine.range(0..10, 2).count()).wait()?, 10);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds a plan. Name the function itself: one that captures anything does not compile.
+    /// Adds a plan, for [`Engine::plan`] to call. Name the function itself: a closure that captures anything does not
+    /// compile.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// fn total(engine: &Engine, end: u64) -> Action<u64> {
+    ///     engine.range(0..end, 2).sum()
+    /// }
+    ///
+    /// let engine = Engine::builder().in_process_cluster(2, Plans::new().with(total)).build()?;
+    /// assert_eq!(engine.plan(total, 10).wait()?, 45);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn with<F, A, O>(mut self, plan: F) -> Self
     where
         F: Fn(&Engine, A) -> O + Send + Sync + 'static,
@@ -88,9 +112,17 @@ impl Plans {
         self
     }
 
-    /// Registers how to make a [`Resource`](services::Resource), in place of any with this name.
+    /// Registers how to make a [`Resource`](services::Resource), such as a client, in place of any with this name.
     ///
-    /// `make` runs in each process that uses it, so it can read secrets from that process's environment.
+    /// `make` runs on first use, in each process that uses it, so it can read secrets from that process's environment.
+    ///
+    /// ```
+    /// # use tindra::{Engine, Plans};
+    /// let plans = Plans::new().provide("region", || async { Ok(String::from("north")) });
+    /// let engine = Engine::builder().plans(plans).build()?;
+    /// assert_eq!(engine.resource::<String>("region").wait()?, "north");
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn provide<T, F>(
         mut self,
         name: impl Into<String>,
@@ -110,6 +142,14 @@ impl Plans {
 
     /// If Ray started this process as a worker, runs tasks until the driver goes, and then exits.
     /// Otherwise it returns at once. Call it first in `main`, before any arguments are read.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// let plans = Plans::new().with(total);
+    /// plans.serve_if_worker(); // a worker never gets past this line
+    /// let arguments: Vec<String> = std::env::args().collect();
+    /// ```
     pub fn serve_if_worker(&self) {
         #[cfg(feature = "ray")]
         if let Some(port) = tindra_ray::worker_port() {
@@ -136,19 +176,36 @@ impl WorkerProgram for Plans {
 }
 
 impl EngineBuilder {
-    /// Gives an engine on threads the [resources](Plans::provide) of `plans`. It then also refuses a
+    /// Gives an engine that has no cluster the [resources](Plans::provide) of `plans`. It then also refuses a
     /// plan that is not among them, as a cluster would, so that any test finds one that was left out.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// let engine = Engine::builder().plans(Plans::new()).build()?; // `.with(total)` is missing
+    /// assert_eq!(engine.plan(total, 10).wait().unwrap_err().kind(), tindra::ErrorKind::Invalid);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn plans(mut self, plans: Plans) -> Self {
         self.providers = plans.0.providers.clone();
         self.plans = Some(Arc::new(plans));
         self
     }
 
-    /// Runs tasks on a cluster of one-slot `workers` that are threads of this process.
+    /// For tests: runs tasks on a cluster whose `workers` are threads of this process, each running one task at a time.
     ///
     /// The engine passes them only bytes, as on Ray, so a unit test finds mistakes in plans and
     /// encoding. Unlike Ray's workers, they see this process's statics, environment and files. See
     /// [`Plans`].
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// let engine = Engine::builder().in_process_cluster(2, Plans::new().with(total)).build()?;
+    /// assert_eq!(engine.plan(total, 10).wait()?, 45);
+    /// assert!(total(&engine, 10).wait().is_err()); // not called as a plan, so the workers cannot know it
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn in_process_cluster(self, workers: usize, plans: Plans) -> Self {
         self.plans(plans.clone()).on_cluster(ClusterKind::InProcess(workers), Arc::new(plans))
     }
@@ -157,6 +214,16 @@ impl EngineBuilder {
     ///
     /// [`build`](Self::build) then blocks while it connects and ships this executable, whose `main`
     /// must begin with [`Plans::serve_if_worker`].
+    ///
+    /// ```no_run
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// let plans = Plans::new().with(total);
+    /// plans.serve_if_worker();
+    /// let engine = Engine::builder().ray("10.0.0.1:6379", plans).build()?;
+    /// assert_eq!(engine.plan(total, 10).wait()?, 45);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[cfg(feature = "ray")]
     pub fn ray(self, address: impl Into<String>, plans: Plans) -> Self {
         self.plans(plans.clone()).on_cluster(ClusterKind::Ray(address.into()), Arc::new(plans))
@@ -173,16 +240,27 @@ pub(crate) fn assert_captures_nothing<F>() {
 }
 
 impl Engine {
-    /// Calls a plan, so that what it builds can run on a cluster. See [`Plans`].
+    /// Calls a plan, so that what it builds can run on a cluster. Nothing is computed until you run an action. See [`Plans`].
     ///
-    /// On threads this is just `plan(self, argument)`. On a cluster, operators and closures must be
+    /// Without a cluster this is just `plan(self, argument)`. On a cluster, operators and closures must be
     /// applied inside a plan; but the dataset that one returns takes every action that needs no
     /// closure. Except for `count`, `collect`, `take`, `first`, `stream` and `checkpoint`, the records
-    /// then come to the driver, where one thread works on them and nothing but they can spill. So for
+    /// then come to this process, where one thread works on them and nothing but they can spill. So for
     /// large data, call the action in a plan.
     ///
     /// The first action reports a breach of these rules before a task runs. A plan that
-    /// builds another lineage on a worker is found only when that worker gets one of its tasks.
+    /// builds other operators on a worker is found only when that worker gets one of its tasks.
+    ///
+    /// ```
+    /// # use tindra::{Dataset, Engine, Plans};
+    /// fn numbers(engine: &Engine, end: u64) -> Dataset<u64> {
+    ///     engine.range(0..end, 2).boxed()
+    /// }
+    ///
+    /// let engine = Engine::builder().in_process_cluster(2, Plans::new().with(numbers)).build()?;
+    /// assert_eq!(engine.plan(numbers, 10).count().wait()?, 10);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn plan<F, A, O>(&self, plan: F, argument: A) -> O
     where
         F: Fn(&Engine, A) -> O + Send + Sync + 'static,

@@ -33,6 +33,19 @@ impl Plans {
     /// with [`Engine::durable`].
     ///
     /// No two plans may have one name. If one has several, new calls go by the first.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// fn total(engine: &Engine, end: u64) -> Action<u64> {
+    ///     engine.range(0..end, 2).sum()
+    /// }
+    ///
+    /// let engine = Engine::builder().state_dir("state", Plans::new().named("total", total)).build()?;
+    /// assert_eq!(engine.durable(total, 10).wait()?, 45);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn named<F, A, O>(self, name: impl AsRef<str>, plan: F) -> Self
     where
         F: Fn(&Engine, A) -> O + Send + Sync + 'static,
@@ -47,6 +60,13 @@ impl Plans {
     /// that its stored work outlives a deploy. Without this, any change to the executable is a new version.
     ///
     /// Change it with the plan, with anything that the plan calls, and with its keys' `Hash` or `Ord`.
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// // Raise the 3 whenever `total` would compute something else.
+    /// let plans = Plans::new().named("total", total).version("total", 3);
+    /// ```
     pub fn version(mut self, name: impl Into<String>, version: impl Display) -> Self {
         self.0.versions.push((name.into(), version.to_string()));
         self
@@ -87,8 +107,24 @@ impl Engine {
     /// Calls a [named](Plans::named) plan as [`plan`](Self::plan) does, so that its tasks keep their
     /// output in the [state folder](crate::EngineBuilder::state_dir), and compute only what is not there.
     ///
-    /// See [`durable`](crate::durable). A dataset in the argument must come from a durable call too,
-    /// or be a checkpoint. The first action reports a breach of these rules.
+    /// See [`durable`](crate::durable). The engine must have a state folder, and a dataset in the argument must come from
+    /// a durable call too, or be a checkpoint. Otherwise the first action fails with [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// ```
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// let builder = Engine::builder().state_dir("state", Plans::new().named("total", total));
+    /// let engine = builder.clone().build()?;
+    /// assert_eq!(engine.durable(total, 10).wait()?, 45);
+    /// drop(engine);
+    ///
+    /// let restarted = builder.build()?;
+    /// assert_eq!(restarted.durable(total, 10).wait()?, 45);
+    /// assert_eq!(restarted.status().jobs()[0].reuse().computed(), 0);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn durable<F, A, O>(&self, plan: F, argument: A) -> O
     where
         F: Fn(&Engine, A) -> O + Send + Sync + 'static,

@@ -41,7 +41,7 @@ records! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DiagnosisKind {
-    /// A stage on the critical path had too few tasks to use half of the slots.
+    /// A stage that the job had to wait for had too few tasks to use more than half of the slots.
     FewPartitions,
     /// One task ran far longer than the others of its stage.
     Skew,

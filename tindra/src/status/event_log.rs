@@ -63,6 +63,16 @@ impl EventLog {
     /// # Errors
     ///
     /// If the file could not be written, or events came too fast and some are missing from it.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// let log = engine.log_events("logs", "nightly report")?;
+    /// engine.range(0..100, 4).count().wait()?;
+    /// assert!(std::fs::read_to_string(log.finish()?)?.contains("SparkListenerJobEnd"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn finish(self) -> Result<PathBuf, Error> {
         self.events.close();
         self.outcome.into_inner().recv().map_err(io::Error::other).flatten().map_err(Error::io)

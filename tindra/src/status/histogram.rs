@@ -7,7 +7,7 @@ const BOUNDS_MILLIS: [u64; 19] = [
     600_000, 1_800_000, 3_600_000, 14_400_000,
 ];
 
-/// How many of some durations were how long, in buckets from a millisecond to four hours.
+/// Durations counted by their length, in buckets from a millisecond to four hours.
 #[derive(Clone, Debug, Default)]
 pub struct Histogram {
     /// The last is for those past every bound.
@@ -16,7 +16,16 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    /// Each bound, rising, with how many durations were no longer than it. The bounds may change.
+    /// Each bucket's upper bound, rising, with how many durations were no longer than it. So the counts are cumulative,
+    /// as Prometheus has them. The bounds may change.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// engine.range(0..10, 2).count().wait()?;
+    /// let (_four_hours, jobs) = engine.status().totals().job_times().buckets().last().unwrap();
+    /// assert_eq!(jobs, 1);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> + use<> {
         BOUNDS_MILLIS.into_iter().zip(self.counts).scan(0, |so_far, (bound, count)| {
             *so_far += count;

@@ -33,7 +33,7 @@ records! {
         prepares: Option<DatasetInfo> => Option<&DatasetInfo>,
     }
 
-    /// A stage in a job's lineage.
+    /// A stage of a job: the operators between two shuffles, which run together.
     pub struct StageInfo {
         /// The stage. Jobs that run together share a shuffle's stage; a later job gets a new one.
         id: StageId,
@@ -41,11 +41,12 @@ records! {
         tasks: usize,
         /// The stages whose shuffles it reads.
         parents: Vec<StageId> => &[StageId],
-        /// The shuffle that it writes. A result stage writes none.
+        /// The shuffle that it writes. `None` for a job's last stage, which gives the result.
         writes: Option<ShuffleId>,
         /// The datasets that its tasks compute, each after its inputs.
         datasets: Arc<[DatasetInfo]> => &[DatasetInfo],
-        /// Whether it had no need to run when the job started. It still runs if output is lost.
+        /// Whether it had no need to run when the job started, as when an earlier job has left its output.
+        /// It still runs if that is lost.
         skipped: bool,
     }
 
@@ -69,7 +70,7 @@ records! {
         inputs: Vec<Input> => &[Input],
     }
 
-    /// One attempt at one partition.
+    /// A task: one attempt at computing one partition of a stage.
     #[derive(Copy)]
     pub struct TaskInfo {
         /// The attempt.
@@ -103,7 +104,7 @@ pub enum Input {
     Shuffle(ShuffleId),
 }
 
-/// A rule that places keys. Datasets with equal rules and partition counts join without a shuffle.
+/// A rule that says which partition each key is in. Datasets with equal rules and partition counts join without a shuffle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PartitionerInfo {

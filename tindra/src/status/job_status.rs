@@ -26,13 +26,13 @@ records! {
         submitted: SystemTime,
         /// The time from then to its end, or to now.
         elapsed: Duration,
-        /// The part of that time before it was admitted.
+        /// The part of that time that it spent in the queue.
         queued: Duration,
         /// How many stages it has to run.
         stages: usize,
         /// How many of them have succeeded.
         stages_done: usize,
-        /// How many more are in its lineage, and skipped.
+        /// How many more it has that need not run, as when an earlier job has left their output.
         stages_skipped: usize,
         /// The tasks of the stages that it has to run.
         tasks: TaskCounts,
@@ -46,7 +46,7 @@ records! {
     pub struct JobDetails {
         /// The job in brief.
         status: JobStatus => &JobStatus,
-        /// Every stage in its lineage, parents first.
+        /// All its stages, skipped ones included, each after those whose output it reads.
         stages: Vec<StageStatus> => &[StageStatus],
         /// When its tasks ran: a lane for each task that a worker had going at once.
         timeline: Vec<Lane> => &[Lane],
@@ -144,9 +144,9 @@ records! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum JobState {
-    /// It waits to be admitted.
+    /// It waits for a place among the running jobs.
     Queued,
-    /// It has been admitted.
+    /// It has left the queue. Its tasks may still wait for slots.
     Running,
     /// It has its result.
     Succeeded,
@@ -160,7 +160,7 @@ pub enum JobState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum StageState {
-    /// It waits for its parents.
+    /// It waits for the stages whose output it reads.
     Pending,
     /// Its tasks are queued or running.
     Running,

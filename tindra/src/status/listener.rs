@@ -42,6 +42,16 @@ impl Listener {
     }
 
     /// Removes the callback once it has had the events so far. Does not wait for that.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let (sender, heard) = std::sync::mpsc::channel();
+    /// let listener = engine.on_event(move |event| _ = sender.send(event.clone()))?;
+    /// engine.range(0..10, 2).count().wait()?;
+    /// listener.stop();
+    /// assert!(heard.iter().count() > 0); // it ends, since the callback is dropped with its sender
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn stop(self) {
         self.0.close();
     }

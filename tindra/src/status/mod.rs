@@ -9,7 +9,12 @@
 //! | Have a closure called with each event | [`Engine::on_event`](crate::Engine::on_event) |
 //! | Write events in Spark's format | [`Engine::log_events`](crate::Engine::log_events) |
 //!
-//! None of them can slow a job down by being slow. The `tindra-ui` crate shows it all as web pages.
+//! A snapshot is plain data, which does not change once taken. A reader that is slow misses events, and never slows a
+//! job down. The `tindra-ui` crate shows it all as web pages.
+//!
+//! An *action* runs as one or more *jobs*, a job is cut into *stages* wherever records are shuffled, and a stage has a
+//! *task* for each partition. A task runs in a *slot*, and is *parked* while it has given that up, to let another job
+//! in or to wait for something. The [crate's front page](crate#terms) has the other terms.
 
 mod actions;
 mod caches;

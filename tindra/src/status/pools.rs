@@ -17,9 +17,9 @@ records! {
         name: Arc<str> => &str,
         /// Its share and its limits, as its latest action found them.
         settings: PoolSettings,
-        /// Its jobs that wait to be admitted.
+        /// Its jobs that are queued.
         queued_jobs: usize,
-        /// Its jobs that have been admitted.
+        /// Its jobs that are running.
         running_jobs: usize,
         /// Its tasks that have started and not ended, parked ones included.
         running_tasks: usize,
@@ -36,7 +36,7 @@ records! {
         fifo: bool,
         /// How many of its jobs run at once.
         max_running_jobs: Option<usize>,
-        /// How many more it admits.
+        /// How many more may be queued.
         max_queued_jobs: Option<usize>,
         /// How many of its tasks may wait for services at once.
         max_waiting_tasks: usize,

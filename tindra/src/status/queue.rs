@@ -93,6 +93,17 @@ impl Events {
     /// Returns the next event if it has happened already. Never waits for one.
     ///
     /// Once a job's handle has resolved, its events up to its end are all here.
+    ///
+    /// ```
+    /// use tindra::status::EventKind;
+    ///
+    /// # let engine = tindra::Engine::new()?;
+    /// let mut events = engine.events();
+    /// engine.range(0..10, 2).count().wait()?;
+    /// let mut so_far = std::iter::from_fn(|| events.try_next());
+    /// assert!(so_far.any(|event| matches!(event.kind(), EventKind::JobEnded { .. })));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn try_next(&mut self) -> Option<Event> {
         self.queue.pop().or_else(|| {
             self.catch_up();

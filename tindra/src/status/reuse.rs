@@ -34,7 +34,7 @@ pub enum MissReason {
     InputChanged,
     /// It depends on a source or a service that has no [version](crate::Dataset::version).
     UnknownInput,
-    /// It has side effects, and its run is a new one.
+    /// It has side effects, which are passed over only when an interrupted call is resumed.
     SideEffects,
     /// An earlier run did not get so far, or its output has been evicted.
     NotStored,
@@ -95,7 +95,20 @@ impl Reuse {
         self.computed.iter().copied().map(u64::from).sum()
     }
 
-    /// Why those did, each reason with its number of tasks.
+    /// Why tasks had to compute their output: each reason, with its number of tasks.
+    ///
+    /// ```
+    /// # use tindra::status::MissReason;
+    /// # use tindra::{Action, Engine, Plans};
+    /// # fn total(engine: &Engine, end: u64) -> Action<u64> { engine.range(0..end, 2).sum() }
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = Engine::builder().state_dir("state", Plans::new().queued("total", total)).build()?;
+    /// engine.durable(total, 10).wait()?;
+    /// let reuse = engine.status().jobs()[0].reuse();
+    /// assert_eq!(Vec::from_iter(reuse.reasons()), [(MissReason::FirstRun, 2)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn reasons(&self) -> impl Iterator<Item = (MissReason, u64)> + use<> {
         let counts = REASONS.iter().zip(self.computed).filter(|(_, tasks)| *tasks > 0);
         counts.map(|(described, tasks)| (described.reason, tasks.into()))

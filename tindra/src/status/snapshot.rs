@@ -36,7 +36,7 @@ records! {
         durable: Option<DurableStatus> => Option<&DurableStatus>,
         /// How many jobs the engine runs at once.
         max_running_jobs: usize,
-        /// How many more it admits.
+        /// How many more may be queued.
         max_queued_jobs: usize,
         /// When the engine was built.
         started: SystemTime,
