@@ -10,6 +10,10 @@ mod v0_1;
 #[allow(clippy::all, deprecated, reason = "later lints cannot be answered by an edit")]
 mod v0_1_rest;
 
+#[rustfmt::skip]
+#[allow(clippy::all, deprecated, reason = "later lints cannot be answered by an edit")]
+mod v0_2;
+
 /// An example program, from where Cargo puts it beside the tests.
 fn example(name: &str) -> std::process::Command {
     let tests = std::env::current_exe().unwrap();
