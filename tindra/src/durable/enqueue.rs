@@ -145,8 +145,8 @@ impl<R: Send + 'static> Enqueue<R> {
     /// assert_eq!(engine.status().jobs()[0].info().pool(), "acme");
     /// # Ok::<(), tindra::Error>(())
     /// ```
-    pub fn pool(self, pool: impl Into<String>) -> Self {
-        Self { pool: pool.into(), ..self }
+    pub fn pool(self, pool: impl AsRef<str>) -> Self {
+        Self { pool: pool.as_ref().into(), ..self }
     }
 
     /// Fails it with [`TimedOut`](crate::ErrorKind::TimedOut) this long after it starts. Its wait for a turn does not

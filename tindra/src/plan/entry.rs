@@ -24,6 +24,7 @@ pub struct Entry {
 
 impl Entry {
     /// `id` is that of a type that belongs to this plan alone.
+    #[doc(hidden)]
     pub fn new<F, A, O>(id: TypeId, name: &'static str, plan: F) -> Self
     where
         F: Fn(&Engine, A) -> O + Send + Sync + 'static,

@@ -125,14 +125,14 @@ impl Plans {
     /// ```
     pub fn provide<T, F>(
         mut self,
-        name: impl Into<String>,
+        name: impl AsRef<str>,
         make: impl Fn() -> F + Send + Sync + 'static,
     ) -> Self
     where
         T: Send + Sync + 'static,
         F: Future<Output = Result<T, BoxError>> + Send + 'static,
     {
-        self.0.providers.insert(name.into(), services::provider(make));
+        self.0.providers.insert(name.as_ref().into(), services::provider(make));
         self
     }
 

@@ -67,8 +67,8 @@ impl Plans {
     /// // Raise the 3 whenever `total` would compute something else.
     /// let plans = Plans::new().named("total", total).version("total", 3);
     /// ```
-    pub fn version(mut self, name: impl Into<String>, version: impl Display) -> Self {
-        self.0.versions.push((name.into(), version.to_string()));
+    pub fn version(mut self, name: impl AsRef<str>, version: impl Display) -> Self {
+        self.0.versions.push((name.as_ref().into(), version.to_string()));
         self
     }
 
