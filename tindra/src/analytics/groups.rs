@@ -10,7 +10,7 @@ use tindra_lineage::{Determinism, Rereading};
 use super::Values;
 use crate::dataset::{UserFn, by_key};
 use crate::graph::{Batches, Meta, Pipe, pipe};
-use crate::shuffle::{Group, Input, Layout, Target, groups};
+use crate::shuffle::{Group, Layout, ShuffleInput, Target, groups};
 use crate::{Data, Dataset, Key};
 
 /// A closure that compares two values. There is nothing to implement.
@@ -137,7 +137,7 @@ pub(super) fn blamed<V, O: Order<V>>(meta: &Meta, order: O) -> impl Order<V> + C
 
 pub(super) fn each_group<K: Key, V: Data, O: Order<V> + Clone>(
     task: &Task,
-    input: &Input<(K, V)>,
+    input: &ShuffleInput<(K, V)>,
     layout: Layout,
     partition: usize,
     order: O,

@@ -17,7 +17,7 @@ use super::summary::{Summarize, Summary};
 use super::{Number, Order, Stats};
 use crate::dataset::{Reduce, SAMPLE_LOTS, by_lot, keep_top};
 use crate::graph::{Pipe, pipe};
-use crate::shuffle::{Combine, Combiner, Input, Outlet, Target, hash};
+use crate::shuffle::{Combine, Combiner, Outlet, ShuffleInput, Target, hash};
 use crate::{Data, Dataset, Key};
 
 const NOT_EMPTY: &str = "a key has at least one value";
@@ -383,10 +383,15 @@ impl<K: Key, V: Number, P: Pipe<Item = (K, V)>> PerKey<K, V, P> {
             target.operator(name, &[&counted.meta]).determinism(Determinism::Unordered).build();
         let (layout, mistake) = (target.layout, ranks.mistake());
         let placing = target.placing::<Counted>();
-        let input =
-            Input::new(&meta, 0, counted.pipe, placing, move |parent, task, partition, out| {
+        let input = ShuffleInput::new(
+            &meta,
+            0,
+            counted.pipe,
+            placing,
+            move |parent, task, partition, out| {
                 shuffle_counts(task, parent.open(task, partition), &target, out);
-            });
+            },
+        );
         let open = move |task: &Task, partition| {
             let (groups, ranks) =
                 (each_group(task, &input, layout, partition, Counted::cmp), ranks.clone());
@@ -394,13 +399,8 @@ impl<K: Key, V: Number, P: Pipe<Item = (K, V)>> PerKey<K, V, P> {
                 let mut values = values.peekable();
                 let totals = iter::from_fn(|| values.next_if(|(value, _)| value.is_none()));
                 let count = totals.map(|(_, count)| count).sum();
-                (
-                    key,
-                    ranks.of_sorted(
-                        count,
-                        values.filter_map(|(value, times)| Some((value?, times))),
-                    ),
-                )
+                let sorted = values.filter_map(|(value, times)| Some((value?, times)));
+                (key, ranks.of_sorted(count, sorted))
             })
         };
         Dataset::new(meta, pipe(open)).refusing(mistake)

@@ -1,6 +1,7 @@
 //! Actions that bring records back, or run something for each partition.
 
 use std::collections::HashMap;
+use std::panic::Location;
 use std::sync::Arc;
 
 use tindra_executor::Task;
@@ -130,7 +131,9 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
             };
             runner.run_each(&job, chosen.unwrap_or_default(), each).await
         });
-        action.meta.flaw = action.meta.flaw.or(stray.map(Arc::new));
+        if let Some(stray) = stray {
+            action.meta.refuse(stray);
+        }
         action.of_partitions(wanted)
     }
 
@@ -178,7 +181,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         compute: impl Fn(&P, &Task, usize) -> R + Send + Sync + 'static,
     ) -> Job<R> {
         let (pipe, kind) = (self.pipe.clone(), action.into());
-        let culprit = ActionSite(kind.name, std::panic::Location::caller());
+        let culprit = ActionSite::of_caller(kind.name);
         self.meta.job(kind, move |task, partition| {
             tindra_executor::with_blame(&culprit, || compute(&pipe, task, partition))
         })
@@ -233,14 +236,21 @@ fn shuffle_sizes(
 
 /// An action's name and source line, as an error shows them.
 #[derive(Clone, Copy)]
-pub(crate) struct ActionSite(
-    pub(crate) &'static str,
-    pub(crate) &'static std::panic::Location<'static>,
-);
+pub(crate) struct ActionSite {
+    action: &'static str,
+    location: &'static Location<'static>,
+}
+
+impl ActionSite {
+    #[track_caller]
+    pub(crate) fn of_caller(action: &'static str) -> Self {
+        Self { action, location: Location::caller() }
+    }
+}
 
 impl std::fmt::Display for ActionSite {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} at {}:{}", self.0, self.1.file(), self.1.line())
+        write!(f, "{} at {}:{}", self.action, self.location.file(), self.location.line())
     }
 }
 

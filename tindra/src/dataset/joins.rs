@@ -157,14 +157,16 @@ impl<T: Key, P: Pipe<Item = T>> Dataset<T, P> {
         self,
         other: Dataset<T, impl Pipe<Item = T>>,
     ) -> Dataset<T, impl Pipe<Item = T>> {
+        const IN_LEFT: u8 = 1;
+        const IN_RIGHT: u8 = 2;
         let keyed = |record| (record, ());
         let pair = Pair::new(self.keyed_for_shuffle(keyed), other.keyed_for_shuffle(keyed));
-        let bit = |side| if matches!(side, Side::Left(())) { 1_u8 } else { 2 };
+        let bit = |side| if matches!(side, Side::Left(())) { IN_LEFT } else { IN_RIGHT };
         let sides = pair.combine(
             "intersection",
             Functions(bit, move |seen, side| seen | bit(side), |a, b| a | b),
         );
-        sides.filter_map(|(record, seen)| (seen == 3).then_some(record))
+        sides.filter_map(|(record, seen)| (seen == (IN_LEFT | IN_RIGHT)).then_some(record))
     }
 
     /// The records that are not in `other`, as often as they are in this dataset.

@@ -11,7 +11,7 @@ use crate::deep::{Deep, with_stack};
 use crate::graph::{Meta, NO_PARTITIONS, Operator, Pipe, pipe};
 use crate::reuse::Content;
 use crate::shuffle::{
-    Aggregate, Combine, Combiner, Input, Layout, Merge, NextPiece, Outlet, Placing, Target,
+    Aggregate, Combine, Combiner, Layout, Merge, NextPiece, Outlet, Placing, ShuffleInput, Target,
     aggregate, hash, positions_in_share,
 };
 use crate::{Data, Key, Partitioner};
@@ -42,7 +42,7 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
             };
             parent.open(task, partition).for_each(|pair| out.push(bucket(&pair.0), pair));
         };
-        let input = Input::new(&meta, 0, self.pipe, placing, write);
+        let input = ShuffleInput::new(&meta, 0, self.pipe, placing, write);
         read_through(meta, input)
     }
 
@@ -188,7 +188,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
                 .zip(turns)
                 .for_each(|(record, turn)| out.push(layout.buckets_of(turn).start, record));
         };
-        let input = Input::shuffled(&meta, 0, Placing::NONE, write);
+        let input = ShuffleInput::shuffled(&meta, 0, Placing::NONE, write);
         read_through(meta, input)
     }
 
@@ -267,7 +267,7 @@ pub(super) fn combined_by<K: Key, C: Data>(
     let (layout, mut shuffle) = (target.layout, None);
     if !meta.is_narrow(0) {
         let (placing, feed) = (target.placing::<C>(), Arc::clone(&feed));
-        shuffle = Some(Input::shuffled(&meta, 0, placing, move |task, partition, out| {
+        shuffle = Some(ShuffleInput::shuffled(&meta, 0, placing, move |task, partition, out| {
             let mut combiner = Combiner::before_shuffle(task, Outlet::Shuffle(out, &target));
             feed(task, partition, &mut combiner);
             combiner.finish();
@@ -306,9 +306,9 @@ pub(crate) fn by_key<K: Key, V: Data, P: Pipe<Item = (K, V)>>(
     position: usize,
     parent: P,
     target: &Target<K>,
-) -> Input<(K, V)> {
+) -> ShuffleInput<(K, V)> {
     let (placing, target) = (target.placing::<V>(), target.clone());
-    Input::new(meta, position, parent, placing, move |parent, task, partition, out| {
+    ShuffleInput::new(meta, position, parent, placing, move |parent, task, partition, out| {
         parent
             .open(task, partition)
             .for_each(|pair| out.push(target.bucket(task, hash(&pair.0), &pair.0), pair));
@@ -318,7 +318,7 @@ pub(crate) fn by_key<K: Key, V: Data, P: Pipe<Item = (K, V)>>(
 /// The dataset that is just its one input.
 pub(super) fn read_through<T: Data>(
     meta: Meta,
-    input: Input<T>,
+    input: ShuffleInput<T>,
 ) -> Dataset<T, impl Pipe<Item = T>> {
     let layout = Layout::of(meta.node.partitions());
     let open = move |task: &Task, partition| {

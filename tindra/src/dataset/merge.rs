@@ -110,12 +110,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
             .build();
         let (left, right) = (left.pipe, right.pipe);
         let open = move |task: &Task, partition: usize| {
-            let (rows, right, task, stored) = (
-                left.open(task, partition / columns),
-                right.clone(),
-                task.clone(),
-                OnceCell::new(),
-            );
+            let rows = left.open(task, partition / columns);
+            let (right, task, stored) = (right.clone(), task.clone(), OnceCell::new());
             rows.flat_map(move |row| {
                 let block = stored.get_or_init(|| store(&right, &task, partition % columns));
                 Batches::new(task.read_back_batches(block.read_all()))

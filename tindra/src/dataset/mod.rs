@@ -24,7 +24,6 @@ mod user_fn;
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use tindra_lineage::Failure;
 
@@ -67,9 +66,10 @@ impl<T, P> Dataset<T, P> {
 
     /// Makes every action fail with `mistake`, if there is one.
     pub(crate) fn refusing(mut self, mistake: Option<String>) -> Self {
-        let operator = || Some(self.meta.node.to_string());
-        let flaw = mistake.map(|it| Arc::new(Failure { operator: operator(), ..invalid(it) }));
-        self.meta.flaw = self.meta.flaw.or(flaw);
+        if let Some(mistake) = mistake {
+            let operator = Some(self.meta.node.to_string());
+            self.meta.refuse(Failure { operator, ..invalid(mistake) });
+        }
         self
     }
 

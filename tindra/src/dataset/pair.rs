@@ -9,7 +9,7 @@ use tindra_lineage::{Dependency, Determinism};
 use super::Dataset;
 use super::keyed::by_key;
 use crate::graph::{Batches, Meta, Operator, Pipe, pipe};
-use crate::shuffle::{Combine, Inputs, Keep, Sides, Target, aggregate};
+use crate::shuffle::{Combine, Keep, PairInputs, Sides, Target, aggregate};
 use crate::{Data, Key};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,8 +46,8 @@ impl<K: Key, V: Data, W: Data, P: Pipe<Item = (K, V)>, Q: Pipe<Item = (K, W)>> P
     }
 
     /// The inputs of the [operator](Self::operator) that became `meta`.
-    pub(crate) fn into_inputs(self, meta: &Meta) -> Inputs<K, V, W> {
-        Inputs {
+    pub(crate) fn into_inputs(self, meta: &Meta) -> PairInputs<K, V, W> {
+        PairInputs {
             operator: meta.node.id(),
             left: by_key(meta, 0, self.left.pipe, &self.target),
             right: by_key(meta, 1, self.right.pipe, &self.target),

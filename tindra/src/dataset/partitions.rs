@@ -68,19 +68,16 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     /// ```
     #[track_caller]
     pub fn coalesce(self, partitions: usize) -> Dataset<T, impl Pipe<Item = T>> {
-        let (before, after) =
-            (self.meta.node.partitions(), partitions.min(self.meta.node.partitions()));
+        let before = self.meta.node.partitions();
+        let after = partitions.min(before);
         let operator =
             Operator::new(&self.meta.core, "coalesce", after).narrow(&self.meta, Mapping::Coalesce);
         let meta = operator.require(partitions > 0, || NO_PARTITIONS.into()).build();
         let parent = self.pipe;
         let open = move |task: &Task, partition| {
-            let (parent, shares, task) = (
-                parent.clone(),
-                task.checked(even_share(before as u64, after, partition)),
-                task.clone(),
-            );
-            shares.flat_map(move |partition| parent.open(&task, partition as usize))
+            let merged = task.checked(even_share(before as u64, after, partition));
+            let (parent, task) = (parent.clone(), task.clone());
+            merged.flat_map(move |partition| parent.open(&task, partition as usize))
         };
         Dataset::new(meta, pipe(open))
     }
@@ -101,14 +98,9 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         let mut meta = operator.content(Content::InputsAndPosition).build();
         let (parent, counted, node) = (input.pipe.clone(), input.pipe, Arc::clone(&meta.node));
         let count = move |task: &Task, partition| counted.open(task, partition).count() as u64;
-        let running_totals = |counts: Vec<u64>| {
-            let totals = counts
-                .into_iter()
-                .scan(0, |total, count| Some(*total + count).inspect(|sum| *total = *sum));
-            Ok(iter::once(0).chain(totals).collect::<Vec<u64>>())
-        };
         let starts = is_counted.then(|| {
-            Prelude::new("count", &input.meta, input.meta.job("count", count), running_totals)
+            let job = input.meta.job("count", count);
+            Prelude::new("count", &input.meta, job, |counts| Ok(first_indexes(&counts)))
         });
         starts.iter().for_each(|starts| starts.needed_by(&mut meta));
         let open = move |task: &Task, partition: usize| {
@@ -177,4 +169,13 @@ impl<K: Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V
         let meta = self.meta.then_keeping_keys("map_partitions").build();
         self.map_partitions_as(meta, f)
     }
+}
+
+/// The index of each partition's first record, and then the number of all the records.
+fn first_indexes(counts: &[u64]) -> Vec<u64> {
+    let ends = counts.iter().scan(0, |total, count| {
+        *total += count;
+        Some(*total)
+    });
+    iter::once(0).chain(ends).collect()
 }

@@ -10,7 +10,7 @@ use super::Dataset;
 use super::keyed::read_through;
 use crate::Data;
 use crate::graph::{Batches, Meta, Pipe, Prelude, pipe};
-use crate::shuffle::{Bounds, Input, Layout, Placing, Target, sample_bounds, sort};
+use crate::shuffle::{Bounds, Layout, Placing, ShuffleInput, Target, sample_bounds, sort};
 
 impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
     /// Sorts by key, across partitions. The first action samples the keys in a job of its own, so
@@ -102,7 +102,7 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         name: &'static str,
         partitions: usize,
         order: impl Fn(&K, &K) -> Ordering + Copy + Send + Sync + 'static,
-    ) -> (Meta, Input<(K, V)>) {
+    ) -> (Meta, ShuffleInput<(K, V)>) {
         let (layout, is_sampled) = (Layout::of(partitions), partitions > 1);
         let pairs = self.for_reading(1 + usize::from(is_sampled));
         let bounds =
@@ -120,7 +120,7 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         }
         let placing = Placing::by(move |task, (key, _): &(K, V)| placed(task, key));
         // No input has this partitioning already, since it is new.
-        let input = Input::shuffled(&meta, 0, placing, move |task, partition, out| {
+        let input = ShuffleInput::shuffled(&meta, 0, placing, move |task, partition, out| {
             let bounds = bounds_for(&written, task);
             let pairs = parent.open(task, partition);
             pairs.for_each(|pair| out.push(bucket_in(bounds, &pair.0, order), pair));

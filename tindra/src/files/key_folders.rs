@@ -1,7 +1,6 @@
 //! The writers that make a `key=value` folder for each key.
 
 use std::fmt::{self, Display};
-use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -45,13 +44,10 @@ impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> D
         &self,
         columns: impl IntoIterator<Item: Into<String>>,
     ) -> KeyFolders<K, V, P> {
-        let (mut pairs, columns) =
-            (self.clone(), Vec::from_iter(columns.into_iter().map(Into::into)));
+        let mut pairs = self.clone();
+        let columns = Vec::from_iter(columns.into_iter().map(Into::into));
         if let Err(mistake) = check_folder_columns(&columns) {
-            pairs
-                .meta
-                .flaw
-                .get_or_insert_with(|| Arc::new(invalid(format!("`in_folders`: {mistake}"))));
+            pairs.meta.refuse(invalid(format!("`in_folders`: {mistake}")));
         }
         KeyFolders { pairs, columns }
     }

@@ -63,11 +63,7 @@ impl Files {
         for pattern in patterns {
             listing.add(pattern.as_ref()).map_err(Error::io)?;
         }
-        Ok(Self {
-            entries: Listed::new(listing.entries),
-            options: Options::default(),
-            skipped: SkipCounters::default(),
-        })
+        Ok(Self::with_default_options(Listed::new(listing.entries)))
     }
 
     /// As [`find`](Self::find), on a thread of its own, so that it can be awaited on any runtime.
@@ -91,11 +87,11 @@ impl Files {
     /// ```
     pub fn from_bytes(name: impl Into<String>, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
         let entry = Entry::in_memory(name.into(), bytes::Bytes::from_owner(bytes));
-        Self {
-            entries: Listed::new([entry]),
-            options: Options::default(),
-            skipped: SkipCounters::default(),
-        }
+        Self::with_default_options(Listed::new([entry]))
+    }
+
+    fn with_default_options(entries: Listed) -> Self {
+        Self { entries, options: Options::default(), skipped: SkipCounters::default() }
     }
 
     /// Returns the files' names, as they were given.

@@ -89,7 +89,7 @@ impl Source {
         call::reads_as(shape);
         let mut meta = Operator::new(core, operator, input.partitions()).content(content()).build();
         if let Some(mistake) = mistake {
-            meta.flaw.get_or_insert_with(|| Arc::new(invalid(mistake)));
+            meta.refuse(invalid(mistake));
         }
         let mut cuts = None;
         if input.needs_survey() {
@@ -132,7 +132,7 @@ impl Source {
     }
 }
 
-/// So many records.
+/// The bytes that have been read are reported once in so many records.
 const COUNT_BYTES_EVERY: u64 = 1024;
 
 #[cold]

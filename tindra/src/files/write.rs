@@ -145,7 +145,7 @@ pub(super) fn write_parquet<T: Send + 'static, R: Serialize + DeserializeOwned +
 ) -> Action<u64> {
     let (mut dataset, writer) = (dataset.clone(), ParquetWriter::new().map_err(invalid));
     if let Err(refusal) = &writer {
-        dataset.meta.flaw.get_or_insert_with(|| Arc::new(refusal.clone()));
+        dataset.meta.refuse(refusal.clone());
     }
     write_parts(&dataset, output, Writing::Parquet, move |records, attempts, caller| {
         write_part(writer.as_ref().map_err(Failure::clone)?, records, attempts, caller)

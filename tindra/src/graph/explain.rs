@@ -40,15 +40,11 @@ impl Explanation {
             .filter_map(|(number, shape)| Some((shape.writes?, number)))
             .collect();
         let stage = |(number, shape): (usize, &Arc<StageShape>)| {
-            let (tasks, kind) = (
-                shape.end.partitions(),
-                if shape.writes.is_some() { "shuffle map" } else { "result" },
-            );
+            let tasks = shape.end.partitions();
+            let plural = if tasks == 1 { "" } else { "s" };
+            let kind = if shape.writes.is_some() { "shuffle map" } else { "result" };
             Stage {
-                title: format!(
-                    "stage {number}: {tasks} task{}, {kind}",
-                    if tasks == 1 { "" } else { "s" }
-                ),
+                title: format!("stage {number}: {tasks} task{plural}, {kind}"),
                 operators: shape.members.iter().map(|node| describe(node)).collect(),
                 parents: shape.reads.iter().map(|shuffle| numbers[shuffle]).collect(),
             }

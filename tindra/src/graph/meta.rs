@@ -236,6 +236,11 @@ impl Meta {
         Job::new(&self.core, (&self.node, &self.provenance), kind.into(), Box::new(compute))
     }
 
+    /// Makes every action fail with `flaw`, unless its lineage has an earlier one.
+    pub(crate) fn refuse(&mut self, flaw: Failure) {
+        self.flaw.get_or_insert_with(|| Arc::new(flaw));
+    }
+
     /// Whether its input at `position` is read without a shuffle.
     pub(crate) fn is_narrow(&self, position: usize) -> bool {
         matches!(self.node.dependencies()[position], Dependency::Narrow(..))

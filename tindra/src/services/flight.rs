@@ -62,7 +62,7 @@ pub(super) struct Flight<T, U> {
 
 pub(super) struct Ledger<T, U> {
     is_ordered: bool,
-    inputs: VecDeque<Input<T>>,
+    inputs: VecDeque<Request<T>>,
     /// In order, there are gaps where calls are still out.
     answers: VecDeque<Option<Answer<U>>>,
     /// How many answers the task has taken, and how many more it could.
@@ -95,7 +95,7 @@ pub(super) enum Mishap {
     Broken(Box<Failure>),
 }
 
-struct Input<T> {
+struct Request<T> {
     position: u64,
     record: T,
     /// Only in a durable job.
@@ -183,9 +183,9 @@ impl<T: Data, U: Data> Flight<T, U> {
         digest: Digest,
     ) -> MutexGuard<'_, Ledger<T, U>> {
         // Each attempt has a copy.
-        let bytes = self.call_bytes + 2 * (size_of::<Input<T>>() + tighten(&mut record).heap);
+        let bytes = self.call_bytes + 2 * (size_of::<Request<T>>() + tighten(&mut record).heap);
         let mut ledger = self.lock();
-        ledger.inputs.push_back(Input { position, record, digest, bytes });
+        ledger.inputs.push_back(Request { position, record, digest, bytes });
         (ledger.unanswered, ledger.bytes) = (ledger.unanswered + 1, ledger.bytes + bytes);
         ledger
     }
@@ -235,7 +235,7 @@ impl<T: Data, U: Data> Flight<T, U> {
     {
         // As many wait as can be in flight, or calls that end together would lose their pool's places.
         let (mut calls, most) = (FuturesUnordered::new(), 2 * site.calls.limit.quota.concurrency);
-        let answer = async |Input { position, record, digest, bytes }: Input<T>| {
+        let answer = async |Request { position, record, digest, bytes }: Request<T>| {
             let permit = self.first_turn(position, caller).await;
             let outcome = site.calls.make(caller, permit, || (site.call)(record.clone())).await;
             let answer = (site.settle)(record, outcome).map_err(Mishap::Failed)?;

@@ -1,6 +1,5 @@
 //! The driver's part in writing to a sink: it begins, and then commits or aborts, once.
 
-use std::panic::Location;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -235,7 +234,7 @@ pub(super) fn transact<T: Send + 'static, P: Pipe<Item = T>, S: Target>(
     + 'static,
 ) -> Action<u64> {
     let (sink, attempts) = (Arc::new(sink), Attempts::new(&dataset.meta.core));
-    let (site, checker) = (ActionSite(action, Location::caller()), Arc::clone(&attempts));
+    let (site, checker) = (ActionSite::of_caller(action), Arc::clone(&attempts));
     let kind = JobKind::with_effects(action).checked_by(move |task, (epoch, _): &(Epoch, _)| {
         checker.opening(task).is_none_or(|opening| opening.epoch == *epoch)
     });

@@ -53,16 +53,27 @@ impl Extent {
 pub(super) struct Ledger<T> {
     /// The total of operators that are gone, and so cannot run again.
     settled: T,
-    open: BTreeMap<Place, Entry<T>>,
-    /// By number, the shares of partitions that count once they are all in.
-    shares: BTreeMap<(Place, Cut), (BTreeMap<u32, T>, Owner)>,
+    open: BTreeMap<Place, Contribution<T>>,
+    shares: BTreeMap<(Place, Cut), Shares<T>>,
     settle_at: usize,
 }
 
-struct Entry<T> {
+struct Contribution<T> {
     value: T,
-    /// Whether the partition was computed in full, and by whom. The greatest stands.
-    rank: (bool, TaskId),
+    rank: Rank,
+    owner: Owner,
+}
+
+/// Of two contributions for one partition the greater stands: a whole one, and then the later task's.
+#[derive(PartialEq, PartialOrd)]
+struct Rank {
+    is_whole: bool,
+    task: TaskId,
+}
+
+/// The shares of a partition that have come so far. They count once they are all in.
+struct Shares<T> {
+    by_number: BTreeMap<u32, T>,
     owner: Owner,
 }
 
@@ -86,11 +97,11 @@ impl<T: Clone + Default + AddAssign> Ledger<T> {
             Extent::Share(cut, number) => self.add_share((place, cut), number, value, &owner),
             Extent::Start | Extent::Whole => Some(value),
         };
-        let rank = (!matches!(extent, Extent::Start), task);
+        let rank = Rank { is_whole: !matches!(extent, Extent::Start), task };
         if let Some(value) = value
             && self.open.get(&place).is_none_or(|earlier| earlier.rank <= rank)
         {
-            self.open.insert(place, Entry { value, rank, owner });
+            self.open.insert(place, Contribution { value, rank, owner });
         }
         if self.open.len() + self.shares.len() > self.settle_at {
             self.settle();
@@ -105,14 +116,14 @@ impl<T: Clone + Default + AddAssign> Ledger<T> {
         value: T,
         owner: &Owner,
     ) -> Option<T> {
-        let (values, _) =
-            self.shares.entry(key).or_insert_with(|| (BTreeMap::new(), owner.clone()));
-        values.insert(number, value);
-        if values.len() < cut.shares as usize {
+        let none_yet = || Shares { by_number: BTreeMap::new(), owner: owner.clone() };
+        let shares = self.shares.entry(key).or_insert_with(none_yet);
+        shares.by_number.insert(number, value);
+        if shares.by_number.len() < cut.shares as usize {
             return None;
         }
         let mut total = T::default();
-        self.shares.remove(&key)?.0.into_values().for_each(|value| total += value);
+        self.shares.remove(&key)?.by_number.into_values().for_each(|value| total += value);
         Some(total)
     }
 
@@ -121,7 +132,7 @@ impl<T: Clone + Default + AddAssign> Ledger<T> {
         for (_, entry) in self.open.extract_if(.., |_, entry| is_gone(&entry.owner)) {
             self.settled += entry.value;
         }
-        self.shares.retain(|_, (_, owner)| !is_gone(owner));
+        self.shares.retain(|_, shares| !is_gone(&shares.owner));
         self.settle_at = 2 * (self.open.len() + self.shares.len()) + 1024;
     }
 }

@@ -24,8 +24,8 @@ pub(crate) struct Keys<'a> {
 
 pub(crate) struct BroadcastTable {
     /// For each stretch and shard, the positions of the records.
-    stretches: Shared<Vec<Vec<usize>>>,
-    shards: Shared<Shard>,
+    stretches: SharedParts<Vec<Vec<usize>>>,
+    shards: SharedParts<Shard>,
     _memory: Reservation,
 }
 
@@ -44,13 +44,13 @@ pub(crate) struct Link {
 }
 
 /// Parts that are each made by whichever task comes to them first.
-struct Shared<T> {
+struct SharedParts<T> {
     parts: Vec<OnceLock<T>>,
     claimed: AtomicUsize,
     is_whole: OnceLock<()>,
 }
 
-impl<T> Shared<T> {
+impl<T> SharedParts<T> {
     fn new(parts: usize) -> Self {
         let parts = (0..parts.max(1)).map(|_| OnceLock::new()).collect();
         Self { parts, claimed: AtomicUsize::new(0), is_whole: OnceLock::new() }
@@ -83,8 +83,8 @@ impl BroadcastTable {
     pub(crate) fn new(task: &Task, records: usize) -> Self {
         let parts = records.div_ceil(PART_RECORDS);
         Self {
-            stretches: Shared::new(parts),
-            shards: Shared::new(parts.min(MOST_SHARDS)),
+            stretches: SharedParts::new(parts),
+            shards: SharedParts::new(parts.min(MOST_SHARDS)),
             _memory: task.executor().pin(records * (RECORD_BYTES + size_of::<usize>())),
         }
     }

@@ -41,7 +41,7 @@ where
         let next_piece = || Some((pieces.next()?, 0));
         let ((left, right), level) =
             aside.pop().or_else(next_piece).filter(|_| !reader.is_stopped())?;
-        let mut keys = Keys::new(&reader, level);
+        let mut keys = KeyNumbers::new(&reader, level);
         let (left, left_aside) = keys.sort_values(left, left_order.clone());
         let (right, right_aside) = keys.sort_values(right, right_order.clone());
         if keys.has_turned_away {
@@ -51,7 +51,7 @@ where
                 aside.push(((left, read_spill_bucket(&reader, &right, bucket)), level + 1));
             }
         }
-        let Keys { list, memory, .. } = keys;
+        let KeyNumbers { list, memory, .. } = keys;
         Some((0..).zip(list).map(move |(number, key)| {
             let _held = &memory;
             let left = Values { sorted: Rc::clone(&left), number };
@@ -62,7 +62,7 @@ where
 }
 
 /// Numbers keys in the order that they come.
-struct Keys<'a, K> {
+struct KeyNumbers<'a, K> {
     task: &'a Task,
     level: u32,
     list: Vec<K>,
@@ -74,7 +74,7 @@ struct Keys<'a, K> {
     has_turned_away: bool,
 }
 
-impl<'a, K: Key> Keys<'a, K> {
+impl<'a, K: Key> KeyNumbers<'a, K> {
     fn new(task: &'a Task, level: u32) -> Self {
         let (list, numbers, heap, is_full, has_turned_away) = Default::default();
         let memory = task.account().reserve(Purpose::Working);

@@ -52,7 +52,8 @@ impl Shuffle {
         meta: &Meta,
         position: usize,
         placing: Placing,
-        (of, shape): Kind,
+        record_type: RecordType,
+        shape: ShapeOf,
         fill: Box<Fill>,
     ) -> Arc<Self> {
         let &Dependency::Shuffle(ref parent, id) = &meta.node.dependencies()[position] else {
@@ -60,7 +61,7 @@ impl Shuffle {
         };
         let (Placing { place, hashing }, layout) = (placing, Layout::of(meta.node.partitions()));
         let memo = meta.memo(Role::Shuffle { input: position, shape, hashing }, parent);
-        let map_side = MapSide { layout, record_type: of, fill, place, memo };
+        let map_side = MapSide { layout, record_type, fill, place, memo };
         let write = move |task: &Task| {
             task.write_shuffle(id, layout.partitions, layout.buckets(), &|destination| {
                 map_side.output(task, destination)
@@ -69,7 +70,7 @@ impl Shuffle {
         Arc::new_cyclic(|this: &Weak<Shuffle>| Shuffle {
             id,
             reader: meta.node.id(),
-            record_type: of,
+            record_type,
             write: Deep::new(Box::new(write)),
             registration: meta.core.register_code(id.code(), this.clone()),
         })
@@ -84,14 +85,12 @@ impl Shuffle {
     }
 }
 
-type Kind = (RecordType, ShapeOf);
-
-pub(crate) enum Input<T> {
+pub(crate) enum ShuffleInput<T> {
     Narrow(Boxed<T>),
     Shuffled(Arc<Shuffle>),
 }
 
-impl<T: Data> Input<T> {
+impl<T: Data> ShuffleInput<T> {
     /// Input number `position` of the operator of `meta`. If that is a shuffle, `write` computes a
     /// partition of `parent` into buckets; if not, `parent` is read as it is.
     pub(crate) fn new<P: Pipe<Item = T>>(
@@ -114,8 +113,8 @@ impl<T: Data> Input<T> {
         placing: Placing,
         write: impl Fn(&Task, usize, &mut BlockWriter<T>) + Send + Sync + 'static,
     ) -> Self {
-        let kind: Kind = (RecordType::of::<T>(), shape_of::<T>);
-        Self::Shuffled(Shuffle::new(meta, position, placing, kind, filling(write)))
+        let (record_type, fill) = (RecordType::of::<T>(), filling(write));
+        Self::Shuffled(Shuffle::new(meta, position, placing, record_type, shape_of::<T>, fill))
     }
 
     pub(crate) fn open(&self, task: &Task, layout: Layout, partition: usize) -> Opened<T> {

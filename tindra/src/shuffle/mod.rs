@@ -34,10 +34,10 @@ pub(crate) use self::broadcast_table::{BroadcastTable, Keys, Link};
 pub(crate) use self::combiner::{Combine, Combiner, Outlet};
 pub use self::groups::Values;
 pub(crate) use self::groups::{Group, groups};
-pub(crate) use self::input::{Input, pieces};
+pub(crate) use self::input::{ShuffleInput, pieces};
 pub(crate) use self::join::Keep;
 pub(crate) use self::output::{Placing, hasher_digest};
-pub(crate) use self::pair::{Inputs, Sides};
+pub(crate) use self::pair::{PairInputs, Sides};
 pub use self::partitioner::Partitioner;
 pub(crate) use self::partitioner::Target;
 use self::share::buckets_in_share;
@@ -50,6 +50,12 @@ use crate::graph::{Batches, MAX_PARTITIONS};
 const SPILL_BUCKETS: u32 = 16;
 /// How often it is split again before what is left is taken to be a few huge keys.
 const MAX_SPILL_LEVEL: u32 = 4;
+/// About how many buckets a shuffle with few partitions has in all.
+const USUAL_BUCKETS: u32 = 256;
+/// The fewest buckets to a partition, unless the shuffle is wide.
+const LEAST_FAN: u32 = 4;
+/// A shuffle with more partitions than this is wide.
+const WIDE_SHUFFLE_PARTITIONS: u32 = 512;
 
 /// The seed is fixed, so that every process places a key alike.
 #[inline]
@@ -85,8 +91,8 @@ impl Layout {
     pub(crate) fn of(partitions: usize) -> Self {
         let partitions = partitions.clamp(1, MAX_PARTITIONS) as u32;
         // Each map task keeps a note of each bucket that it wrote, so a wide shuffle has no extra ones.
-        let least = if partitions <= 512 { 4 } else { 1 };
-        Self { partitions, fan: (256 / partitions).next_power_of_two().max(least) }
+        let least = if partitions > WIDE_SHUFFLE_PARTITIONS { 1 } else { LEAST_FAN };
+        Self { partitions, fan: (USUAL_BUCKETS / partitions).next_power_of_two().max(least) }
     }
 
     #[inline]

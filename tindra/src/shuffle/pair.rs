@@ -12,17 +12,17 @@ use super::input::Extent;
 use super::join::{Join, Keep, Piece};
 use super::share::{Overlap, scaled};
 use super::sides::{Measured, Side, smaller_side};
-use super::{ALL, Input, Layout, buckets_in_share, pieces, positions_in_share};
+use super::{ALL, Layout, ShuffleInput, buckets_in_share, pieces, positions_in_share};
 use crate::graph::Batches;
 use crate::{Data, Key};
 
 pub(crate) type Sides<K, V, W> = (Batches<(K, V)>, Batches<(K, W)>);
 
 /// Two inputs with one partitioning.
-pub(crate) struct Inputs<K, V, W> {
+pub(crate) struct PairInputs<K, V, W> {
     pub(crate) operator: DatasetId,
-    pub(crate) left: Input<(K, V)>,
-    pub(crate) right: Input<(K, W)>,
+    pub(crate) left: ShuffleInput<(K, V)>,
+    pub(crate) right: ShuffleInput<(K, W)>,
     pub(crate) layout: Layout,
 }
 
@@ -41,7 +41,7 @@ struct Step {
     keep: Keep,
 }
 
-impl<K: Key, V: Data, W: Data> Inputs<K, V, W> {
+impl<K: Key, V: Data, W: Data> PairInputs<K, V, W> {
     /// Both sides of each piece, no two of which share a key.
     pub(crate) fn pieces(
         &self,

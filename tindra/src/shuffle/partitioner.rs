@@ -136,7 +136,7 @@ impl AnyTarget {
     }
 
     /// An input that is partitioned this way already needs no shuffle, unless its stage is too long.
-    pub(crate) fn edge(&self, input: &Meta) -> Dependency {
+    fn edge(&self, input: &Meta) -> Dependency {
         match input.node.partitioning() == Some(self.partitioning) && !input.node.should_end_stage()
         {
             true => Dependency::Narrow(Arc::clone(&input.node), Mapping::OneToOne),
