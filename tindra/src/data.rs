@@ -9,12 +9,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A value that the engine can hold: in a shuffle, a cache, a result or a broadcast.
 ///
-/// Derive `Clone`, `Serialize` and `Deserialize`; there is nothing to implement. Records that only
-/// flow between narrow operators need none of this.
+/// Derive `Clone`, `Serialize` and `Deserialize`; there is nothing to implement. Records that only pass between
+/// operators such as `map` and `filter` need none of this.
 ///
-/// serde is used to measure values, and to spill and send them. A value that would not come back
-/// as it is then fails its job with [`Codec`](crate::ErrorKind::Codec). But a field marked
-/// `#[serde(skip)]` is not counted, and is reset with no error. To find both in tests, use
+/// serde is used to measure values, to move them to disk when memory is short, and to send them to other processes. A
+/// value that would not come back as it is then fails its job with [`Codec`](crate::ErrorKind::Codec). But a field
+/// marked `#[serde(skip)]` is not counted, and is reset with no error. To find both in tests, use
 /// [`encode_everything`](crate::EngineBuilder::encode_everything).
 #[diagnostic::on_unimplemented(
     note = "the engine holds this value, so it needs `#[derive(Clone, serde::Serialize, serde::Deserialize)]`"

@@ -11,7 +11,10 @@ macro_rules! ids {
         pub struct $name(pub(crate) u64);
 
         impl $name {
-            /// The id with this number, as it might come back in a URL.
+            /// The id with this number, as it might come back in a URL. It is not checked that anything has this id.
+            ///
+            #[doc = concat!("```\nlet id = tindra::", stringify!($name), "::new(7);")]
+            #[doc = "assert_eq!((id.get(), id.to_string()), (7, \"7\".to_owned()));\n```"]
             pub fn new(number: u64) -> Self {
                 Self(number)
             }

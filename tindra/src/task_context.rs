@@ -12,11 +12,14 @@ use tindra_scheduler_actor::backend::Share;
 
 use crate::{StageId, TaskId};
 
-/// One operator's view of the task that is computing one of its partitions. Cheap to clone.
+/// What a closure may know of the task that runs it, such as which partition it is computing. Cheap to clone.
+///
+/// Operators that work on whole partitions, such as [`map_partitions`](crate::Dataset::map_partitions), pass one in.
 ///
 /// ```
 /// # let engine = tindra::Engine::new()?;
-/// let tagged = engine.range(0..4, 2).map_partitions(|task, numbers| numbers.map(move |n| (task.partition(), n)));
+/// let numbers = engine.range(0..4, 2);
+/// let tagged = numbers.map_partitions(|task, numbers| numbers.map(move |n| (task.partition(), n)));
 /// assert_eq!(tagged.collect().wait()?, [(0, 0), (0, 1), (1, 2), (1, 3)]);
 /// # Ok::<(), tindra::Error>(())
 /// ```
@@ -86,15 +89,30 @@ impl TaskContext {
         self.0.task.stage().stage.into()
     }
 
-    /// How often this task has been begun before, within this attempt at its stage.
+    /// How often this task has been begun before: 0 on the first try. The count starts again if its whole stage is run
+    /// again.
     pub fn attempt(&self) -> u32 {
         self.0.task.assignment().attempt
     }
 
     /// Whether the task has been cancelled or has failed, so that its work will be thrown away.
     ///
-    /// Its input then ends early. The engine checks between records; call this in any long loop
-    /// of your own. If a job with a better claim wants the slot, the call waits for its turn.
+    /// The engine checks this between records, and ends the task's input early. Call it in any long loop of your own.
+    /// The call may block: if another job has had less than its share of the CPU, this task pauses here and hands over
+    /// its core.
+    ///
+    /// ```
+    /// # use tindra::ErrorKind;
+    /// # use std::time::Duration;
+    /// # let engine = tindra::Engine::new()?;
+    /// let endless = engine.range(0..1, 1).for_each_partition(|task, _| {
+    ///     while !task.is_cancelled() { /* a step of some long work */ }
+    ///     Ok(())
+    /// });
+    /// let error = endless.timeout(Duration::from_millis(10)).wait().unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::TimedOut);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[inline]
     pub fn is_cancelled(&self) -> bool {
         self.0.task.should_stop()
@@ -102,10 +120,24 @@ impl TaskContext {
 
     /// Asks for the right to make this partition's side effects final. Blocks for the answer.
     ///
-    /// One attempt at a time has the right, and keeps it unless it fails. A later job that computes
-    /// the partition again, as a sort does after its sample, gets the right anew. It is refused if
-    /// the input was cut short. After a refusal, return without committing: the task ends, at no
-    /// cost in attempts.
+    /// A partition may be computed by several attempts, even at once. Only one at a time has the right, and keeps it
+    /// unless it fails. A later job that computes the partition again, as a sort does after its sample, gets the right
+    /// anew. For output that appears exactly once, use [`write_to`](crate::Dataset::write_to).
+    ///
+    /// It is refused if another attempt has it, or if the input was cut short. Then return without committing: the task
+    /// ends, and does not use up one of its attempts.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let (sender, published) = std::sync::mpsc::channel();
+    /// let job = engine.range(0..5, 1).for_each_partition(move |task, numbers| {
+    ///     let sum: u64 = numbers.sum(); // too small, if the task has been cancelled meanwhile
+    ///     if task.claim_commit() { Ok(sender.send(sum)?) } else { Ok(()) }
+    /// });
+    /// job.wait()?;
+    /// assert_eq!(published.try_recv(), Ok(10));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[must_use]
     pub fn claim_commit(&self) -> bool {
         self.0.task.claim_commit()

@@ -47,7 +47,17 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
 }
 
 impl<K: Key, V: Data, W: Data, L: Order<V>, R: Order<W>> Cogroups<K, V, W, L, R> {
-    /// As [`Groups::sorted`](super::Groups::sorted), on both sides.
+    /// Sorts each key's values on both sides, least first, before the closure sees them.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// # let left = engine.parallelize([('a', 5_u32), ('a', 1)], 1);
+    /// # let right = engine.parallelize([('a', 3_u32)], 1);
+    /// // The key 'a' has 5 and 1 on the left, and 3 on the right.
+    /// let values = left.cogroups(right).sorted().flat_map(|_, left, right| left.chain(right));
+    /// assert_eq!(values.collect().wait()?, [('a', 1), ('a', 5), ('a', 3)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn sorted(self) -> Cogroups<K, V, W, impl Order<V>, impl Order<W>>
     where
         V: Ord,
@@ -56,7 +66,17 @@ impl<K: Key, V: Data, W: Data, L: Order<V>, R: Order<W>> Cogroups<K, V, W, L, R>
         self.sorted_by(V::cmp, W::cmp)
     }
 
-    /// As [`Groups::sorted_by`](super::Groups::sorted_by), with a comparison for each side.
+    /// Sorts each key's values by a comparison for each side, least first. Equal values come in no particular order.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let bids = engine.parallelize([('a', 1_u32), ('a', 5)], 1);
+    /// let asks = engine.parallelize([('a', 8_u32), ('a', 6)], 1);
+    /// let best_first = bids.cogroups(asks).sorted_by(|a, b| b.cmp(a), u32::cmp);
+    /// let best = best_first.map(|_, bids, asks| bids.zip(asks).next());
+    /// assert_eq!(best.collect().wait()?, [('a', Some((5, 6)))]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn sorted_by<A, B>(self, left: A, right: B) -> Cogroups<K, V, W, A, B>
     where
         A: Fn(&V, &V) -> Ordering + Send + Sync + 'static,
@@ -65,7 +85,18 @@ impl<K: Key, V: Data, W: Data, L: Order<V>, R: Order<W>> Cogroups<K, V, W, L, R>
         Cogroups { left: self.left, right: self.right, left_order: left, right_order: right }
     }
 
-    /// As [`Groups::sorted_by_key`](super::Groups::sorted_by_key), with a key for each side.
+    /// Sorts each key's values by what a function for each side returns for them, least first. Those are called for
+    /// each comparison. Equal values come in no particular order.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let bids = engine.parallelize([('a', 1_u32), ('a', 5)], 1);
+    /// let asks = engine.parallelize([('a', 8_u32), ('a', 6)], 1);
+    /// let best_first = bids.cogroups(asks).sorted_by_key(|bid| std::cmp::Reverse(*bid), |ask| *ask);
+    /// let best = best_first.map(|_, bids, asks| bids.zip(asks).next());
+    /// assert_eq!(best.collect().wait()?, [('a', Some((5, 6)))]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn sorted_by_key<A: Ord, B: Ord>(
         self,
         left: impl Fn(&V) -> A + Send + Sync + 'static,
@@ -74,7 +105,17 @@ impl<K: Key, V: Data, W: Data, L: Order<V>, R: Order<W>> Cogroups<K, V, W, L, R>
         self.sorted_by(move |a, b| left(a).cmp(&left(b)), move |a, b| right(a).cmp(&right(b)))
     }
 
-    /// As [`Groups::map`](super::Groups::map).
+    /// Pairs each key with what `f` makes of its values on both sides. Either side may be empty, and `f` need not read
+    /// them to the end.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let clicks = engine.parallelize([('a', 5_u32), ('a', 1)], 1);
+    /// let sales = engine.parallelize([('a', 3_u32)], 1);
+    /// let counts = clicks.cogroups(sales).map(|_, clicks, sales| (clicks.count(), sales.count()));
+    /// assert_eq!(counts.collect().wait()?, [('a', (2, 1))]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[track_caller]
     pub fn map<U: Send + 'static>(
         self,
@@ -86,7 +127,16 @@ impl<K: Key, V: Data, W: Data, L: Order<V>, R: Order<W>> Cogroups<K, V, W, L, R>
         })
     }
 
-    /// As [`Groups::flat_map`](super::Groups::flat_map).
+    /// Pairs each key with each item that `f` gives for its values on both sides. It may return a lazy iterator over
+    /// them, so the output of a key may be of any size too.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let (starts, ends) = (engine.parallelize([('a', 1_u32)], 1), engine.parallelize([('a', 4_u32)], 1));
+    /// let spans = starts.cogroups(ends).flat_map(|_, starts, ends| starts.zip(ends));
+    /// assert_eq!(spans.collect().wait()?, [('a', (1, 4))]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[track_caller]
     pub fn flat_map<U: Send + 'static, I: IntoIterator<Item = U> + 'static>(
         self,

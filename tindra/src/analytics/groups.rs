@@ -26,8 +26,11 @@ pub struct Groups<K, V, P, O> {
 }
 
 impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// Prepares to stream each key's values to a closure, sorted if you ask. Unlike those of
-    /// [`group_by_key`](Self::group_by_key), a group may be of any size: what does not fit spills.
+    /// Groups the values by key, to stream each group to a closure: sort the [`Groups`] if you need to, and then call
+    /// `map` or `flat_map` for a lazy dataset.
+    ///
+    /// Unlike one of [`group_by_key`](Self::group_by_key), a group may be of any size: what does not fit in memory goes
+    /// to disk.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -42,7 +45,15 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
 }
 
 impl<K: Key, V: Data, P: Pipe<Item = (K, V)>, O: Order<V>> Groups<K, V, P, O> {
-    /// Has each group come least first.
+    /// Sorts each key's values, least first, before the closure sees them.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let times = engine.parallelize([('a', 9), ('a', 4)], 2);
+    /// let in_order = times.groups().sorted().flat_map(|_, times| times);
+    /// assert_eq!(in_order.collect().wait()?, [('a', 4), ('a', 9)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn sorted(self) -> Groups<K, V, P, impl Order<V>>
     where
         V: Ord,
@@ -50,7 +61,15 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>, O: Order<V>> Groups<K, V, P, O> {
         self.sorted_by(V::cmp)
     }
 
-    /// Has each group come least first by `compare`. Equal values come in no particular order.
+    /// Sorts each key's values by `compare`, least first. Equal values come in no particular order.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let times = engine.parallelize([('a', 4), ('a', 9)], 2);
+    /// let latest = times.groups().sorted_by(|a, b| b.cmp(a)).map(|_, mut times| times.next());
+    /// assert_eq!(latest.collect().wait()?, [('a', Some(9))]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn sorted_by<C>(self, compare: C) -> Groups<K, V, P, C>
     where
         C: Fn(&V, &V) -> Ordering + Send + Sync + 'static,
@@ -58,8 +77,16 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>, O: Order<V>> Groups<K, V, P, O> {
         Groups { pairs: self.pairs, order: compare }
     }
 
-    /// Has each group come least first by `key`, which is called for each comparison. Equal values
-    /// come in no particular order.
+    /// Sorts each key's values by what `key` returns for them, least first. It is called for each comparison. Equal
+    /// values come in no particular order.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let errors = engine.parallelize([('a', -9), ('a', 4)], 2);
+    /// let smallest = errors.groups().sorted_by_key(|n| i32::abs(*n)).map(|_, mut errors| errors.next());
+    /// assert_eq!(smallest.collect().wait()?, [('a', Some(4))]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn sorted_by_key<S: Ord>(
         self,
         key: impl Fn(&V) -> S + Send + Sync + 'static,

@@ -2,8 +2,8 @@
 //!
 //! | To | Call |
 //! | --- | --- |
-//! | Sum up a whole dataset | An action, such as [`mean`](crate::Dataset::mean) or [`top`](crate::Dataset::top) |
-//! | Sum up each key's values | [`per_key()`](crate::Dataset::per_key), and then the method of the same name |
+//! | Aggregate a whole dataset | An action, such as [`mean`](crate::Dataset::mean) or [`top`](crate::Dataset::top) |
+//! | Aggregate each key's values | [`per_key()`](crate::Dataset::per_key), and then the method of the same name |
 //! | Go through each key's values yourself, in order if need be | [`groups()`](crate::Dataset::groups) |
 //! | The same for two datasets | [`cogroups(other)`](crate::Dataset::cogroups) |
 

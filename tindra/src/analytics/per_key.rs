@@ -22,16 +22,18 @@ use crate::{Data, Dataset, Key};
 
 const NOT_EMPTY: &str = "a key has at least one value";
 
-/// Pairs whose values are about to be summed up for each key. See [`Dataset::per_key`].
+/// Pairs whose values are about to be aggregated for each key. See [`Dataset::per_key`].
 #[must_use = "it does nothing until one of its methods makes a dataset"]
 pub struct PerKey<K, V, P> {
     pairs: Dataset<(K, V), P>,
 }
 
 impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// Prepares to sum up each key's values. Its methods have the names of the actions that do so for a
-    /// whole dataset. Each gives a lazy dataset with one pair a key, partitioned as by
-    /// [`reduce_by_key`](Self::reduce_by_key), and combines values before the shuffle.
+    /// Aggregates each key's values: follow it with a method of [`PerKey`], such as `sum`, `mean` or `top`.
+    ///
+    /// Those have the names of the actions that aggregate a whole dataset, but each gives a lazy dataset with one pair
+    /// for each key. As in [`reduce_by_key`](Self::reduce_by_key), values are combined before the shuffle, and the
+    /// result is partitioned by key.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -265,7 +267,8 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> PerKey<K, V, P> {
         )
     }
 
-    /// An estimate of that, as by [`Dataset::approx_count_distinct`], with one shuffle.
+    /// An estimate of how many distinct values each key has, with one shuffle. It is as accurate as
+    /// [`Dataset::approx_count_distinct`].
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -333,8 +336,8 @@ impl<K: Key, V: Number, P: Pipe<Item = (K, V)>> PerKey<K, V, P> {
         self.summarize("per_key.stats", |stats: Option<Stats>| stats.expect(NOT_EMPTY))
     }
 
-    /// Each key's exact quantiles, as by [`Dataset::quantiles`]. Equal values are combined before the
-    /// shuffle; the rest are sorted, and spill.
+    /// Each key's exact quantiles, as by [`Dataset::quantiles`]. Equal values are combined before the shuffle. One task
+    /// sorts a key's distinct values, on disk if need be.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -350,7 +353,7 @@ impl<K: Key, V: Number, P: Pipe<Item = (K, V)>> PerKey<K, V, P> {
         self.quantiles_as("per_key.quantiles", Ranks::new(ranks))
     }
 
-    /// Estimates of those, as by [`Dataset::approx_quantiles`].
+    /// Estimates of each key's quantiles, as accurate as those of [`Dataset::approx_quantiles`].
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

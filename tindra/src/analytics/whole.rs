@@ -33,10 +33,13 @@ impl<T: Number, P: Pipe<Item = T>> Dataset<T, P> {
         self.summarize("stats")
     }
 
-    /// The exact quantile for each of `ranks`, which are from 0 to 1, if there are any records. One that
-    /// falls between two records lies on the line between them. If a record is NaN, all are.
+    /// The exact quantile for each of `ranks`, or `None` if there are no records. The rank 0.5 gives the median.
     ///
-    /// One task sorts the distinct values, and spills. [`approx_quantiles`](Self::approx_quantiles) is far faster.
+    /// A quantile that falls between two records is interpolated linearly. If a record is NaN, every quantile is. A
+    /// rank that is not from 0 to 1 fails the action with [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// One task sorts the distinct values, on disk if need be. [`approx_quantiles`](Self::approx_quantiles) is far
+    /// faster.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -98,8 +101,10 @@ impl<T: Key, P: Pipe<Item = T>> Dataset<T, P> {
         }
     }
 
-    /// An estimate of that, with no shuffle, from a HyperLogLog sketch of 16 KB. It is exact up to 512,
-    /// and beyond that has a standard error of 0.8%. Records are told apart by their `Hash` alone.
+    /// An estimate of how many distinct records there are, with no shuffle, from a HyperLogLog sketch of 16 KB.
+    ///
+    /// It is exact up to 512, and beyond that has a standard error of 0.8%. Records are told apart by their `Hash`
+    /// alone.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

@@ -37,11 +37,13 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         .exported_by(&self.meta)
     }
 
-    /// Calls `f` for each record, in the tasks. A task that runs again calls it again.
+    /// Calls `f` for each record, on several threads at once. If a task is retried, `f` sees its records again.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// engine.range(0..3, 1).for_each(|n| println!("{n}")).wait()?;
+    /// let (sender, seen) = std::sync::mpsc::channel();
+    /// engine.range(1..4, 2).for_each(move |n| sender.send(n).unwrap()).wait()?;
+    /// assert_eq!(seen.try_iter().sum::<u64>(), 6);
     /// # Ok::<(), tindra::Error>(())
     /// ```
     #[track_caller]
@@ -56,24 +58,25 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         })
     }
 
-    /// **`begin; insert all; commit` in here commits half a partition**: if the input fails or the
-    /// job is cancelled, the records just end, and a retry inserts them again. To write to a
-    /// database, use [`write_to`](Self::write_to), which commits all of a job once or none of it.
+    /// Calls `f` with the records of each partition. **`begin; insert all; commit` in here can commit half a
+    /// partition**: use [`write_to`](Self::write_to), which commits all of a job once or none of it.
     ///
-    /// This calls `f` for each partition, in the tasks. If you do have a side effect here, stage it,
-    /// and ask [`TaskContext::claim_commit`] before making it final. That covers one partition: the
-    /// job may still fail, and if the task fails afterwards, its next attempt may commit again.
+    /// If the input fails or the job is cancelled, the iterator just ends, and a retry calls `f` with the same records
+    /// again. So if `f` has a side effect, prepare it where no reader looks, and ask [`TaskContext::claim_commit`]
+    /// before making it final. That covers one partition: the job may still fail, and if the task fails afterwards, its
+    /// next attempt may commit again.
+    ///
+    /// An `Err` from `f` fails the task.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// let save = engine.range(0..10, 2).for_each_partition(|task, numbers| {
+    /// let (sender, saved) = std::sync::mpsc::channel();
+    /// let save = engine.range(0..10, 2).for_each_partition(move |task, numbers| {
     ///     let staged: Vec<u64> = numbers.collect();
-    ///     if task.claim_commit() {
-    ///         println!("{staged:?}");
-    ///     }
-    ///     Ok(())
+    ///     if task.claim_commit() { Ok(sender.send(staged)?) } else { Ok(()) }
     /// });
     /// save.wait()?;
+    /// assert_eq!(saved.try_iter().flatten().count(), 10);
     /// # Ok::<(), tindra::Error>(())
     /// ```
     #[track_caller]
@@ -91,18 +94,19 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         })
     }
 
-    /// Runs `compute` on the chosen partitions, and hands each result to `on_result` as it comes,
-    /// with its position in `partitions`.
+    /// Runs `compute` on the chosen partitions, and hands each result to `on_result` as it comes, with its position in
+    /// `partitions`.
     ///
-    /// `on_result` is called once a partition, one call at a time, on one of the engine's threads.
-    /// If it fails, so does the job.
+    /// `on_result` is called once for each partition, one call at a time, on one of the engine's threads. If it fails,
+    /// the job fails with [`HandlerFailed`](crate::ErrorKind::HandlerFailed). Choosing a partition that does not exist
+    /// is [`Invalid`](crate::ErrorKind::Invalid).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
     /// let (sender, sums) = std::sync::mpsc::channel();
-    /// let job = engine.range(0..8, 4).run_job([3], |_task, part| part.sum::<u64>(), move |at, sum| Ok(sender.send((at, sum))?));
-    /// job.wait()?;
-    /// assert_eq!(sums.recv(), Ok((0, 13)));
+    /// let on_result = move |position, sum| Ok(sender.send((position, sum))?);
+    /// engine.range(0..8, 4).run_job([3], |_task, numbers| numbers.sum::<u64>(), on_result).wait()?;
+    /// assert_eq!(sums.recv(), Ok((0, 6 + 7)));
     /// # Ok::<(), tindra::Error>(())
     /// ```
     #[track_caller]
@@ -137,8 +141,10 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         action.of_partitions(wanted)
     }
 
-    /// Only writes the shuffles that this dataset's last stage reads, so that later jobs skip them.
-    /// Gives, for each of those shuffles, how many records it holds for each reduce partition.
+    /// Runs the job only as far as its last shuffles, so that later actions on this dataset start from there.
+    ///
+    /// The result has a list for each shuffle that the last stage reads, with the number of records that are bound for
+    /// each partition. Use it to see whether keys are spread evenly.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -255,8 +261,11 @@ impl std::fmt::Display for ActionSite {
 }
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
-    /// All the records, in order. They may take up to half of the memory budget. While other jobs
-    /// are gathering large results, they wait on disk.
+    /// Gathers all the records into a `Vec`, in order.
+    ///
+    /// If they take more than half of the engine's memory budget, the job fails with
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory); [`stream`](Self::stream) takes any number. While other jobs are
+    /// gathering large results, the records wait on disk.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -273,11 +282,11 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         Action::new(&self.meta, "collect", body).exported_by(&self.meta)
     }
 
-    /// The records as a `Stream`, in order, however many there are.
+    /// The records as an async `Stream`, in order, however many there are.
     ///
-    /// A few partitions are computed at a time, when the consumer has taken the last, and wait on
-    /// disk if need be. The action stays live, and its timeout runs, until the stream ends or is
-    /// dropped; a stream that is no longer polled keeps its place.
+    /// Partitions are computed a few at a time, each lot when you have read the one before, and wait on disk if need
+    /// be. The action counts as running, and its timeout applies, until the stream ends or is dropped, even if you no
+    /// longer poll it.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -295,7 +304,8 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         .of_partitions(0)
     }
 
-    /// The first `n` records. It reads one partition, and then four times as many until it has enough.
+    /// The first `n` records, or all if there are fewer. It reads one partition, then the first 4, the first 16 and so
+    /// on, until it has enough.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -351,7 +361,8 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
 }
 
 impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// How many pairs each key has. For a dataset of them, use `per_key().count()`.
+    /// How many pairs each key has, as a map in memory. For a lazy dataset of the counts, use
+    /// [`per_key`](Self::per_key) and then `count`.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -372,7 +383,8 @@ impl<K: Key, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         })
     }
 
-    /// The values of one key. If the pairs are partitioned by hash, only its partition is computed.
+    /// The values of one key. After an operator that places keys by hash, such as `reduce_by_key`, only that key's
+    /// partition is computed. Otherwise all are.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

@@ -13,9 +13,10 @@ use crate::{Data, Key};
 
 #[expect(clippy::type_complexity, reason = "the types are those of the other joins")]
 impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// Like [`join`](Self::join), with no shuffle: the first action collects `small` in a job of its
-    /// own, and every task gets a copy. It must fit in memory as a result would, and then counts
-    /// against the budget as a broadcast does.
+    /// Like [`join`](Self::join), but every task looks keys up in all of `small`, so this dataset is not shuffled.
+    ///
+    /// The first action collects `small` in a job of its own. It must fit in half of the memory budget, as any
+    /// [collected](Self::collect) result must. It then stays in memory, and pushes other data to disk.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -31,7 +32,8 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         self.join_broadcast("broadcast_join", small, |found| found)
     }
 
-    /// Like [`left_outer_join`](Self::left_outer_join), in the way of [`broadcast_join`](Self::broadcast_join).
+    /// Like [`broadcast_join`](Self::broadcast_join), but also keeps the pairs of this dataset that have no match, with
+    /// `None`.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -47,8 +49,8 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         self.join_broadcast("broadcast_left_outer_join", small, Some)
     }
 
-    /// The anti join: like [`subtract_by_key`](Self::subtract_by_key), in the way of
-    /// [`broadcast_join`](Self::broadcast_join). Only the keys of `small` are collected.
+    /// Keeps the pairs whose key is not in `small`: an anti join, with no shuffle. The keys of `small` are held in
+    /// memory, as for [`broadcast_join`](Self::broadcast_join).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

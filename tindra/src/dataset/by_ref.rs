@@ -14,7 +14,7 @@ use crate::graph::{Meta, Pipe};
 use crate::shuffle::{Aggregate, Combine, Combiner, Target};
 use crate::{Data, Key};
 
-/// Takes the keys and values of a [`reduce_by_ref`](Dataset::reduce_by_ref).
+/// The running totals of a [`reduce_by_ref`](Dataset::reduce_by_ref), to which its closure [adds](Self::add).
 pub struct Tally<'a, 'b, K, V> {
     combiner: &'a mut Combiner<'b, K, V>,
     merge: &'a dyn Fn(V, V) -> V,
@@ -23,8 +23,19 @@ pub struct Tally<'a, 'b, K, V> {
 }
 
 impl<K: Key, V: Data> Tally<'_, '_, K, V> {
-    /// Merges `value` into the total for `key`, such as a `&str` for a `String`. As in a `HashMap`, the
-    /// two forms of a key must hash alike.
+    /// Merges `value` into the total for `key`, which is borrowed: a `&str` for a `String`, say. An owned key is made
+    /// only when the task needs one. As in a `HashMap`, the two forms of a key must hash alike.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let lines = engine.parallelize(["to be or not to be".to_owned()], 1);
+    /// let counts = lines.reduce_by_ref(
+    ///     |line, counts| line.split(' ').for_each(|word| counts.add(word, 1_u64)),
+    ///     |a, b| a + b,
+    /// );
+    /// assert_eq!(counts.lookup("be".to_owned()).wait()?, [2]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[inline]
     pub fn add<Q: Hash + Eq + ?Sized>(&mut self, key: &Q, value: V)
     where
@@ -49,9 +60,11 @@ impl<K, V> fmt::Debug for Tally<'_, '_, K, V> {
 }
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Like [`reduce_by_key`](Dataset::reduce_by_key), for keys that are parts of the records. `emit`
-    /// [adds](Tally::add) any number of values for each record, and a key is made only if the task
-    /// does not hold one like it. `merge` must be associative and commutative.
+    /// Like [`reduce_by_key`](Dataset::reduce_by_key), but with keys that are borrowed from the records, which saves an
+    /// allocation for each repeated key.
+    ///
+    /// `emit` is called for each record, and [adds](Tally::add) any number of keys and values. `merge` combines two
+    /// values of one key, and must be associative and commutative.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

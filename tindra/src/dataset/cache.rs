@@ -35,14 +35,17 @@ fn fill<T: Data>(
 }
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Returns a dataset that keeps each partition once it is computed, in memory or else on disk.
+    /// Returns a dataset that keeps each partition once it is computed, so that later jobs do not compute it again.
+    /// Nothing is computed until an action runs.
     ///
-    /// Jobs that want the same partition at the same time compute it once. It is freed when the
-    /// last dataset and job that can read it are gone, and computed again if it is lost.
+    /// Jobs that want the same partition at the same time compute it once. Partitions are freed by
+    /// [`uncache`](Dataset::uncache), or when the last dataset and job that can read them are gone. One that is lost is
+    /// computed again.
     ///
-    /// No job's or pool's memory limit applies to it, but it is part of the share of the pool whose
-    /// job began to fill it. It moves to disk when hotter data of that pool needs the room, or a
-    /// pool that has less, and back when it is read again and again.
+    /// They are kept in memory or else on disk. The memory counts towards the share of the [pool](crate::Action::pool)
+    /// whose job began to fill the cache, but no job's or pool's memory limit applies; for that, use
+    /// [`cache_in`](Self::cache_in). A partition moves to disk when the room is needed for data of that pool that is
+    /// read more, or by a pool that has less. It moves back when it is read again and again.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -146,6 +149,7 @@ impl<T> Dataset<T> {
     /// let numbers = engine.range(0..10, 2).cache();
     /// assert_eq!(numbers.sum().wait()?, 45); // fills the cache
     /// numbers.uncache();
+    /// assert!(!numbers.info().cached());
     /// assert_eq!(numbers.sum().wait()?, 45); // computes it again, and keeps nothing
     /// # Ok::<(), tindra::Error>(())
     /// ```
@@ -163,7 +167,7 @@ impl<T> Dataset<T> {
     /// let numbers = engine.range(0..10, 2).cache();
     /// numbers.uncache();
     /// numbers.recache();
-    /// assert_eq!(numbers.sum().wait()?, 45); // fills the cache
+    /// assert!(numbers.info().cached());
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn recache(&self) {
@@ -175,25 +179,28 @@ impl<T> Dataset<T> {
         }
     }
 
-    /// Spark's name for [`uncache`](Self::uncache), which new code should use.
+    /// Spark's name for [`uncache`](Self::uncache). Prefer that.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// engine.range(0..10, 2).cache().unpersist();
+    /// let numbers = engine.range(0..10, 2).cache();
+    /// numbers.unpersist();
+    /// assert!(!numbers.info().cached());
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn unpersist(&self) {
         self.uncache();
     }
 
-    /// An older name for [`recache`](Self::recache), which new code should use. Unlike Spark's
-    /// `persist`, it does not start a cache: [`cache`](Self::cache) does.
+    /// Another name for [`recache`](Self::recache). Prefer that: unlike Spark's `persist`, this does not start a cache.
+    /// [`cache`](Self::cache) does.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
     /// let numbers = engine.range(0..10, 2).cache();
-    /// numbers.unpersist();
+    /// numbers.uncache();
     /// numbers.persist();
+    /// assert!(numbers.info().cached());
     /// # Ok::<(), tindra::Error>(())
     /// ```
     pub fn persist(&self) {

@@ -17,11 +17,12 @@ use crate::reuse::Provenance;
 use crate::{Action, Data};
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Computes the records now, and gives a dataset that holds them and has no lineage.
+    /// An action that computes the records, and gives a dataset that holds them in place of the recipe that made them.
     ///
-    /// Use it every few rounds of a long loop, and to fix the records of an indeterminate dataset.
-    /// The driver keeps them, in memory or else on disk, so they outlive any worker but not the
-    /// engine. A hash partitioner is kept.
+    /// Use it every few rounds of a long loop, so that the chain of earlier rounds can be freed. Use it too to fix the
+    /// records of an [indeterminate](Self::indeterminate) dataset. This process keeps them, in memory or else on disk,
+    /// so they outlive any worker of a cluster, but not the engine. If keys were placed by hash, the next operator by
+    /// key still needs no shuffle.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

@@ -13,10 +13,12 @@ const BOTH: &str = "the join keeps only rows that have this side";
 
 #[expect(clippy::type_complexity, reason = "the types are the ones that users know from Spark")]
 impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// Pairs each value with each value of `other` that has the same key.
+    /// Pairs each value with each value of `other` that has the same key: an inner join. The rows come in no particular
+    /// order.
     ///
-    /// Each task puts the smaller side in hash tables, whichever that is. Any size works, and so does
-    /// one hot key. The rows come in no particular order.
+    /// Each side is shuffled, unless its keys are placed as needed already. Each task builds its hash tables on the
+    /// smaller side, so either may come first. Inputs of any size work, and so does one key with most of the records.
+    /// If `other` is small, [`broadcast_join`](Self::broadcast_join) needs no shuffle.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -93,7 +95,8 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         )
     }
 
-    /// The pairs whose key is not in `other`. Its partitioning depends on this dataset alone.
+    /// Keeps the pairs whose key is not in `other`: an anti join. Unlike a join's, the number of its partitions follows
+    /// from this dataset alone.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -117,8 +120,10 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         pair.join("subtract_by_key", keep, |left, _| left.expect(BOTH))
     }
 
-    /// For each key of either dataset, its values in this one and in `other`, which must fit in memory.
-    /// [`cogroups`](Self::cogroups) takes any number.
+    /// Gathers, for each key of either dataset, its values in this one and its values in `other`.
+    ///
+    /// One key's values must fit in half of the memory budget, or the job fails with
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory). [`cogroups`](Self::cogroups) takes any number.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

@@ -17,8 +17,10 @@ use crate::shuffle::{
 use crate::{Data, Key, Partitioner};
 
 impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// Moves each pair to the partition that `partitioner` gives its key, unless it is there already.
-    /// Keyed operators on the result then need no shuffle. For ranges, see
+    /// Moves each pair to the partition that `partitioner` gives its key, by a shuffle unless it has that partitioner
+    /// already.
+    ///
+    /// Operators by key on the result then need no shuffle. For ranges of keys, see
     /// [`partition_by_range`](Self::partition_by_range).
     ///
     /// ```
@@ -46,8 +48,11 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         read_through(meta, input)
     }
 
-    /// Merges the values of each key with `f`, which must be associative and commutative. Values
-    /// are merged before the shuffle too, so prefer this to [`group_by_key`](Self::group_by_key).
+    /// Merges the values of each key with `f`, which must be associative and commutative. The result has one pair for
+    /// each key, in no particular order.
+    ///
+    /// Each task merges its own values before the shuffle, so this moves and holds far less than
+    /// [`group_by_key`](Self::group_by_key).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -63,14 +68,17 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         self.reduce_as("reduce_by_key", f)
     }
 
-    /// Folds the values of each key into a copy of `zero`, and merges the partial results.
-    /// `zero` may be used any number of times for one key.
+    /// Like [`reduce_by_key`](Self::reduce_by_key), for a result of another type than the values. `add` folds values
+    /// into a copy of `zero`, and `merge` joins two partial results.
+    ///
+    /// `zero` may be used any number of times for one key, so merging it in must change nothing.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
     /// let pairs = engine.parallelize([('a', 1), ('a', 5)], 2);
-    /// let stats = pairs.aggregate_by_key((0, 0), |(n, sum), v| (n + 1, sum + v), |a, b| (a.0 + b.0, a.1 + b.1));
-    /// assert_eq!(stats.collect().wait()?, [('a', (2, 6))]);
+    /// let add = |(count, sum), value| (count + 1, sum + value);
+    /// let totals = pairs.aggregate_by_key((0, 0), add, |a, b| (a.0 + b.0, a.1 + b.1));
+    /// assert_eq!(totals.collect().wait()?, [('a', (2, 6))]);
     /// # Ok::<(), tindra::Error>(())
     /// ```
     #[track_caller]
@@ -87,12 +95,16 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         )
     }
 
-    /// The general form: `create` starts a key's combiner, `add` folds a value in, and `merge` joins two.
+    /// Like [`aggregate_by_key`](Self::aggregate_by_key), for a result that has no zero. `create` makes a partial
+    /// result of one value, `add` folds another value in, and `merge` joins two partial results.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// let pairs = engine.parallelize([('a', 1), ('a', 5)], 2);
-    /// let spans = pairs.combine_by_key(|v| (v, v), |(lo, hi), v| (v.min(lo), v.max(hi)), |a, b| (a.0.min(b.0), a.1.max(b.1)));
+    /// let spans = engine.parallelize([('a', 1), ('a', 5)], 2).combine_by_key(
+    ///     |value| (value, value),
+    ///     |(low, high), value| (value.min(low), value.max(high)),
+    ///     |a, b| (a.0.min(b.0), a.1.max(b.1)),
+    /// );
     /// assert_eq!(spans.collect().wait()?, [('a', (1, 5))]);
     /// # Ok::<(), tindra::Error>(())
     /// ```
@@ -106,8 +118,10 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         self.combine_as("combine_by_key", Functions(create, add, merge))
     }
 
-    /// Gathers the values of each key, in no particular order. Each group must fit in memory;
-    /// [`groups`](Self::groups) takes any size, and can sort them.
+    /// Gathers the values of each key into a `Vec`, in no particular order.
+    ///
+    /// One key's values must fit in half of the memory budget, or the job fails with
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory). [`groups`](Self::groups) takes any number, and can sort them.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -164,11 +178,12 @@ impl<K: Key, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
 }
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Deals the records out evenly over `partitions`, by a shuffle.
+    /// Deals the records out evenly over `partitions`, by a shuffle. Their order is not kept.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// assert_eq!(engine.range(0..9, 1).repartition(3).map_partitions(|_, part| [part.count()]).collect().wait()?, [3; 3]);
+    /// let sizes = engine.range(0..9, 1).repartition(3).map_partitions(|_task, numbers| [numbers.count()]);
+    /// assert_eq!(sizes.collect().wait()?, [3, 3, 3]);
     /// # Ok::<(), tindra::Error>(())
     /// ```
     #[track_caller]
@@ -207,7 +222,8 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         self.keyed_for_shuffle(|record| (record, 1)).reduce_as("count_by_value", |a, b| a + b)
     }
 
-    /// Each record once. It needs no shuffle if the dataset has a partitioner.
+    /// Keeps one of each set of equal records, in no particular order. It needs no shuffle if the dataset has a
+    /// partitioner.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

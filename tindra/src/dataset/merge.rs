@@ -14,7 +14,7 @@ use crate::graph::{Batches, Boxed, Operator, Pipe, Records, pipe};
 use crate::{Data, Engine, TaskContext};
 
 impl Engine {
-    /// All the records of all `datasets`. See [`Dataset::union`].
+    /// All the records of all `datasets`, as [`Dataset::union`] gives those of two.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -73,8 +73,11 @@ fn union<T: Send + 'static>(core: &Arc<Core>, mut inputs: Vec<Dataset<T>>) -> Da
 }
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
-    /// The partitions of this dataset, then those of `other`. If both have the same partitioner,
-    /// it is kept, and each partition joins up theirs. For many datasets, use [`Engine::union`].
+    /// All the records of this dataset and of `other`, duplicates included, with no shuffle. For many datasets, use
+    /// [`Engine::union`].
+    ///
+    /// It has the partitions of this dataset, and then those of `other`. But if both have the same partitioner, that is
+    /// kept, and each partition has the records of the same one of both.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -86,7 +89,10 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         union(&Arc::clone(&self.meta.core), vec![self.boxed(), other.boxed()])
     }
 
-    /// Every pair of a record of this dataset and one of `other`, with a partition for each pair of partitions.
+    /// Pairs every record of this dataset with every record of `other`.
+    ///
+    /// It has a partition for each pair of partitions, so each input is computed once for each partition of the other.
+    /// [Cache](Self::cache) an input that is costly.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -122,11 +128,13 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         Dataset::new(meta, pipe(open))
     }
 
-    /// Makes each partition from the same one of this dataset and of `other`, which must have as many.
+    /// Calls `f` with partition 0 of this dataset and of `other`, then with partition 1 of both, and so on. If their
+    /// numbers of partitions differ, actions fail with [`Invalid`](crate::ErrorKind::Invalid).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// let zipped = engine.range(0..2, 2).zip_partitions(engine.range(5..7, 2), |_task, left, right| left.zip(right));
+    /// let (low, high) = (engine.range(0..2, 2), engine.range(5..7, 2));
+    /// let zipped = low.zip_partitions(high, |_task, low, high| low.zip(high));
     /// assert_eq!(zipped.collect().wait()?, [(0, 5), (1, 6)]);
     /// # Ok::<(), tindra::Error>(())
     /// ```

@@ -12,7 +12,8 @@ use crate::reuse::Content;
 use crate::{Accumulator, BoxError, Data};
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Replaces each record.
+    /// Replaces each record with what `f` makes of it. To change only the values of pairs, prefer
+    /// [`map_values`](Self::map_values), which can save a shuffle.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -28,7 +29,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self.map_as(meta, f)
     }
 
-    /// Keeps the records for which `keep` holds, and the partitioner.
+    /// Keeps the records for which `keep` returns true. The dataset keeps its partitioner.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -49,7 +50,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         Dataset::new(meta, pipe(open))
     }
 
-    /// Replaces each record, and drops those that give `None`.
+    /// Replaces each record with what `f` makes of it, and drops those for which it returns `None`.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -70,7 +71,10 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         Dataset::new(meta, pipe(open))
     }
 
-    /// Replaces each record with any number of them. What `f` returns must own its contents.
+    /// Replaces each record with all the items that `f` returns for it.
+    ///
+    /// They cannot borrow from the record. To split a line into words, collect them into a `Vec<String>`, or count them
+    /// with [`reduce_by_ref`](Self::reduce_by_ref).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -90,7 +94,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self.flat_map_as(meta, f)
     }
 
-    /// Replaces each record, or fails the task with the error, which becomes the job's error's source.
+    /// Like [`map`](Self::map), for a function that may fail. An `Err` fails the task. Once that has no attempts left,
+    /// the job fails with [`TaskFailed`](crate::ErrorKind::TaskFailed), whose `source` is the error.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -118,7 +123,7 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         Dataset::new(meta, pipe(open))
     }
 
-    /// Pairs each record with a key.
+    /// Turns each record into the pair `(key, record)`, for the operators that work by key.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -133,7 +138,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self.keyed_for_shuffle(move |record| (key(&record), record))
     }
 
-    /// Passes each record on, and adds `measure` of it to an accumulator.
+    /// Passes each record on unchanged, and adds what `measure` returns for it to an [`Accumulator`]. A record counts
+    /// once, however often it is computed.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -171,11 +177,12 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         Dataset::new(meta, pipe(open))
     }
 
-    /// Declares that computing this again may give other records, say because it reads a clock,
-    /// draws random numbers or depends on the order of shuffled records.
+    /// Declares that computing this again may give other records, say because it reads a clock, draws random numbers or
+    /// depends on the order of shuffled records.
     ///
-    /// If a shuffle of it is then lost in part, all of it is written again and its readers start
-    /// over, so that no result mixes two versions.
+    /// When part of a shuffle is lost, as when a worker dies, the engine usually computes only that part again. After
+    /// this it computes the whole shuffle again and restarts the stages that read it, so that no result mixes two
+    /// versions of the records.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -236,7 +243,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
 }
 
 impl<K: Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// Replaces each value. Unlike `map`, it keeps the partitioner, which can save a shuffle.
+    /// Replaces the value of each pair. Unlike `map`, it cannot change the keys, so the dataset keeps its partitioner
+    /// and the next operator by key may need no shuffle.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -252,7 +260,8 @@ impl<K: Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V
         self.map_as(meta, move |(key, value)| (key, f(value)))
     }
 
-    /// Replaces each value with any number of them, and keeps the partitioner.
+    /// Replaces each pair with one for each item that `f` returns, all with the same key. The dataset keeps its
+    /// partitioner.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

@@ -33,10 +33,10 @@ struct Spread<T> {
 }
 
 impl Engine {
-    /// Spreads `records` over `partitions`, in order.
+    /// Makes a dataset of values that are in memory, divided evenly and in order among so many `partitions`.
     ///
-    /// They stay in memory. They count against the budget and push other data to disk, but are
-    /// never refused.
+    /// `records` is collected now, and stays in memory. It counts against the engine's memory budget and pushes other
+    /// data to disk, but is never refused.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

@@ -12,8 +12,8 @@ use crate::graph::{Meta, NO_PARTITIONS, Operator, Pipe, Prelude, Records, pipe};
 use crate::reuse::Content;
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Replaces each partition's records, as a whole. The place for set-up that is too dear to do
-    /// for each record.
+    /// Calls `f` once for each partition, with an iterator over its records, and puts what `f` returns in their place.
+    /// Use it for set-up that costs too much to do for each record.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -34,8 +34,8 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         self.map_partitions_as(meta, f)
     }
 
-    /// Gathers each partition's records into lists of `size`, of which the last may be shorter. For a
-    /// service that takes many records in one [call](Self::map_async).
+    /// Gathers each partition's records into lists of `size`, of which the last may be shorter. Use it before
+    /// [`map_async`](Self::map_async), for a service that takes many records in one call.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -59,7 +59,9 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     }
 
     /// Merges neighbouring partitions, without a shuffle, until there are at most `partitions`.
-    /// The whole stage then has that few tasks; [`repartition`](Self::repartition) avoids that.
+    ///
+    /// The operators before it, back to the last shuffle, then also run in that few tasks. If they are costly, use
+    /// [`repartition`](Self::repartition).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -82,8 +84,11 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
         Dataset::new(meta, pipe(open))
     }
 
-    /// Numbers the records from 0, in order. The first action counts them in a job of its own, so
-    /// the input is computed twice unless it is cached. [Calls](crate::services) are not repeated.
+    /// Pairs each record with its position in the whole dataset, from 0.
+    ///
+    /// With several partitions, the first action counts their records in a job of its own, so the input is computed
+    /// twice unless it is cached. [Calls to services](crate::services) are not repeated. If a partition has another
+    /// number of records the second time, the job fails with [`RecoveryFailed`](crate::ErrorKind::RecoveryFailed).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -148,12 +153,16 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
 }
 
 impl<K: Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// Like [`map_partitions`](Self::map_partitions), but keeps the partitioner. You promise that
-    /// `f` gives only keys that belong in its partition, such as those that it was given.
+    /// Like [`map_partitions`](Self::map_partitions), but the dataset keeps its partitioner, so the next operator by
+    /// key may need no shuffle.
+    ///
+    /// `f` must give only keys that belong in its partition, such as those that it was given. That is not checked, and
+    /// any other key makes later operators by key give wrong results.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// let firsts = engine.parallelize([('a', 1), ('b', 2)], 1).map_partitions_keeping_keys(|_, pairs| pairs.take(1));
+    /// let pairs = engine.parallelize([('a', 1), ('b', 2)], 1);
+    /// let firsts = pairs.map_partitions_keeping_keys(|_task, pairs| pairs.take(1));
     /// assert_eq!(firsts.collect().wait()?, [('a', 1)]);
     /// # Ok::<(), tindra::Error>(())
     /// ```

@@ -81,12 +81,12 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
 }
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Deals each record to one of several datasets, by chances in the proportions of `weights`. The
-    /// same seed and the same input in the same order give the same split.
+    /// Splits the records at random into one dataset for each of `weights`, with sizes roughly in those proportions.
+    /// The same seed and the same input in the same order give the same split.
     ///
-    /// Every record is in exactly one of them. For that, an input whose order may change, such as one
-    /// that follows a shuffle, is computed by the first action and kept as a checkpoint is. Any other is
-    /// computed for each dataset, unless it is cached.
+    /// Every record is in exactly one of them. To ensure that, an input whose order may change, such as one that
+    /// follows a shuffle, is computed by the first action and stored, as by [`checkpoint`](Self::checkpoint). Any other
+    /// input is computed again for each of the datasets, unless it is cached.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

@@ -16,15 +16,18 @@ use crate::job::{Job, TOO_LARGE};
 use crate::{Action, Data};
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Folds each partition into a copy of `zero` with `add`, and merges the results in order.
+    /// Folds the records of each partition into a copy of `zero` with `add`, and then joins the partitions' results, in
+    /// order, with `merge`.
     ///
-    /// The running value never spills. If it outgrows half of the memory budget, the job fails. One
-    /// task folds each partition, however large; [`fold`](Self::fold) and `reduce` can share one.
+    /// The running value stays in memory. If it outgrows half of the memory budget, the job fails with
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory). One task folds each partition, however large;
+    /// [`fold`](Self::fold) and [`reduce`](Self::reduce) can divide a large one among several.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// let (n, sum) = engine.range(1..5, 2).aggregate((0, 0), |(n, sum), v| (n + 1, sum + v), |a, b| (a.0 + b.0, a.1 + b.1)).wait()?;
-    /// assert_eq!((n, sum), (4, 10));
+    /// let add = |(count, sum), n| (count + 1, sum + n);
+    /// let totals = engine.range(1..5, 2).aggregate((0, 0), add, |a, b| (a.0 + b.0, a.1 + b.1));
+    /// assert_eq!(totals.wait()?, (4, 10));
     /// # Ok::<(), tindra::Error>(())
     /// ```
     #[track_caller]
@@ -87,7 +90,8 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         self.reduce_all_as("reduce", f)
     }
 
-    /// Like [`reduce`](Self::reduce), but each partition starts from `zero`, which must be neutral.
+    /// Like [`reduce`](Self::reduce), but starts from `zero`. Every task starts from a copy, so merging it in must
+    /// change nothing: 0 for a sum, or 1 for a product.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -260,7 +264,7 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         drawn.map(|drawn| drawn.into_iter().map(|(_, record)| record).collect())
     }
 
-    /// The `n` records with the greatest keys, greatest first. Of equal ones, the earlier goes first.
+    /// The `n` records for which `key` is greatest, greatest first. Of equal ones, the earlier goes first.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

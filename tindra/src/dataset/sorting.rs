@@ -13,11 +13,14 @@ use crate::graph::{Batches, Meta, Pipe, Prelude, pipe};
 use crate::shuffle::{Bounds, Layout, Placing, ShuffleInput, Target, sample_bounds, sort};
 
 impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
-    /// Sorts by key, across partitions. The first action samples the keys in a job of its own, so
-    /// the input is computed twice unless it is cached. [Calls](crate::services) are not repeated.
+    /// Sorts pairs by their keys, across all partitions. To sort any records by a key of your choice, use
+    /// [`sorted_by_key`](Self::sorted_by_key).
     ///
-    /// Partitions come out about equal, except that equal keys always share one. Their order
-    /// among themselves is not defined.
+    /// The first action samples the keys in a job of its own, to choose each partition's range. So the input is
+    /// computed twice unless it is cached, though [calls to services](crate::services) are not repeated. What does not
+    /// fit in memory is sorted on disk.
+    ///
+    /// Partitions come out about equal, except that equal keys always share one. The sort is not stable.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -43,7 +46,8 @@ impl<K: Data + Ord, V: Data, P: Pipe<Item = (K, V)>> Dataset<(K, V), P> {
         self.sort_as("sort_by_key_descending", |a: &K, b: &K| b.cmp(a))
     }
 
-    /// Puts each range of keys in a partition of its own, as a sort would, but does not sort within them.
+    /// Moves each range of keys to a partition of its own, but does not sort within them. The ranges come from a
+    /// sample, as for [`sort_by_key`](Self::sort_by_key).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -143,7 +147,8 @@ fn bucket_in<K>(bounds: Option<&Bounds<K>>, key: &K, order: impl Fn(&K, &K) -> O
 }
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Sorts the records. See [`sort_by_key`](Dataset::sort_by_key).
+    /// Sorts the records, least first, across all partitions. It reads its input twice, as
+    /// [`sort_by_key`](Dataset::sort_by_key) does.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
@@ -178,8 +183,8 @@ impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
         self.key_by(key).sort_as("sorted_by_key", K::cmp).values()
     }
 
-    /// Spark's name for [`sorted_by_key`](Self::sorted_by_key), which new code should use: it takes
-    /// a key, where every other `_by` takes a comparison.
+    /// Spark's name for [`sorted_by_key`](Self::sorted_by_key). Prefer that: this takes a key, where every other `_by`
+    /// takes a comparison.
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

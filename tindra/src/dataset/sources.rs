@@ -36,14 +36,20 @@ impl Engine {
         Dataset::new(meta, pipe(open))
     }
 
-    /// Makes each partition by calling `read`, which may fail. It is called again whenever the
-    /// partition is needed again, and should give the same records; if not, see
-    /// [`Dataset::indeterminate`]. For errors along the way, yield `Result`s and use `try_map`.
+    /// Makes a dataset whose tasks each call `read` for the records of their [partition](TaskContext::partition). An
+    /// `Err` fails the task.
+    ///
+    /// `read` is called again whenever the partition is needed again, and should give the same records; if not, see
+    /// [`Dataset::indeterminate`]. For errors along the way, yield `Result`s and use [`try_map`](Dataset::try_map), or
+    /// implement [`Source`](crate::services::Source).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;
-    /// let pages = engine.from_fn(2, |task| Ok(["a", "b"][task.partition()].parse::<char>().map(Some)?));
-    /// assert_eq!(pages.collect().wait()?, ['a', 'b']);
+    /// let pages = engine.from_fn(2, |task| {
+    ///     let first = 10 * task.partition() as u64;
+    ///     Ok(first..first + 2)
+    /// });
+    /// assert_eq!(pages.collect().wait()?, [0, 1, 10, 11]);
     /// # Ok::<(), tindra::Error>(())
     /// ```
     #[track_caller]

@@ -10,6 +10,9 @@ use super::{Date, Fixed};
 /// A row type that borrows its text from the reader. Implement it for the `'static` form of a struct:
 ///
 /// ```
+/// # use tindra::Files;
+/// # use tindra::files::Row;
+/// # let engine = tindra::Engine::new()?;
 /// #[derive(serde::Deserialize)]
 /// struct Sale<'a> {
 ///     shop: &'a str,
@@ -19,6 +22,10 @@ use super::{Date, Fixed};
 /// impl tindra::files::Borrowing for Sale<'static> {
 ///     type Row<'a> = Sale<'a>;
 /// }
+///
+/// let sales = engine.scan_csv::<Sale>(Files::from_bytes("sales.csv", "shop,cents\nquay,300\npier,50\n"));
+/// assert_eq!(sales.filter_map(|sale| (sale.shop == "quay").then_some(sale.cents)).sum().wait()?, 300);
+/// # Ok::<(), tindra::Error>(())
 /// ```
 ///
 /// `&str`, `String`, numbers, [`Date`], [`Fixed`], `bool` and `char` have it, and so do options and tuples of those. A `&str`

@@ -28,7 +28,13 @@ use crate::error::invalid;
 pub struct Date(i32);
 
 impl Date {
-    /// `None` if there is no such day. Months and days count from 1.
+    /// Makes the date, or returns `None` if there is no such day. Months and days count from 1.
+    ///
+    /// ```
+    /// # use tindra::files::Date;
+    /// assert_eq!(Date::new(2024, 2, 29).unwrap().to_string(), "2024-02-29");
+    /// assert_eq!(Date::new(2025, 2, 29), None);
+    /// ```
     pub const fn new(year: i32, month: u32, day: u32) -> Option<Self> {
         match NaiveDate::from_ymd_opt(year, month, day) {
             Some(date) => Some(Self(date.to_epoch_days())),
@@ -37,6 +43,12 @@ impl Date {
     }
 
     /// So many days after 1970-01-01. `None` if that is more than about 260,000 years away.
+    ///
+    /// ```
+    /// # use tindra::files::Date;
+    /// assert_eq!(Date::from_unix_days(31), Date::new(1970, 2, 1));
+    /// assert_eq!(Date::from_unix_days(-1), Date::new(1969, 12, 31));
+    /// ```
     #[inline]
     pub const fn from_unix_days(days: i32) -> Option<Self> {
         const FIRST: i32 = NaiveDate::MIN.to_epoch_days();

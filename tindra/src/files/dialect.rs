@@ -5,30 +5,71 @@ use super::{DecimalMark, Escapes, Files};
 impl Files {
     /// Sets the ASCII character between CSV cells. By default each file's header tells which of
     /// comma, tab, semicolon and bar it is.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let sales = Files::from_bytes("sales.csv", "shop:items\nquay:2\n").separator(':');
+    /// assert_eq!(engine.read_csv::<(String, u64)>(sales).collect().wait()?, [("quay".into(), 2)]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn separator(mut self, separator: char) -> Self {
         self.options.separator = Some(separator);
         self
     }
 
     /// Says how numbers in cells of text are written. Without it, only plain ones such as `-1234.5` are read.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # use tindra::files::DecimalMark;
+    /// # let engine = tindra::Engine::new()?;
+    /// let sums = Files::from_bytes("sums.csv", "shop;sum\nquay;1.234,5\n").decimal_mark(DecimalMark::Comma);
+    /// assert_eq!(engine.read_csv::<f64>(sums.columns(["sum"])).collect().wait()?, [1234.5]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn decimal_mark(mut self, mark: DecimalMark) -> Self {
         self.options.notation.decimal_mark = Some(mark.inner());
         self
     }
 
     /// Takes the first CSV record as data. All cells are then read, by position.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let shops = Files::from_bytes("shops.csv", "quay\nmill\n").no_header();
+    /// assert_eq!(engine.read_csv::<String>(shops).collect().wait()?, ["quay", "mill"]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn no_header(mut self) -> Self {
         self.options.no_header = true;
         self
     }
 
     /// Takes quotes in CSV as ordinary text, as many tab-separated exports mean them.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let titles = Files::from_bytes("books.tsv", "title\n\"Hi\" and after\n").no_quotes();
+    /// assert_eq!(engine.read_csv::<String>(titles).collect().wait()?, ["\"Hi\" and after"]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn no_quotes(mut self) -> Self {
         self.options.no_quotes = true;
         self
     }
 
     /// Keeps the spaces round unquoted CSV cells, which are otherwise dropped.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let shops = Files::from_bytes("shops.csv", "shop\n quay \n").keep_spaces();
+    /// assert_eq!(engine.read_csv::<String>(shops).collect().wait()?, [" quay "]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn keep_spaces(mut self) -> Self {
         self.options.keep_spaces = true;
         self
@@ -51,19 +92,45 @@ impl Files {
 
     /// Passes over the first `lines` of each file, whatever they hold. Empty ones count.
     ///
-    /// Without column names to look for, the next row is then the header, with no check for a title.
+    /// If neither the record type nor [`columns`](Self::columns) names any columns, the next row is then taken for the
+    /// header, even if it looks like a title.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let shops = Files::from_bytes("shops.csv", "Our shops\n\nshop\nquay\n").skip_rows(2);
+    /// assert_eq!(engine.read_csv::<String>(shops).collect().wait()?, ["quay"]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn skip_rows(mut self, lines: usize) -> Self {
         self.options.skip_rows = Some(lines as u64);
         self
     }
 
     /// Passes over lines that start with this ASCII character, unless they are inside a quoted cell.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let shops = Files::from_bytes("shops.csv", "shop\nquay\n# closed: pier\nmill\n").comment('#');
+    /// assert_eq!(engine.read_csv::<String>(shops).collect().wait()?, ["quay", "mill"]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn comment(mut self, mark: char) -> Self {
         self.options.comment = Some(mark);
         self
     }
 
-    /// Lets a CSV row leave out its last cells, which are then nulls.
+    /// Lets a CSV row leave out its last cells, which are then nulls. By default such a row is a bad record.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let sales = Files::from_bytes("sales.csv", "shop,coupon\nquay\nmill,SPRING\n").allow_short_rows();
+    /// let coupons = engine.read_csv::<Option<String>>(sales.columns(["coupon"]));
+    /// assert_eq!(coupons.collect().wait()?, [None, Some("SPRING".into())]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn allow_short_rows(mut self) -> Self {
         self.options.short_rows = true;
         self
@@ -71,6 +138,14 @@ impl Files {
 
     /// Takes a CSV row of bare separators for a record of nulls, and so too an empty line in a file
     /// of one column. By default neither is a record.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let shops = Files::from_bytes("shops.csv", "shop\n\nquay\n").keep_blank_rows();
+    /// assert_eq!(engine.read_csv::<Option<String>>(shops).collect().wait()?, [None, Some("quay".into())]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn keep_blank_rows(mut self) -> Self {
         self.options.keep_blank_rows = true;
         self
@@ -96,6 +171,15 @@ impl Files {
     ///
     /// Where nulls have [a marker](Self::null_markers), an unquoted empty cell is text too, unless
     /// `""` is among the markers.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let notes = Files::from_bytes("notes.csv", "id,note\n1,\"\"\n2,\n").empty_as_text();
+    /// let notes = engine.read_csv::<Option<String>>(notes.columns(["note"]));
+    /// assert_eq!(notes.collect().wait()?, [Some(String::new()), None]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn empty_as_text(mut self) -> Self {
         self.options.notation.empty_as_text = true;
         self
@@ -119,8 +203,8 @@ impl Files {
 
     /// Adds a format, as for `strftime`, in which dates or times are written. ISO forms need none.
     ///
-    /// It applies to fields whose type is from `chrono`, `jiff` or `time`. A cell to which two
-    /// formats give different meanings is refused.
+    /// It applies to fields of the type [`Date`](super::Date), or of a type from `chrono`, `jiff` or `time`. A cell to
+    /// which two formats give different meanings is refused.
     ///
     /// ```
     /// use chrono::NaiveDate;

@@ -34,12 +34,18 @@ impl<const PLACES: u32> Fixed<PLACES> {
         FIXED_NAMES[PLACES as usize]
     };
 
-    /// Makes the number that is so many of its last place.
+    /// Makes the number from a count of its smallest unit: cents, for a `Fixed<2>`.
+    ///
+    /// ```
+    /// # use tindra::files::Fixed;
+    /// assert_eq!(Fixed::<2>::from_units(1250).to_string(), "12.50");
+    /// assert_eq!(Fixed::<3>::from_units(-5).to_string(), "-0.005");
+    /// ```
     pub const fn from_units(units: i64) -> Self {
         Self(units)
     }
 
-    /// Returns how many of its last place it is.
+    /// Returns the number as a count of its smallest unit: cents, for a `Fixed<2>`.
     pub const fn units(self) -> i64 {
         self.0
     }

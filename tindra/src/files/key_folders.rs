@@ -54,7 +54,18 @@ impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> D
 }
 
 impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> KeyFolders<K, V, P> {
-    /// As [`Dataset::write_lines`], for the values.
+    /// Writes each value on a line in its key's folder, as [`Dataset::write_lines`] does, and gives the number of
+    /// values.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = tindra::Engine::new()?;
+    /// let sales = engine.parallelize([(2024, 7), (2025, 9)], 1);
+    /// sales.in_folders(["year"]).write_lines("sales").wait()?;
+    /// assert_eq!(std::fs::read_to_string("sales/year=2025/part-00000.txt")?, "9\n");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn write_lines(&self, output: impl Into<Output>) -> Action<u64>
     where
@@ -63,7 +74,19 @@ impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> K
         self.write(output.into(), Writing::Lines, || LineEncoder)
     }
 
-    /// As [`Dataset::write_csv`], for the values.
+    /// Writes each value as a row of CSV in its key's folder, as [`Dataset::write_csv`] does, and gives the number of
+    /// values.
+    ///
+    /// ```
+    /// # use tindra::files::CsvStyle;
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = tindra::Engine::new()?;
+    /// let sales = engine.parallelize([(2024, 7), (2025, 9)], 1);
+    /// sales.in_folders(["year"]).write_csv("sales", CsvStyle::new().header(["items"])).wait()?;
+    /// assert_eq!(std::fs::read_to_string("sales/year=2025/part-00000.csv")?, "items\n9\n");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn write_csv(&self, output: impl Into<Output>, style: CsvStyle) -> Action<u64>
     where
@@ -74,7 +97,18 @@ impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> K
         })
     }
 
-    /// As [`Dataset::write_json_lines`], for the values.
+    /// Writes each value as a line of JSON in its key's folder, as [`Dataset::write_json_lines`] does, and gives the
+    /// number of values.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # std::env::set_current_dir(&scratch).unwrap();
+    /// # let engine = tindra::Engine::new()?;
+    /// let sales = engine.parallelize([(2024, 7), (2025, 9)], 1);
+    /// sales.in_folders(["year"]).write_json_lines("sales").wait()?;
+    /// assert_eq!(std::fs::read_to_string("sales/year=2025/part-00000.jsonl")?, "9\n");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[track_caller]
     pub fn write_json_lines(&self, output: impl Into<Output>) -> Action<u64>
     where
@@ -83,7 +117,16 @@ impl<K: Serialize + Send + 'static, V: Send + 'static, P: Pipe<Item = (K, V)>> K
         self.write(output.into(), Writing::JsonLines, JsonEncoder::default)
     }
 
-    /// As [`Dataset::write_parquet`], for the values.
+    /// Writes each value as a row of Parquet in its key's folder, as [`Dataset::write_parquet`] does, and gives the
+    /// number of values. Needs the `parquet` feature.
+    ///
+    /// ```no_run
+    /// # let engine = tindra::Engine::new()?;
+    /// let sales = engine.parallelize([(2024, 7), (2025, 9)], 1);
+    /// sales.in_folders(["year"]).write_parquet("sales").wait()?;
+    /// assert!(std::path::Path::new("sales/year=2025/part-00000.parquet").exists());
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[track_caller]
     pub fn write_parquet(&self, output: impl Into<Output>) -> Action<u64>
     where

@@ -26,7 +26,8 @@ impl Engine {
         read::<LineParser, _, _>(self, Reading::lines("read_lines"), files, |line| line.to_owned())
     }
 
-    /// As [`read_lines`](Self::read_lines), each after its file's position in [`Files::names`].
+    /// As [`read_lines`](Self::read_lines), but gives pairs: the position of the line's file in [`Files::names`], and
+    /// the line.
     ///
     /// ```
     /// # use tindra::{Engine, Files};
@@ -46,12 +47,14 @@ impl Engine {
         read::<FileLineParser, _, _>(self, reading, files, |(file, line)| (file, line.to_owned()))
     }
 
-    /// The rows of CSV or TSV `files`, in order.
+    /// The rows of CSV or TSV `files`, in order. Nothing is read until an action runs.
     ///
-    /// The fields of `T`, or else [`Files::columns`], tell which line is each file's header and
-    /// what separates its cells. If a file is cut, the first action runs a short job first, to find
-    /// which cuts are inside quotes. A row that does not fit `T` fails the job with
-    /// [`BadInput`](crate::ErrorKind::BadInput), naming the file, the line and the column.
+    /// The fields of `T`, or else [`Files::columns`], tell which line is each file's header and what separates its
+    /// cells. A row that does not fit `T` fails the job with [`BadInput`](crate::ErrorKind::BadInput), naming the file,
+    /// the line and the column.
+    ///
+    /// A large file is cut into several partitions. The first action then runs a short job before its own, to find
+    /// which cuts are inside quotes.
     ///
     /// ```
     /// # use tindra::{Engine, Files};
@@ -118,9 +121,11 @@ impl Engine {
         read_records(self, "read_parquet", files, Format::Parquet)
     }
 
-    /// Reads files named `.jsonl`, `.ndjson` or `.json`, before any `.gz` or `.zst`, as
-    /// [JSON Lines](Self::read_json_lines); those that are [Parquet](Self::read_parquet), by name or by
-    /// content, as that; and the others as [CSV](Self::read_csv).
+    /// Reads each file in the format that it has: JSON Lines, Parquet or CSV.
+    ///
+    /// A file named `.jsonl`, `.ndjson` or `.json`, before any `.gz` or `.zst`, is read as [JSON
+    /// Lines](Self::read_json_lines). [Parquet](Self::read_parquet) is recognised by name or by content. Any other file
+    /// is read as [CSV](Self::read_csv).
     ///
     /// ```
     /// # use tindra::{Engine, Files};

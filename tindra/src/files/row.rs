@@ -25,6 +25,13 @@ pub struct Row(Vec<(String, String)>);
 
 impl Row {
     /// Returns the cell of the column with this name, or else with this name in another case.
+    ///
+    /// ```
+    /// # use tindra::files::Row;
+    /// let row = Row::from_iter([("Town", "Umeå"), ("People", "130000")]);
+    /// assert_eq!(row.get("town"), Some("Umeå"));
+    /// assert_eq!(row.get("county"), None);
+    /// ```
     pub fn get(&self, column: &str) -> Option<&str> {
         let exact = self.iter().find(|(name, _)| *name == column);
         Some(exact.or_else(|| self.iter().find(|(name, _)| same_name(name, column)))?.1)

@@ -109,7 +109,16 @@ impl<L: Lent> Scan<L> {
         Self { meta, source, lent: PhantomData }
     }
 
-    /// What `f` makes of each line or row, in order. See [`Engine::scan_lines`].
+    /// Makes a lazy dataset of what `f` returns for each line or row, in order. That cannot borrow from the line or
+    /// row.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let poem = engine.scan_lines(Files::from_bytes("poem.txt", "red\ngreen"));
+    /// assert_eq!(poem.map(|line| line.len() as u64).collect().wait()?, [3, 5]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[track_caller]
     pub fn map<U: Send + 'static>(
         self,
@@ -118,7 +127,16 @@ impl<L: Lent> Scan<L> {
         self.filter_map_as("map", move |item| Some(f(item)))
     }
 
-    /// The same, without those for which `f` returns `None`. See [`Engine::scan_csv`].
+    /// Like [`map`](Self::map), but drops the lines or rows for which `f` returns `None`.
+    ///
+    /// ```
+    /// # use tindra::Files;
+    /// # let engine = tindra::Engine::new()?;
+    /// let log = engine.scan_lines(Files::from_bytes("app.log", "ok\nerror: no disk\nok"));
+    /// let errors = log.filter_map(|line| line.strip_prefix("error: ").map(str::to_owned));
+    /// assert_eq!(errors.collect().wait()?, ["no disk"]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[track_caller]
     pub fn filter_map<U: Send + 'static>(
         self,

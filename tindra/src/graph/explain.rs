@@ -9,7 +9,10 @@ use tindra_lineage::{Node, Partitioning, StageShape, cut_stages};
 
 use super::Meta;
 
-/// The stages of a job, parents first, numbered from 0. Print it, or draw it.
+/// The stages of a job, numbered from 0, each after those that it reads. Print it, or draw it.
+///
+/// A stage is the operators that run together between shuffles. One that is marked `shuffle map` writes a shuffle, and
+/// the last, marked `result`, gives the action its records.
 ///
 /// ```
 /// # let engine = tindra::Engine::new()?;
@@ -61,6 +64,13 @@ impl Explanation {
     }
 
     /// The graph of stages, in Mermaid's flowchart syntax.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let graph = engine.range(0..8, 4).repartition(2).explain().to_mermaid();
+    /// assert!(graph.starts_with("flowchart TD") && graph.contains("s0 --> s1"));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn to_mermaid(&self) -> String {
         let escape = |text: &str| -> String {
             let plain = |c: char| c.is_alphanumeric() || " _-.,:/()".contains(c);
@@ -76,6 +86,13 @@ impl Explanation {
     }
 
     /// The graph of stages, in Graphviz's DOT.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let graph = engine.range(0..8, 4).repartition(2).explain().to_dot();
+    /// assert!(graph.starts_with("digraph stages {") && graph.contains("s0 -> s1"));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn to_dot(&self) -> String {
         let escape =
             |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");

@@ -12,14 +12,19 @@ use crate::deep::{Deep, with_stack};
 const MAX_BATCH: usize = 256;
 const BATCH_TIME: Duration = Duration::from_micros(250);
 
-/// A chain of narrow operators that gives `Item`s. You name it in signatures, and never implement it.
+/// The type of a [`Dataset`](crate::Dataset)'s chain of operators, such as `map` and `filter`, which gives `Item`s. As
+/// with `impl Iterator`, you name it in signatures. You never implement it.
 ///
 /// ```
+/// # let engine = tindra::Engine::new()?;
 /// use tindra::{Dataset, Pipe};
 ///
 /// fn doubled(numbers: Dataset<u64, impl Pipe<Item = u64>>) -> Dataset<u64, impl Pipe<Item = u64>> {
 ///     numbers.map(|n| 2 * n)
 /// }
+///
+/// assert_eq!(doubled(engine.range(0..3, 1)).sum().wait()?, 6);
+/// # Ok::<(), tindra::Error>(())
 /// ```
 pub trait Pipe: sealed::Sealed + Clone + Send + Sync + 'static {
     /// The records.

@@ -10,8 +10,8 @@ use tindra_executor::{Caller, Permit, Task};
 use super::Limit;
 use crate::BoxError;
 
-/// How an async operator makes its calls. A plain `&Limit` stands for the defaults: in order, once
-/// each, and with no timeout.
+/// How an operator such as [`map_async`](crate::Dataset::map_async) makes its calls: their order, timeout and retries.
+/// A plain `&Limit` stands for the defaults: in order, once each, and with no timeout.
 ///
 /// ```
 /// # let engine = tindra::Engine::new()?;
@@ -33,7 +33,15 @@ pub struct Calls {
 }
 
 impl Limit {
-    /// Starts to describe calls within this limit.
+    /// Returns the default options for calls within this limit, to add a timeout or retries to.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let engine = tindra::Engine::new()?;
+    /// let calls = engine.limit().calls().timeout(Duration::from_secs(5)).max_attempts(3);
+    /// assert_eq!(engine.range(0..3, 1).map_async(calls, std::future::ready).collect().wait()?, [0, 1, 2]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn calls(&self) -> Calls {
         Calls {
             limit: self.clone(),
@@ -65,27 +73,72 @@ impl From<&Calls> for Calls {
 }
 
 impl Calls {
-    /// Passes each answer on as it comes, so that none waits in memory behind a slow call.
+    /// Passes each answer on as it comes, and not in the order of the records, so that none waits in memory behind a
+    /// slow call.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// static GO_ON: tokio::sync::Notify = tokio::sync::Notify::const_new();
+    /// let answers = engine.range(0..2, 1).map_async(engine.limit().calls().unordered(), |n| async move {
+    ///     if n == 0 { GO_ON.notified().await } else { GO_ON.notify_one() } // the first call ends last
+    ///     n
+    /// });
+    /// assert_eq!(answers.collect().wait()?, [1, 0]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn unordered(self) -> Self {
         Self { is_ordered: false, ..self }
     }
 
-    /// Drops an attempt that takes this long, as a failure. Waiting for the limit does not count.
+    /// Drops an attempt that takes this long, and counts it as failed. Time spent waiting for the [`Limit`] does not
+    /// count.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let engine = tindra::Engine::new()?;
+    /// let calls = engine.limit().calls().timeout(Duration::from_millis(1));
+    /// let answers = engine.range(0..1, 1).map_async(calls, |_| std::future::pending::<u64>());
+    /// assert!(answers.collect().wait().unwrap_err().message().contains("a call timed out"));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// How often a task tries one record, after errors and timeouts. At least 1, the default.
-    /// [`Retry`] tells apart the errors that are not worth it.
+    /// Sets how often a record's call is tried, after errors and timeouts. At least 1, the default. Wrap an error in
+    /// [`Retry::never`] if trying again cannot help.
     ///
-    /// A task that fails has [attempts](crate::Action::max_attempts) of its own, 4 on a cluster, and
-    /// each makes all its partition's calls anew.
+    /// A task that fails has [attempts](crate::Action::max_attempts) of its own, 4 on a cluster, and each makes all its
+    /// partition's calls anew.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let engine = tindra::Engine::new()?;
+    /// let calls = engine.limit().calls().max_attempts(3);
+    /// # let calls = calls.backoff(Duration::ZERO, Duration::ZERO);
+    /// let answers = engine.range(0..1, 1).map_async_results(calls, |_| async { Err::<u64, _>("down") });
+    /// assert_eq!(answers.collect().wait()?.remove(0).unwrap_err().attempts(), 3);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn max_attempts(self, attempts: u32) -> Self {
         Self { attempts: attempts.max(1), ..self }
     }
 
-    /// The pause before a second attempt, which doubles up to `longest`. Each is shortened at random by
-    /// up to half, and holds no place in the limit. The defaults are 100 ms and 10 s.
+    /// Sets the pause before a second attempt, which doubles for each further one, up to `longest`. The defaults are
+    /// 100 ms and 10 s.
+    ///
+    /// Each pause is shortened at random by up to half. A call that is pausing does not count as in flight.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # let engine = tindra::Engine::new()?;
+    /// // Pauses of up to 1, 2 and 2 ms.
+    /// let (first, longest) = (Duration::from_millis(1), Duration::from_millis(2));
+    /// let calls = engine.limit().calls().max_attempts(4).backoff(first, longest);
+    /// let answers = engine.range(0..1, 1).try_map_async(calls, |_| async { Err::<u64, _>("down") });
+    /// assert!(answers.collect().wait().unwrap_err().message().contains("failed 4 times"));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn backoff(self, first: Duration, longest: Duration) -> Self {
         Self { first_pause: first, longest_pause: longest, ..self }
     }
@@ -154,12 +207,34 @@ enum Wish {
 }
 
 impl Retry {
-    /// The record fails with `error`, whatever [attempts](Calls::max_attempts) it has left.
+    /// Wraps `error` so that the call is not tried again, whatever [attempts](Calls::max_attempts) it has left.
+    ///
+    /// ```
+    /// # use tindra::services::Retry;
+    /// # let engine = tindra::Engine::new()?;
+    /// let call = |_| async { Err::<u64, _>(Retry::never("no such order")) };
+    /// let answers = engine.range(0..1, 1).map_async_results(engine.limit().calls().max_attempts(5), call);
+    /// assert_eq!(answers.collect().wait()?.remove(0).unwrap_err().attempts(), 1);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn never(error: impl Into<BoxError>) -> BoxError {
         Box::new(Self { error: error.into(), wish: Wish::Never })
     }
 
-    /// The next attempt, if one is left, waits for `pause` in place of the back-off.
+    /// Wraps `error` so that the next attempt, if one is left, waits for `pause` in place of the
+    /// [back-off](Calls::backoff). Use it for a `Retry-After` header.
+    ///
+    /// ```
+    /// # use tindra::services::Retry;
+    /// # use std::time::{Duration, Instant};
+    /// # let engine = tindra::Engine::new()?;
+    /// let (start, pause) = (Instant::now(), Duration::from_millis(10));
+    /// let call = move |_| async move { Err::<u64, _>(Retry::after(pause, "too many requests")) };
+    /// let answers = engine.range(0..1, 1).map_async_results(engine.limit().calls().max_attempts(2), call);
+    /// assert_eq!(answers.collect().wait()?.remove(0).unwrap_err().attempts(), 2);
+    /// assert!(start.elapsed() >= pause);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn after(pause: Duration, error: impl Into<BoxError>) -> BoxError {
         Box::new(Self { error: error.into(), wish: Wish::After(pause) })
     }
@@ -232,6 +307,14 @@ impl<T> FailedCall<T> {
     }
 
     /// The record, to keep or to try elsewhere.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let answers = engine.range(7..8, 1).map_async_results(engine.limit(), |_| async { Err::<u64, _>("down") });
+    /// let failed = answers.collect().wait()?.remove(0).unwrap_err();
+    /// assert_eq!(failed.into_record(), 7);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn into_record(self) -> T {
         self.record
     }

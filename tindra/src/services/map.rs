@@ -16,14 +16,17 @@ use crate::reuse::{Content, Role, shape_of};
 use crate::{BoxError, Data, Dataset, Pipe};
 
 impl<T: Data, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Replaces each record with what an async call gives for it. Many calls are in flight at once,
-    /// within a [`Limit`](super::Limit); `calls` is a reference to one, or [`Calls`] made from one.
+    /// Replaces each record with what an async call gives for it. Nothing is called until an action runs.
     ///
-    /// `call` is cloned for each record, so its future can own what it captures. Capture clients,
-    /// which are cheap to clone, and put anything large in an `Arc`. For a call that takes many
-    /// records, use [`batches`](Self::batches) first.
+    /// Many calls are in flight at once, within a [`Limit`](super::Limit); `calls` is a reference to one, or [`Calls`]
+    /// made from one. The answers keep the order of the records, unless the calls are [`unordered`](Calls::unordered).
     ///
-    /// Leave heavy work to `map`: the time that a future takes is not shared out among pools.
+    /// `call` is cloned for each record, so its future can own what it captures. Capture clients, which are cheap to
+    /// clone, and put anything large in an `Arc`. For a call that takes many records, use [`batches`](Self::batches)
+    /// first.
+    ///
+    /// Leave heavy computing to `map`: the CPU time that futures take is not shared fairly among
+    /// [pools](crate::Action::pool).
     ///
     /// ```
     /// # let engine = tindra::Engine::new()?;

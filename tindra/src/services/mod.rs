@@ -19,7 +19,7 @@
 //! | Write to one, all or nothing | [`Sink`] or [`AsyncSink`] |
 //! | Reach a client from a plan | [`Resource`] |
 //!
-//! tokio's clients work in all the futures. A task that waits for one holds no slot.
+//! tokio's clients work in all the futures. While a task waits for one, other tasks have its core.
 //!
 //! An action makes each call once, unless a task fails or its output is lost, or
 //! [speculation](crate::EngineBuilder::speculation) copies a task that uses only blocking code. A sort,

@@ -65,7 +65,17 @@ where
 }
 
 impl Engine {
-    /// The [`Resource`] with this name. If there is none, or it is no `T`, using it fails.
+    /// Returns a handle to the [`Resource`] with this name, without making its value. If there is none, or it is no
+    /// `T`, using the handle fails with [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// ```
+    /// # use tindra::{Engine, ErrorKind, Plans};
+    /// let plans = Plans::new().provide("url", || async { Ok("db.example".to_owned()) });
+    /// let engine = Engine::builder().plans(plans).build()?;
+    /// assert_eq!(engine.resource::<String>("url").wait()?, "db.example");
+    /// assert_eq!(engine.resource::<String>("uri").wait().unwrap_err().kind(), ErrorKind::Invalid);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn resource<T: Send + Sync + 'static>(&self, name: impl AsRef<str>) -> Resource<T> {
         let name = name.as_ref();
         let found: Option<Arc<dyn Any + Send + Sync>> = self.core().resources.get(name).cloned();
@@ -82,13 +92,38 @@ impl Engine {
 }
 
 impl<T> Resource<T> {
-    /// The value, which is made if this process has none yet. If that fails, the next call tries again.
+    /// Returns the value, after making it if this process has none yet.
+    ///
+    /// ```
+    /// # use tindra::{Engine, Plans};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), tindra::Error> {
+    /// let plans = Plans::new().provide("url", || async { Ok("db.example".to_owned()) });
+    /// let url = Engine::builder().plans(plans).build()?.resource::<String>("url");
+    /// assert_eq!(url.get().await?, "db.example");
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    /// [`Io`](crate::ErrorKind::Io) if making it fails; the next call tries again.
+    /// [`Invalid`](crate::ErrorKind::Invalid) if there is no resource of this name and type.
     pub async fn get(&self) -> Result<&T, Error> {
         let slot = self.slot.as_ref().map_err(Error::clone)?;
         slot.value.get_or_try_init(|| self.make(slot)).await
     }
 
-    /// The same for code that is not async. It blocks while the value is made.
+    /// As [`get`](Self::get), for code that is not async. Blocks while the value is made.
+    ///
+    /// ```
+    /// # use tindra::{Engine, Plans};
+    /// let plans = Plans::new().provide("rate", || async { Ok(10_u64) });
+    /// let engine = Engine::builder().plans(plans).build()?;
+    /// let rate = engine.resource::<u64>("rate");
+    /// let prices = engine.range(0..3, 1).try_map(move |n| rate.wait().map(|rate| n * rate));
+    /// assert_eq!(prices.sum().wait()?, 30);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn wait(&self) -> Result<&T, Error> {
         crate::action::block_on(self.get())
     }

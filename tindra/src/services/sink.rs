@@ -100,8 +100,47 @@ pub trait Sink<T>: Send + Sync + 'static {
 /// A [`Sink`] that is written with async code, a batch at a time, and has the same rules. See
 /// [`Dataset::write_to_async`](crate::Dataset::write_to_async).
 ///
-/// Write its methods as `async fn`. Each future is polled on one thread, so it need not be `Send`. A
-/// task holds no slot while it waits. Cancelling drops the futures, but for `commit` and `abort`.
+/// Write its methods as `async fn`. Each future is polled on one thread, so it need not be `Send`. While a task waits
+/// for one, other tasks have its core. Cancelling the job drops the futures, except those of `commit` and `abort`.
+///
+/// ```
+/// use tindra::services::{AsyncSink, Attempt, Token};
+/// use tindra::{BoxError, Engine};
+/// use tokio::sync::Mutex;
+///
+/// static TABLE: Mutex<Vec<u64>> = Mutex::const_new(Vec::new());
+///
+/// struct AppendToTable;
+///
+/// impl AsyncSink<u64> for AppendToTable {
+///     type Writer = Vec<u64>;
+///     type Prepared = Vec<u64>;
+///
+///     async fn open(&self, _: &Attempt) -> Result<Vec<u64>, BoxError> {
+///         Ok(Vec::new())
+///     }
+///
+///     async fn write(&self, staged: &mut Vec<u64>, records: Vec<u64>) -> Result<(), BoxError> {
+///         Ok(staged.extend(records))
+///     }
+///
+///     async fn prepare(&self, staged: Vec<u64>) -> Result<Vec<u64>, BoxError> {
+///         Ok(staged)
+///     }
+///
+///     async fn commit(&self, _: &Token, parts: Vec<Vec<u64>>) -> Result<(), BoxError> {
+///         Ok(TABLE.lock().await.extend(parts.concat()))
+///     }
+///
+///     async fn abort(&self, _: &Token) -> Result<(), BoxError> {
+///         Ok(())
+///     }
+/// }
+///
+/// assert_eq!(Engine::new()?.range(0..3, 2).write_to_async(AppendToTable).wait()?, 3);
+/// assert_eq!(*TABLE.blocking_lock(), [0, 1, 2]);
+/// # Ok::<(), tindra::Error>(())
+/// ```
 pub trait AsyncSink<T>: Send + Sync + 'static {
     /// What one attempt writes through, such as a connection.
     type Writer;

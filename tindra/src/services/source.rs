@@ -63,8 +63,8 @@ pub trait Source: Send + Sync + 'static {
 
 /// A [`Source`] that is read with async code. See [`Engine::read_from_async`].
 ///
-/// Its futures and streams are polled on the task's thread, so they need not be `Send`. The task
-/// holds no slot while they wait, and drops them if it is cancelled.
+/// Its futures and streams are polled on the task's thread, so they need not be `Send`. While they wait, other tasks
+/// have that task's core. They are dropped if it is cancelled.
 ///
 /// ```
 /// use futures_util::stream::{self, Stream};
@@ -109,7 +109,25 @@ pub trait AsyncSource: Send + Sync + 'static {
 }
 
 impl Engine {
-    /// The records of a [`Source`].
+    /// Makes a dataset of the records of a [`Source`] of your own, such as a database's table. It asks for the number
+    /// of partitions now, and opens none until an action runs.
+    ///
+    /// ```
+    /// # use tindra::BoxError;
+    /// # let engine = tindra::Engine::new()?;
+    /// # struct Orders { pages: usize }
+    /// # impl tindra::services::Source for Orders {
+    /// #     type Item = u64;
+    /// #     fn partitions(&self) -> usize { self.pages }
+    /// #     fn open(&self, _: usize) -> Result<impl Iterator<Item = Result<u64, BoxError>>, BoxError> {
+    /// #         Ok((0..10).map(Ok))
+    /// #     }
+    /// # }
+    /// // `Orders` implements `Source`, with ten records on a page.
+    /// let orders = engine.read_from(Orders { pages: 3 });
+    /// assert_eq!((orders.partitions(), orders.count().wait()?), (3, 30));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[track_caller]
     pub fn read_from<S: Source>(&self, source: S) -> Dataset<S::Item> {
         let meta = Operator::new(self.core(), "read_from", source.partitions()).build();
@@ -123,7 +141,25 @@ impl Engine {
         })
     }
 
-    /// The records of an [`AsyncSource`].
+    /// As [`read_from`](Self::read_from), for an [`AsyncSource`].
+    ///
+    /// ```
+    /// # use tindra::BoxError;
+    /// # let engine = tindra::Engine::new()?;
+    /// # use futures_util::stream::{self, Stream};
+    /// # struct Orders { pages: usize }
+    /// # impl tindra::services::AsyncSource for Orders {
+    /// #     type Item = u64;
+    /// #     fn partitions(&self) -> usize { self.pages }
+    /// #     async fn open(&self, _: usize) -> Result<impl Stream<Item = Result<u64, BoxError>>, BoxError> {
+    /// #         Ok(stream::iter((0..10).map(Ok)))
+    /// #     }
+    /// # }
+    /// // `Orders` implements `AsyncSource`, with ten records on a page.
+    /// let orders = engine.read_from_async(Orders { pages: 3 });
+    /// assert_eq!((orders.partitions(), orders.count().wait()?), (3, 30));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[track_caller]
     pub fn read_from_async<S: AsyncSource>(&self, source: S) -> Dataset<S::Item> {
         let meta = Operator::new(self.core(), "read_from_async", source.partitions()).build();

@@ -19,12 +19,35 @@ const BATCH_RECORDS: usize = 1000;
 const BATCH_BYTES: usize = 1 << 20;
 
 impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
-    /// Writes the records to a [`Sink`], and gives their number. It gets each of them once or, if the
-    /// job fails or is cancelled, none, however often tasks are retried or copied.
+    /// Writes the records to a [`Sink`], such as a database, and gives their number. The sink gets each record once or,
+    /// if the job fails or is cancelled, none, however often tasks are retried or copied.
     ///
-    /// An error of the sink's fails its task, or on the driver the job, with
-    /// [`HandlerFailed`](crate::ErrorKind::HandlerFailed). A commit that has begun is waited for
-    /// whatever the timeout, so give it one of its own.
+    /// An error from the sink's `open`, `write` or `prepare` fails that task. One from `begin` or `commit` fails the
+    /// job with [`HandlerFailed`](crate::ErrorKind::HandlerFailed). A commit that has begun is waited for whatever the
+    /// action's timeout, so give it one of its own.
+    ///
+    /// ```
+    /// # use tindra::BoxError;
+    /// # let engine = tindra::Engine::new()?;
+    /// # use tindra::services::{Attempt, Sink, Token};
+    /// # static TOTAL: std::sync::Mutex<u64> = std::sync::Mutex::new(0);
+    /// # struct AddToTotal;
+    /// # impl Sink<u64> for AddToTotal {
+    /// #     type Writer = u64;
+    /// #     type Prepared = u64;
+    /// #     fn open(&self, _: &Attempt) -> Result<u64, BoxError> { Ok(0) }
+    /// #     fn write(&self, sum: &mut u64, record: u64) -> Result<(), BoxError> { Ok(*sum += record) }
+    /// #     fn prepare(&self, sum: u64) -> Result<u64, BoxError> { Ok(sum) }
+    /// #     fn commit(&self, _: &Token, sums: Vec<u64>) -> Result<(), BoxError> {
+    /// #         Ok(*TOTAL.lock().unwrap() += sums.iter().sum::<u64>())
+    /// #     }
+    /// #     fn abort(&self, _: &Token) -> Result<(), BoxError> { Ok(()) }
+    /// # }
+    /// // `AddToTotal` is the example of `Sink`.
+    /// let records = engine.range(0..5, 2).write_to(AddToTotal).wait()?;
+    /// assert_eq!((records, *TOTAL.lock().unwrap()), (5, 10));
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[track_caller]
     pub fn write_to<S: Sink<T>>(&self, sink: S) -> Action<u64> {
         let sink = Blocking { sink, records: PhantomData };
@@ -35,6 +58,29 @@ impl<T: Send + 'static, P: Pipe<Item = T>> Dataset<T, P> {
     }
 
     /// As [`write_to`](Self::write_to), for an [`AsyncSink`].
+    ///
+    /// ```
+    /// # use tindra::BoxError;
+    /// # let engine = tindra::Engine::new()?;
+    /// # use tindra::services::{AsyncSink, Attempt, Token};
+    /// # static TABLE: tokio::sync::Mutex<Vec<u64>> = tokio::sync::Mutex::const_new(Vec::new());
+    /// # struct AppendToTable;
+    /// # impl AsyncSink<u64> for AppendToTable {
+    /// #     type Writer = Vec<u64>;
+    /// #     type Prepared = Vec<u64>;
+    /// #     async fn open(&self, _: &Attempt) -> Result<Vec<u64>, BoxError> { Ok(Vec::new()) }
+    /// #     async fn write(&self, all: &mut Vec<u64>, more: Vec<u64>) -> Result<(), BoxError> { Ok(all.extend(more)) }
+    /// #     async fn prepare(&self, all: Vec<u64>) -> Result<Vec<u64>, BoxError> { Ok(all) }
+    /// #     async fn commit(&self, _: &Token, parts: Vec<Vec<u64>>) -> Result<(), BoxError> {
+    /// #         Ok(TABLE.lock().await.extend(parts.concat()))
+    /// #     }
+    /// #     async fn abort(&self, _: &Token) -> Result<(), BoxError> { Ok(()) }
+    /// # }
+    /// // `AppendToTable` is the example of `AsyncSink`.
+    /// assert_eq!(engine.range(0..3, 2).write_to_async(AppendToTable).wait()?, 3);
+    /// assert_eq!(*TABLE.blocking_lock(), [0, 1, 2]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     #[track_caller]
     pub fn write_to_async<S: AsyncSink<T>>(&self, sink: S) -> Action<u64>
     where

@@ -24,10 +24,11 @@ use crate::reuse::{Tallied, shape_of};
 use crate::task_context::Update;
 use crate::{Data, Engine, TaskContext};
 
-/// A total that tasks add to and the driver reads. Cheap to clone.
+/// A total that tasks add to and your program reads, such as a count of rejected records. Cheap to clone.
+/// [`Engine::accumulator`] makes one.
 ///
-/// Each partition of each operator counts exactly once, however often it is computed. For more
-/// than sums, implement `Default` and `AddAssign` for a type of your own.
+/// Unlike an atomic counter, it counts each partition of each operator exactly once, however often that is computed,
+/// and it works on a cluster. For more than sums, implement `Default` and `AddAssign` for a type of your own.
 pub struct Accumulator<T>(Arc<Inner<T>>);
 
 struct Inner<T> {
@@ -66,8 +67,21 @@ impl<T: Data + Default + AddAssign> Accumulator<T> {
         Self(Arc::new_cyclic(inner))
     }
 
-    /// Adds to it, from an operator that is given a [`TaskContext`]. Elsewhere, use
+    /// Adds `value`, from a closure that is given a [`TaskContext`]. Elsewhere, use
     /// [`Dataset::accumulate`](crate::Dataset::accumulate).
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let total = engine.accumulator::<u64>();
+    /// let in_tasks = total.clone();
+    /// let job = engine.range(0..5, 2).for_each_partition(move |task, numbers| {
+    ///     in_tasks.add(&task, numbers.sum());
+    ///     Ok(())
+    /// });
+    /// job.wait()?;
+    /// assert_eq!(total.value(), 10);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn add(&self, task: &TaskContext, value: T) {
         let is_ours = |pending: &Pending<T>| Arc::ptr_eq(&pending.accumulator.0, &self.0);
         task.update(
@@ -83,7 +97,16 @@ impl<T: Data + Default + AddAssign> Accumulator<T> {
         call::looks_at(total)
     }
 
-    /// Returns the total and starts afresh, so that partitions count again when next computed.
+    /// Returns the total and resets it, so that partitions count again when they are next computed.
+    ///
+    /// ```
+    /// # let engine = tindra::Engine::new()?;
+    /// let total = engine.accumulator::<u64>();
+    /// engine.range(0..5, 2).accumulate(&total, |n| *n).count().wait()?;
+    /// assert_eq!(total.take(), 10);
+    /// assert_eq!(total.value(), 0);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn take(&self) -> T {
         let total = self.0.ledger.lock().take();
         call::looks_at(total)

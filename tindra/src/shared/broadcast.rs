@@ -11,10 +11,11 @@ use crate::graph::{DriverValue, Need, handles};
 use crate::reuse::call::{self, StandIn};
 use crate::{Data, Engine};
 
-/// A read-only value for tasks. Clone it into closures; it dereferences to the value.
+/// A read-only value that tasks share, like an `Arc` that also works on a cluster. Clone it into closures; it
+/// dereferences to the value.
 ///
-/// As the argument of a [plan](crate::Plans), it is sent to each worker once, however many plans
-/// take it. It counts against the memory budget and pushes other data to disk, but is never refused.
+/// As the argument of a [plan](crate::Plans), it is sent to each worker once, however many plans take it. It counts
+/// against the memory budget and pushes other data to disk, but is never refused.
 pub struct Broadcast<T>(Arc<DriverValue<T>>);
 
 impl Engine {

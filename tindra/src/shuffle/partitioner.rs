@@ -15,16 +15,41 @@ use super::{Layout, Placing, hash};
 use crate::graph::{Meta, NO_PARTITIONS, Operator};
 use crate::{Data, Key};
 
-/// Says which partition each key goes to. See [`Dataset::partition_by`](crate::Dataset::partition_by).
+/// A rule that says which partition each key goes to. See [`Dataset::partition_by`](crate::Dataset::partition_by).
+///
+/// Two datasets that have the same partitioner can be joined with no further shuffle.
 pub struct Partitioner<K>(pub(crate) Target<K>);
 
 impl<K> Partitioner<K> {
-    /// By the key's hash. All such partitioners with one count are alike.
+    /// Places each key by its hash, as operators by key do by default. All such partitioners with the same number of
+    /// partitions count as the same.
+    ///
+    /// ```
+    /// # use tindra::Partitioner;
+    /// # let engine = tindra::Engine::new()?;
+    /// let pairs = engine.parallelize([(1_u64, ()), (1, ())], 2).partition_by(Partitioner::hash(4));
+    /// let sizes = pairs.write_shuffles().wait()?.remove(0);
+    /// assert_eq!(sizes.len(), 4);
+    /// assert!(sizes.contains(&2)); // equal keys are together
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn hash(partitions: usize) -> Self {
         Self(Target::by_hash(partitions))
     }
 
-    /// By `place`, which must return less than `partitions`. It is alike only with its own clones.
+    /// Places each key in the partition that `place` returns. If that is not less than `partitions`, the job fails with
+    /// [`Invalid`](crate::ErrorKind::Invalid).
+    ///
+    /// It counts as the same only as its own clones, so clone one partitioner for both sides of a join.
+    ///
+    /// ```
+    /// # use tindra::Partitioner;
+    /// # let engine = tindra::Engine::new()?;
+    /// let by_tens = Partitioner::custom(2, |key: &u64| *key as usize / 10);
+    /// let pairs = engine.parallelize([(15_u64, ()), (3, ())], 1).partition_by(by_tens);
+    /// assert_eq!(pairs.collect().wait()?, [(3, ()), (15, ())]);
+    /// # Ok::<(), tindra::Error>(())
+    /// ```
     pub fn custom(partitions: usize, place: impl Fn(&K) -> usize + Send + Sync + 'static) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let partitioning =
