@@ -76,7 +76,7 @@ impl<R: Send + 'static> JobHandle<R> {
     /// Lets the action run on, and sends its outcome to an actor. Returns at once, with the id to
     /// [cancel](crate::Engine::cancel_job) it by.
     ///
-    /// Keep an address of the actor meanwhile: actix may stop one that has none left before it has read its last message.
+    /// The delivery keeps the actor alive until it has handled the outcome, unless it stops itself.
     ///
     /// ```
     /// # use std::sync::mpsc;
@@ -168,7 +168,9 @@ impl<R: Send + 'static> JobHandle<R> {
                 Either::Left(((), handle)) => handle.await,
                 Either::Right((result, _)) => result,
             };
-            outcome.do_send(JobOutcome { job, result });
+            // Holds the address until the message is handled: actix stops an actor that has none left,
+            // even with a message in its mailbox. An error means that it has stopped itself.
+            outcome.send(JobOutcome { job, result }).await.ok();
         };
         drive(&action, delivery).detach();
         job

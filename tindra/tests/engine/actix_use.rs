@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use actix::{Actor, Context, Handler};
+use actix::{Actor, AsyncContext, Context, Handler};
 use actix_web::http::StatusCode;
 use actix_web::{App, test, web};
 use tindra::{Engine, JobOutcome, JobProgress};
 use tokio::sync::mpsc;
 
-use crate::support::{Gate, endless, engine};
+use crate::support::{Gate, endless, engine, eventually};
 
 #[derive(Debug, PartialEq)]
 enum Heard {
@@ -54,6 +54,22 @@ async fn an_actor_hears_progress_and_then_the_typed_outcome() {
         last = Some(message);
     }
     assert_eq!(last, Some(Heard::Outcome(3)));
+}
+
+#[actix_web::test]
+async fn an_actor_whose_last_address_is_the_deliverys_hears_the_outcome() {
+    let (engine, (sender, mut heard)) = (engine(1), mpsc::unbounded_channel());
+    let job = engine.range(0..3, 1).sum().submit().unwrap();
+    eventually("the job has ended", || job.is_finished());
+    drop(Listener::create(|context| {
+        // This runs after actix has looked in the mailbox, and before it counts the addresses.
+        let address = context.address().recipient();
+        context.spawn(actix::fut::wrap_future(async move {
+            job.deliver_to(address);
+        }));
+        Listener(sender)
+    }));
+    assert_eq!(heard.recv().await, Some(Heard::Outcome(3)));
 }
 
 #[actix_web::test]
