@@ -97,7 +97,7 @@ impl<'a> Filter<'a> {
         let job = |id| Some(&all[all.binary_search_by_key(id, |job| job.info().id()).ok()?]);
         let with_jobs = |action: &'s ActionStatus| Found {
             action,
-            jobs: action.jobs().iter().filter_map(job).collect(),
+            jobs: action.job_ids().iter().filter_map(job).collect(),
         };
         let is_wanted = |found: &Found<'_>| {
             let mut parts = found.jobs.iter().copied().chain([found.action.overall()]);

@@ -26,7 +26,7 @@ records! {
         /// How many jobs it has had.
         job_count: u64,
         /// Those of them that [`Status::jobs`](super::Status::jobs) has, oldest first.
-        jobs: Vec<JobId> => &[JobId],
+        job_ids: Vec<JobId> => &[JobId],
         /// Its pool's share and limits, as it found them.
         pool_settings: PoolSettings,
     }
@@ -144,7 +144,7 @@ impl ActionRecord {
         ActionStatus {
             overall,
             job_count: self.job_count,
-            jobs: jobs.iter().map(|job| job.info.id).collect(),
+            job_ids: jobs.iter().map(|job| job.info.id).collect(),
             pool_settings: PoolSettings::of(&self.spec.pool),
         }
     }

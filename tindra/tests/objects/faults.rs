@@ -91,7 +91,7 @@ fn a_refusal_that_quotes_the_request_shows_no_key() {
     });
     let error = ENGINE.read_lines(files.clone()).count().wait().unwrap_err();
     assert!(error.message().contains("SignatureDoesNotMatch; check the keys"), "{error}");
-    let bucket = Bucket::new("s3://tindra").keys(&KEYS[0], &KEYS[1]);
+    let bucket = Bucket::new("s3://tindra").credentials(&KEYS[0], &KEYS[1]);
     let shown =
         format!("{error:?} {files:?} {bucket:?} {}", serde_json::to_string(&files).unwrap());
     assert!(KEYS.iter().all(|key| !shown.contains(key)), "{shown}");

@@ -64,7 +64,7 @@ static PROXY: LazyLock<Proxy> = LazyLock::new(|| {
     });
     Bucket::new("s3://tindra")
         .endpoint(&endpoints[0])
-        .keys(&KEYS[0], &KEYS[1])
+        .credentials(&KEYS[0], &KEYS[1])
         .variable("AWS_READ_TIMEOUT", "5s")
         .register()
         .unwrap();

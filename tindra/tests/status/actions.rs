@@ -27,7 +27,7 @@ fn a_sort_is_one_action_with_its_sample() {
     let (overall, jobs) = (action.overall(), status.jobs());
     assert_eq!((overall.info().id(), overall.info().action()), (id, "collect"));
     assert_eq!((overall.state(), action.job_count()), (JobState::Succeeded, 2));
-    assert_eq!(action.jobs(), Vec::from_iter(jobs.iter().map(|job| job.info().id())));
+    assert_eq!(action.job_ids(), Vec::from_iter(jobs.iter().map(|job| job.info().id())));
     assert!(jobs.iter().all(|job| job.info().action_id() == id));
     assert!(overall.elapsed() >= jobs.iter().map(|job| job.elapsed()).sum::<Duration>());
     assert_eq!(overall.tasks().done(), jobs.iter().map(|job| job.tasks().done()).sum::<u64>());
@@ -46,7 +46,7 @@ fn a_scope_counts_the_jobs_that_have_left_the_history_and_fails_with_its_body() 
     });
     scope.wait().unwrap_err();
     let action = only_action(&engine);
-    assert_eq!((action.job_count(), action.jobs().len()), (5, 2));
+    assert_eq!((action.job_count(), action.job_ids().len()), (5, 2));
     assert_eq!(action.overall().metrics().records_read(), 50);
     assert!(action.overall().error().unwrap().message().contains("the totals differ"));
     let totals = engine.status().totals().clone();

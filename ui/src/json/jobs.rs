@@ -42,7 +42,7 @@ pub(crate) fn job(engine: EngineId, job: &JobStatus) -> Value {
 pub(crate) fn action(engine: EngineId, action: &ActionStatus) -> Value {
     let mut value = job(engine, action.overall());
     value["job_count"] = action.job_count().into();
-    value["job_ids"] = list(action.jobs(), |job| job.get().into());
+    value["job_ids"] = list(action.job_ids(), |job| job.get().into());
     value
 }
 

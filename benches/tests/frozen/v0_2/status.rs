@@ -33,7 +33,7 @@ fn an_action_lists_its_jobs() -> Outcome {
     let (action, jobs): (&ActionStatus, &[JobStatus]) = (details.status(), details.jobs());
     let overall: &JobStatus = action.overall();
     assert_eq!((overall.info().id(), overall.info().name(), overall.state()), (id, Some("both"), JobState::Succeeded));
-    let (count, ids): (u64, &[JobId]) = (action.job_count(), action.jobs());
+    let (count, ids): (u64, &[JobId]) = (action.job_count(), action.job_ids());
     assert_eq!((count, ids), (2, &[jobs[0].info().id(), jobs[1].info().id()][..]));
     assert_eq!([jobs[0].info().action_id(), jobs[1].info().action_id()], [id, id]);
     assert_eq!(PoolSettings::weight(&action.pool_settings()), 3);
