@@ -13,6 +13,7 @@ mod keyed;
 mod merge;
 mod narrow;
 mod outside;
+mod paced;
 mod pair;
 mod parallelize;
 mod partitions;

@@ -15,7 +15,7 @@ use tindra_lineage::{Failure, even_share};
 use tindra_store::{Reservation, codec, heap_bytes};
 
 use super::Dataset;
-use super::sources::paced;
+use super::paced::paced;
 use crate::context::{Registration, scope, unique_digest};
 use crate::graph::{NO_PARTITIONS, Operator, Pipe, pipe};
 use crate::job::PAGE_BYTES;

@@ -22,7 +22,7 @@ use tokio::sync::Notify;
 use tokio::time::{Sleep, sleep};
 
 use super::Calls;
-use super::calls::CallError;
+use super::failure::CallError;
 use crate::reuse::AnswerLog;
 use crate::{BoxError, Data};
 

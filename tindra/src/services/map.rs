@@ -7,7 +7,7 @@ use futures_util::{FutureExt, TryFutureExt};
 use tindra_executor::Task;
 use tindra_lineage::Determinism;
 
-use super::calls::CallError;
+use super::failure::CallError;
 use super::flight::CallSite;
 use super::window::Window;
 use super::{Calls, FailedCall};

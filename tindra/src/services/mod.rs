@@ -28,6 +28,7 @@
 //! [cached](crate::Dataset::cache).
 
 mod calls;
+mod failure;
 mod flight;
 mod limit;
 mod map;
@@ -38,7 +39,8 @@ mod transaction;
 mod window;
 mod write;
 
-pub use self::calls::{Calls, FailedCall, Retry};
+pub use self::calls::{Calls, Retry};
+pub use self::failure::FailedCall;
 pub use self::limit::Limit;
 pub use self::resource::Resource;
 pub(crate) use self::resource::provider;

@@ -11,7 +11,7 @@ use tindra_executor::Executor;
 use tindra_lineage::FailureKind;
 use tokio::sync::OnceCell;
 
-use super::calls::with_causes;
+use super::failure::with_causes;
 use crate::context::Provider;
 use crate::error::invalid;
 use crate::{BoxError, Engine, Error};

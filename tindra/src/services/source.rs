@@ -14,7 +14,7 @@ use tindra_lineage::Node;
 use tindra_scheduler_actor::backend::Load;
 use tindra_store::heap_bytes;
 
-use super::calls::fail_task;
+use super::failure::fail_task;
 use crate::graph::{Batches, Operator};
 use crate::{BoxError, Data, Dataset, Engine};
 

@@ -15,7 +15,7 @@ use tindra_lineage::{CodeId, Failure, FailureKind};
 use tindra_scheduler_actor::STUCK_AFTER;
 use tindra_store::{Digest, codec};
 
-use super::calls::with_causes;
+use super::failure::with_causes;
 use super::{Attempt, Token};
 use crate::action::block_on;
 use crate::context::{Control, Core, unique_digest};

@@ -12,7 +12,7 @@ use tindra_store::{Digest, Purpose, Reservation};
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
-use super::calls::{CallError, fail_task};
+use super::failure::{CallError, fail_task};
 use super::flight::{CallSite, Flight, Ledger, Mishap, Phase};
 use crate::reuse::{KnownAnswers, value_digest};
 use crate::{BoxError, Data};

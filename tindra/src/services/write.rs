@@ -9,7 +9,7 @@ use tindra_scheduler_actor::backend::Load;
 use tindra_store::{Purpose, Reservation, heap_bytes};
 use tokio::sync::Semaphore;
 
-use super::calls::fail_task;
+use super::failure::fail_task;
 use super::transaction::{Part, Target, transact};
 use super::{AsyncSink, Attempt, Sink, Token};
 use crate::dataset::ActionSite;

@@ -20,6 +20,7 @@ mod share;
 mod sides;
 mod sorter;
 mod table;
+mod target;
 
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
@@ -39,10 +40,10 @@ pub(crate) use self::join::Keep;
 pub(crate) use self::output::{Placing, hasher_digest};
 pub(crate) use self::pair::{PairInputs, Sides};
 pub use self::partitioner::Partitioner;
-pub(crate) use self::partitioner::Target;
 use self::share::buckets_in_share;
 pub(crate) use self::share::{ALL, positions_in_share};
 pub(crate) use self::sorter::sort;
+pub(crate) use self::target::Target;
 use crate::Data;
 use crate::graph::{Batches, MAX_PARTITIONS};
 
