@@ -1,0 +1,4 @@
+//! Checks the manual. Its Rust snippets are this crate's doctests.
+
+mod pages;
+mod tutorial;
