@@ -23,7 +23,7 @@ use crate::{Engine, Error, ErrorKind, JobWatcher, Plans, Progress};
 
 /// How soon a job that the engine had no room for is offered again.
 const OFFER_AGAIN: Duration = Duration::from_millis(100);
-/// How often outcomes that have lapsed are removed, and how soon if there were more than it took.
+/// How often outcomes that have expired are removed, and how soon if there were more than it took.
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 const TIDY_MORE: Duration = Duration::from_millis(50);
 

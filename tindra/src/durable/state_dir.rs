@@ -69,7 +69,7 @@ impl StateDir {
 
     /// How many bytes the folder may hold. The default is 10 GiB.
     ///
-    /// To stay within that, stored work is deleted: first what was least lately used, and is cheapest to compute for
+    /// To stay within that, stored work is deleted: first what was least recently used, and is cheapest to compute for
     /// its size. Queued jobs and their outcomes never are; once they fill the folder, a new job is refused as
     /// [`Overloaded`](crate::ErrorKind::Overloaded).
     ///

@@ -26,7 +26,7 @@ pub struct Ticket<R> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum TicketState<R> {
-    /// No job has the key, or its outcome has lapsed.
+    /// No job has the key, or its outcome has expired.
     Unknown,
     /// It has yet to have its turn.
     Queued,

@@ -9,7 +9,7 @@ use tindra_formats::{self as formats, Operand, Span};
 use super::Files;
 
 /// A test of one column, for [`Files::filter`]. Unlike a closure, a reader can look into it, and so
-/// pass over folders and row groups that it rules out.
+/// skip folders and row groups that it rules out.
 ///
 /// A value is a number, a text, a `bool`, a unit variant of an enum, or a date, time or decimal of a
 /// type that the readers know. Text is compared byte by byte. Nulls and NaN pass no comparison.
@@ -137,7 +137,7 @@ impl Files {
     /// Reads only the rows that meet `condition`, and any given before. The record type need not have its column.
     ///
     /// A file in a folder named `column=value` is judged by that name, and is not opened if it fails.
-    /// In Parquet, a row group is passed over if its statistics rule it out. See [`Condition`].
+    /// In Parquet, a row group is skipped if its statistics rule it out. See [`Condition`].
     ///
     /// ```
     /// # use tindra::Files;

@@ -90,7 +90,7 @@ impl Files {
         self
     }
 
-    /// Passes over the first `lines` of each file, whatever they hold. Empty ones count.
+    /// Skips the first `lines` of each file, whatever they hold. Empty ones count.
     ///
     /// If neither the record type nor [`columns`](Self::columns) names any columns, the next row is then taken for the
     /// header, even if it looks like a title.
@@ -107,7 +107,7 @@ impl Files {
         self
     }
 
-    /// Passes over lines that start with this ASCII character, unless they are inside a quoted cell.
+    /// Skips lines that start with this ASCII character, unless they are inside a quoted cell.
     ///
     /// ```
     /// # use tindra::Files;

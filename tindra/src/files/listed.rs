@@ -73,7 +73,7 @@ impl<'de> Deserialize<'de> for Listed {
     }
 }
 
-/// Names a file's content. It is read only if it has changed so lately that its stamp proves nothing.
+/// Names a file's content. It is read only if it has changed so recently that its stamp proves nothing.
 pub(super) fn identify(vault: &dyn Vault, entry: &Entry) -> Digest {
     // A file that cannot be read is left for its task to report.
     let Ok(Stamp { digest: stamp, is_fresh }) = entry.stamp() else { return unique_digest() };

@@ -75,7 +75,7 @@ impl Engine {
         read_records(self, "read_csv", files, Format::Csv)
     }
 
-    /// The JSON value on each line of `files`, in order. Blank lines are passed over.
+    /// The JSON value on each line of `files`, in order. Blank lines are skipped.
     ///
     /// With [`Files::columns`], only those fields are read, as if they were cells of CSV.
     ///
@@ -99,7 +99,7 @@ impl Engine {
     /// `parquet` feature.
     ///
     /// A file that does not fit `T`, or is damaged, fails the job with
-    /// [`BadInput`](crate::ErrorKind::BadInput). [`Files::filter`] passes over row groups.
+    /// [`BadInput`](crate::ErrorKind::BadInput). [`Files::filter`] skips row groups.
     ///
     /// ```no_run
     /// # use tindra::{Engine, Files, files::{Condition, Date, Fixed}};

@@ -241,7 +241,7 @@ impl Files {
         self
     }
 
-    /// Passes over bad records and adds their number to `count`, in place of failing the job.
+    /// Skips bad records and adds their number to `count`, in place of failing the job.
     ///
     /// What could take good records with it still fails, such as an unclosed quote or a missing column.
     ///

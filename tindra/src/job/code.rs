@@ -50,7 +50,7 @@ impl<R> From<&'static str> for JobKind<R> {
 }
 
 impl<R> JobKind<R> {
-    /// One whose tasks are passed over only when their run is resumed.
+    /// One whose tasks are skipped only when their run is resumed.
     pub(crate) fn with_effects(name: &'static str) -> Self {
         Self { work: Work::WithEffects, ..name.into() }
     }

@@ -34,7 +34,7 @@ pub enum MissReason {
     InputChanged,
     /// It depends on a source or a service that has no [version](crate::Dataset::version).
     UnknownInput,
-    /// It has side effects, which are passed over only when an interrupted call is resumed.
+    /// It has side effects, which are skipped only when an interrupted call is resumed.
     SideEffects,
     /// An earlier run did not get so far, or its output has been evicted.
     NotStored,
