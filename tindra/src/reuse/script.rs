@@ -242,9 +242,16 @@ impl Ingredients {
     /// Says what differs from those that are stored under `name`, and takes their place.
     fn compare(&self, vault: &dyn Vault, name: Digest) -> Miss {
         let last: Option<Self> = read_message(vault, name);
-        if last.as_ref() != Some(self) {
-            write_message(vault, name, self);
+        if last.as_ref() == Some(self) {
+            return Miss::NotStored;
         }
+        write_message(vault, name, self);
+        // Callers take turns at one plan, so the last ingredients may be another's.
+        let own_name = Digest::of(&(name, self));
+        if vault.holds(own_name) {
+            return Miss::NotStored;
+        }
+        write_message(vault, own_name, &());
         match last {
             None => Miss::FirstRun,
             Some(last) if last.terms.code != self.terms.code => Miss::CodeChanged,
@@ -252,8 +259,7 @@ impl Ingredients {
             Some(last) if (last.terms, last.shape) != (self.terms, self.shape) => {
                 Miss::RecordTypeChanged
             }
-            Some(last) if last.whole != self.whole => Miss::InputChanged,
-            Some(_) => Miss::NotStored,
+            Some(_) => Miss::InputChanged,
         }
     }
 }

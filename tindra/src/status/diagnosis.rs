@@ -195,7 +195,9 @@ impl Evidence<'_> {
     }
 
     fn skew(&self) -> Option<Diagnosis> {
-        let stage = self.worst(self.decisive_stages().filter_map(|stage| {
+        // A task that loads its output says nothing of how long computing it takes.
+        let computed = self.decisive_stages().filter(|stage| stage.reuse.reused() == 0);
+        let stage = self.worst(computed.filter_map(|stage| {
             let (slowest, usual) = (stage.slowest?.metrics.running, stage.usual?.running);
             let to_come = (stage.tasks.total - stage.tasks.done).saturating_sub(1);
             let work = stage.metrics.running + usual.mul_f64(to_come as f64);

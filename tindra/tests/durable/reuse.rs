@@ -61,6 +61,24 @@ fn only_files_that_are_new_or_changed_are_read_again_whatever_the_threads() {
 }
 
 #[test]
+fn unfinished_work_is_not_called_changed_after_another_caller_has_used_the_plan() {
+    fn count_if_open(engine: &Engine, (files, place): (Files, Place)) -> Action<u64> {
+        let check = move |line| (place.gate("open").count() > 0).then_some(line).ok_or("shut");
+        engine.read_lines(files).try_map(check).count()
+    }
+    let (_folder, place) = scene_with(2);
+    let engine = place.engine(Plans::new().named("count", count_if_open));
+    let [ours, theirs] = ["in/f1", "in/f2"].map(|name| Files::find(place.path(name)).unwrap());
+    let count =
+        |files: &Files| engine.durable(count_if_open, (files.clone(), place.clone())).wait();
+
+    assert_eq!(kind(count(&ours)), ErrorKind::TaskFailed);
+    place.gate("open").pass();
+    assert_eq!((count(&theirs).unwrap(), reasons(&engine)), (1, vec![MissReason::InputChanged]));
+    assert_eq!((count(&ours).unwrap(), reasons(&engine)), (1, vec![MissReason::NotStored]));
+}
+
+#[test]
 fn an_edit_that_keeps_the_size_and_the_time_is_seen() {
     let (_folder, place) = scene_with(1);
     let (engine, path) = (place.engine(plans()), place.path("in/f1"));

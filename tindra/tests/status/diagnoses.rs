@@ -2,11 +2,11 @@
 //!
 //! Here a sleep is the work itself: it takes a known time, however busy the machine is.
 
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
-use tindra::Engine;
 use tindra::status::{Diagnosis, DiagnosisKind};
+use tindra::{Action, Engine, Files, Plans};
 
 use crate::{Gate, Tap, engine, last_job};
 
@@ -44,6 +44,24 @@ fn a_hot_key_is_skew() {
     let (grouped, line) = (pairs.shuffle_partitions(4).group_by_key(), line!());
     grouped.tap(|(_, values)| work(10 * values.len() as u64)).count().wait().unwrap();
     assert!(only(&engine, DiagnosisKind::Skew, line).remedy().contains("keys"));
+}
+
+#[test]
+fn one_new_file_among_reused_ones_is_no_skew() {
+    fn slow_count(engine: &Engine, files: Files) -> Action<u64> {
+        engine.read_lines(files).tap(|_| work(600)).count()
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let plans = Plans::new().named("count", slow_count);
+    let builder = Engine::builder().threads(2).state_dir(folder.path().join("state"), plans);
+    let engine = builder.build().unwrap();
+    for day in 1..=2 {
+        fs::write(folder.path().join(format!("{day}.txt")), format!("{day:099}\n")).unwrap();
+        let files = Files::find(folder.path().join("*.txt")).unwrap().split_size(100);
+        assert_eq!(engine.durable(slow_count, files).wait().unwrap(), day);
+    }
+    assert_eq!(last_job(&engine).status().reuse().reused(), 1);
+    assert!(diagnoses(&engine).iter().all(|it| it.kind() != DiagnosisKind::Skew));
 }
 
 #[test]
