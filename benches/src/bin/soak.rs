@@ -6,10 +6,11 @@ use std::{fs, panic, thread};
 
 use anyhow::{Result, bail, ensure};
 use clap::Parser;
+use peak_alloc::PeakAlloc;
 use tindra::{Action, Dataset, Engine, ErrorKind, JobHandle};
 use tindra_benches::process;
 
-/// Runs mixed jobs, and checks that memory, threads and open files end where they began.
+/// Runs mixed jobs, and checks that the heap, threads and open files end where they began.
 #[derive(Parser)]
 struct Args {
     /// How many, after a warm-up that fills the engine's history.
@@ -20,12 +21,19 @@ struct Args {
 const CALLERS: u64 = 8;
 const WARM_UP_JOBS: u64 = 2000;
 const PANIC: &str = "on purpose";
-/// What the allocator may keep of freed memory.
-const SLACK_BYTES: u64 = 16 << 20;
+const BUDGET: usize = 32 << 20;
+/// What the manual promises of the process. It includes the freed memory that the allocator keeps.
+const RESIDENT_BOUND: u64 = BUDGET as u64 * 3 / 2 + (32 << 20);
+/// The history holds other jobs at the end, and tables keep their largest size.
+const HEAP_SLACK: usize = 4 << 20;
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
 
 #[derive(Debug)]
 struct Usage {
-    memory: Option<u64>,
+    heap: usize,
+    resident: Option<u64>,
     threads: Option<u64>,
     open_files: Option<u64>,
 }
@@ -33,7 +41,8 @@ struct Usage {
 impl Usage {
     fn now() -> Self {
         Self {
-            memory: process::memory(),
+            heap: HEAP.current_usage(),
+            resident: process::memory(),
             threads: process::threads(),
             open_files: process::open_files(),
         }
@@ -48,7 +57,7 @@ fn main() -> Result<()> {
         }
     }));
     let (scratch, without_engine) = (tempfile::tempdir()?, Usage::now());
-    let engine = Engine::builder().memory_limit(32 << 20).scratch_dir(scratch.path()).build()?;
+    let engine = Engine::builder().memory_limit(BUDGET).scratch_dir(scratch.path()).build()?;
 
     run_jobs(&engine, WARM_UP_JOBS)?;
     let before = at_rest(&engine)?;
@@ -64,7 +73,8 @@ fn main() -> Result<()> {
         process::background_cpu().saturating_sub(slept)
     );
 
-    ensure!(after.memory <= before.memory.map(|bytes| bytes + SLACK_BYTES), "memory has grown");
+    ensure!(after.heap <= before.heap + HEAP_SLACK, "the heap has grown");
+    ensure!(after.resident <= Some(RESIDENT_BOUND), "the process has passed its bound");
     ensure!(after.threads <= before.threads, "threads have piled up");
     ensure!(after.open_files <= before.open_files, "open files have piled up");
     drop(engine);
