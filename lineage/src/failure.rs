@@ -108,7 +108,7 @@ impl Failure {
 
     /// The failure of a job that outlived its engine.
     pub fn shut_down() -> Self {
-        Self::new(FailureKind::ShutDown, "the engine has shut down")
+        Self::new(FailureKind::ShutDown, "the engine has shut down, or has been dropped")
     }
 
     /// The failure of a job whose deadline has passed.
