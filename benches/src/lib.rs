@@ -1,5 +1,6 @@
 //! What Tindra's benchmarks share. Its doctests are the Rust snippets of the manual.
 
+pub mod examples;
 pub mod expert;
 pub mod process;
 pub mod records;

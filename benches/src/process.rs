@@ -18,7 +18,12 @@ pub fn memory() -> Option<u64> {
     status("VmRSS:").map(|kibibytes| kibibytes << 10)
 }
 
-/// The part of that which is mapped from files: nearly all of it code.
+/// The most resident memory that the manual allows a process with this budget, in bytes.
+pub fn memory_bound(budget: u64) -> u64 {
+    budget / 2 * 3 + (32 << 20)
+}
+
+/// The part of resident memory which is mapped from files: nearly all of it code.
 pub fn code_memory() -> Option<u64> {
     status("RssFile:").map(|kibibytes| kibibytes << 10)
 }

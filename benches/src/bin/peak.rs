@@ -103,7 +103,7 @@ fn main() -> Result<()> {
     };
     // Unoptimized code is over twice as large, and grows with each job that is added here.
     let code = process::code_memory().filter(|_| cfg!(debug_assertions)).unwrap_or(0);
-    let bound = budget / 2 * 3 + (32 << 20) + outside + code.saturating_sub(OPTIMIZED_CODE);
+    let bound = process::memory_bound(budget) + outside + code.saturating_sub(OPTIMIZED_CODE);
     println!("{job:?} peaked at {} MiB; the bound is {} MiB", peak >> 20, bound >> 20);
     ensure!(peak <= bound, "the budget did not hold");
     Ok(())

@@ -22,8 +22,6 @@ const CALLERS: u64 = 8;
 const WARM_UP_JOBS: u64 = 2000;
 const PANIC: &str = "on purpose";
 const BUDGET: usize = 32 << 20;
-/// What the manual promises of the process. It includes the freed memory that the allocator keeps.
-const RESIDENT_BOUND: u64 = BUDGET as u64 * 3 / 2 + (32 << 20);
 /// The history holds other jobs at the end, and tables keep their largest size.
 const HEAP_SLACK: usize = 4 << 20;
 
@@ -74,7 +72,8 @@ fn main() -> Result<()> {
     );
 
     ensure!(after.heap <= before.heap + HEAP_SLACK, "the heap has grown");
-    ensure!(after.resident <= Some(RESIDENT_BOUND), "the process has passed its bound");
+    let bound = process::memory_bound(BUDGET as u64);
+    ensure!(after.resident <= Some(bound), "the process has passed its bound");
     ensure!(after.threads <= before.threads, "threads have piled up");
     ensure!(after.open_files <= before.open_files, "open files have piled up");
     drop(engine);

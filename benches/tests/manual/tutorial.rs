@@ -1,30 +1,32 @@
 //! Follows `docs/tutorial.md`, with fewer files.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Lines};
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use reqwest::{Client, Method, StatusCode};
+use tindra_benches::examples::example;
 
 const DAYS: u64 = 5;
 
 struct Service {
     process: Child,
     output: Lines<BufReader<ChildStdout>>,
+    client: Client,
     url: String,
     files_begun: u64,
 }
 
 impl Service {
     fn start(folder: &Path) -> Self {
-        let tests = env::current_exe().unwrap();
-        let mut command = Command::new(tests.ancestors().nth(2).unwrap().join("examples/tutorial"));
+        let mut command = example("tutorial");
         command.current_dir(folder).env("PORT", "0").stdout(Stdio::piped());
         let mut process = command.spawn().expect("`cargo test` builds the examples");
         let output = BufReader::new(process.stdout.take().unwrap()).lines();
-        let mut service = Self { process, output, url: String::new(), files_begun: 0 };
+        let client = Client::builder().no_proxy().build().unwrap();
+        let mut service = Self { process, output, client, url: String::new(), files_begun: 0 };
         while service.url.is_empty() {
             assert!(service.read_line(), "the service did not start");
         }
@@ -48,8 +50,7 @@ impl Service {
     }
 
     async fn ask(&self, method: Method, report: &str) -> (StatusCode, String) {
-        let client = Client::builder().no_proxy().build().unwrap();
-        let request = client.request(method, format!("{}/reports/{report}", self.url));
+        let request = self.client.request(method, format!("{}/reports/{report}", self.url));
         let response = request.send().await.unwrap();
         (response.status(), response.text().await.unwrap())
     }

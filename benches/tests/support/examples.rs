@@ -1,11 +1,12 @@
 //! Runs the examples on threads and on Ray, with a fault, and compares their output.
 
 use std::fmt::Write;
+use std::fs;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
+use tindra_benches::examples::example;
 use tindra_benches::mix;
 
 use crate::nodes::{self, Node, eventually};
@@ -66,9 +67,8 @@ pub fn write_inputs(folder: &Path, lines: u64) {
 
 pub fn command(folder: &Path, command_line: &str) -> Command {
     fs::create_dir(folder).unwrap();
-    let (mut words, tests) = (command_line.split(' '), env::current_exe().unwrap());
-    let example = tests.ancestors().nth(2).unwrap().join("examples").join(words.next().unwrap());
-    let mut command = Command::new(example);
+    let mut words = command_line.split(' ');
+    let mut command = example(words.next().unwrap());
     command.args(words).args(["--split-size", "64KiB", "--event-log", "log"]).current_dir(folder);
     command.stdout(fs::File::create(folder.join("stdout")).unwrap());
     command
