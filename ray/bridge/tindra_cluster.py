@@ -31,7 +31,7 @@ class Cluster:
     def __init__(
         self, program: bytes, settings: dict[str, Any], tell: Callable[[bytes, bytes, int], None]
     ) -> None:
-        self.program = ray.put(program)
+        self.program = program
         self.settings = settings
         self.tell = tell
         self.placement = Placement(settings, ray.get_runtime_context().get_node_id())
@@ -139,9 +139,16 @@ class Cluster:
         missing = max(0, self.placement.wanted(fit) - len(self.links))
         taken = {link.node_id for link in self.links}
         free = [node for node in fit if node["NodeID"] not in taken]
-        for node_id in self.placement.choose(missing, free, self.losses):
+        if chosen := self.placement.choose(missing, free, self.losses):
+            self.start_workers(chosen)
+
+    def start_workers(self, node_ids: list[str | None]) -> None:
+        # Ray fetches an object from any node that has had it, and waits 10 s for one that is
+        # frozen. So these workers get a new object, which only the driver's node has.
+        program = ray.put(self.program)
+        for node_id in node_ids:
             options = self.placement.actor_options(node_id, self.unfit)
-            link = Link(node_id, options, self.program, self.settings)
+            link = Link(node_id, options, program, self.settings)
             self.links.add(link)
             task = asyncio.create_task(self.attend(link))
             self.tasks.add(task)

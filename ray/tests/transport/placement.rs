@@ -11,14 +11,12 @@ use tindra_scheduler_actor::backend::WorkerLoss;
 use crate::driver::Driver;
 use crate::nodes::{self, Node};
 
-/// Waits until Ray's head would tell its autoscaler of so many waiting CPUs and idle worker nodes.
+/// Waits until Ray's head would tell its autoscaler of these figures, which `await_load.py` names.
 #[track_caller]
-fn await_load(waiting_cpus: u32, idle_nodes: u32) {
+fn await_load(figures: &[&str]) {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/await_load.py");
     let mut python = Command::new(env::var_os("TINDRA_PYTHON").unwrap());
-    let status =
-        python.arg(script).args([waiting_cpus, idle_nodes].map(|it| it.to_string())).status();
-    assert!(status.unwrap().success());
+    assert!(python.arg(script).args(figures).status().unwrap().success());
 }
 
 /// What a script prints, which has the bridge's `Placement` and no cluster.
@@ -43,7 +41,7 @@ fn reserved_workers_ask_for_nodes_and_leave_them_idle_while_there_is_no_job() {
         });
         *driver.is_busy.lock() = true;
         assert_ne!(driver.host(first[0]), driver.host(first[1]));
-        await_load(1, 0);
+        await_load(&["waiting_cpus=1", "idle_nodes=0"]);
         let added = Node::add();
         assert_eq!(driver.node(driver.joined()), added);
 
@@ -56,7 +54,7 @@ fn reserved_workers_ask_for_nodes_and_leave_them_idle_while_there_is_no_job() {
         }
         // A driver tells its workers of each other's loss, which is no sign of a job.
         first.iter().for_each(|worker| driver.cluster.send(*worker, "too late".into()));
-        await_load(0, 3);
+        await_load(&["waiting_cpus=0", "idle_nodes=3"]);
         assert!(driver.events.try_recv().is_err());
 
         *driver.is_busy.lock() = true;
@@ -98,7 +96,7 @@ fn a_limited_number_of_workers_is_kept_up_on_other_nodes() {
     nodes::on_two_nodes_with(&[("TINDRA_SILENCE_SECONDS", "4")], || {
         let (driver, [first]) =
             Driver::connect(&Options { max_workers: Some(1), ..Options::default() });
-        await_load(0, 1);
+        await_load(&["waiting_cpus=0", "idle_nodes=1"]);
         let frozen = driver.node(first);
         frozen.freeze();
         driver.lost(first, WorkerLoss::Removed);
@@ -108,11 +106,20 @@ fn a_limited_number_of_workers_is_kept_up_on_other_nodes() {
 
 #[test]
 #[ignore = "needs ray/with-cluster.sh"]
+fn no_copy_of_the_program_stays_for_a_later_worker_to_fetch_from_a_frozen_node() {
+    nodes::on_two_nodes(|| {
+        let _running = Driver::on_both_nodes();
+        await_load(&["stored_bytes=0"]);
+    });
+}
+
+#[test]
+#[ignore = "needs ray/with-cluster.sh"]
 fn a_driver_whose_workers_fit_no_node_starts_without_any_and_asks_for_one() {
     nodes::on_two_nodes(|| {
         let (_driver, []) =
             Driver::connect(&Options { reserved_cpus: Some(4), ..Options::default() });
-        await_load(4, 2);
+        await_load(&["waiting_cpus=4", "idle_nodes=2"]);
     });
 }
 
