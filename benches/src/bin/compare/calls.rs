@@ -149,11 +149,12 @@ pub fn beside_waiting() -> Result<Vec<Row>> {
         sums.push(engine.range(0..64 * SHORT_TASK, 16).map(big_record).sum().wait()?);
         anyhow::Ok(start.elapsed())
     };
-    let mut times: [Vec<Duration>; 4] = Default::default();
+    let [mut alone, mut beside_sleep, mut beside_calls, mut beside_plain] =
+        [const { Vec::new() }; 4];
     for _ in 0..9 {
-        times[0].push(time_cpu_job()?);
+        alone.push(time_cpu_job()?);
         service.traffic.peak.store(0, SeqCst);
-        for (answers, times) in [&sleeping, &calling].into_iter().zip(&mut times[1..]) {
+        for (answers, times) in [(&sleeping, &mut beside_sleep), (&calling, &mut beside_calls)] {
             let jobs = tenants(answers)?;
             times.push(time_cpu_job()?);
             ensure!(jobs.iter().all(|job| !job.is_finished()), "a tenant has failed");
@@ -161,11 +162,12 @@ pub fn beside_waiting() -> Result<Vec<Row>> {
             service.check_peak(IN_FLIGHT)?;
         }
         let plain = runtime.spawn(theirs.clone().sum(1 << 20, IN_FLIGHT));
-        times[3].push(time_cpu_job()?);
+        beside_plain.push(time_cpu_job()?);
         plain.abort();
     }
     ensure!(sums.iter().all(|sum| *sum == sums[0]), "the results differ");
-    let [alone, beside_sleep, beside_calls, beside_plain] = times.map(|times| quantile(times, 0.5));
+    let [alone, beside_sleep, beside_calls, beside_plain] =
+        [alone, beside_sleep, beside_calls, beside_plain].map(|times| quantile(times, 0.5));
     Ok(vec![
         Row::new("alone", beside_calls, alone),
         Row::new("beside_tokio", beside_calls, beside_plain),

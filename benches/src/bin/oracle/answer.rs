@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use tindra_benches::mix;
 
 use crate::operators::{Computed, Row};
 
@@ -53,12 +54,4 @@ pub struct Stage {
 pub fn checksum(rows: &[Row]) -> String {
     let hashes = rows.iter().map(|&(k, v)| mix(mix(k as u64).wrapping_add(v as u64)));
     format!("{:016x}", hashes.fold(0, u64::wrapping_add))
-}
-
-/// A step of splitmix64.
-fn mix(z: u64) -> u64 {
-    let z = z.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    z ^ (z >> 31)
 }
