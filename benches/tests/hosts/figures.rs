@@ -31,6 +31,8 @@ fn figures() {
     for example in [WORD_COUNT, PAGE_RANK, REPORT, SESSIONS, SORT_LINES] {
         for (name, harm) in faults {
             nodes::restore_two();
+            // A driver waits for a host that the last run killed, for as long as Ray lists it.
+            run_beside_threads(PAGE_RANK, 10_000, None);
             let run = run_beside_threads(example, LINES, Some(Fault(harm, KILL_IN_MAP.1, 4)));
             let loss = if run.has_lost_a_worker { ", with a worker lost" } else { "" };
             println!("{}, {name}: {:.1?}{loss}", example.split(' ').next().unwrap(), run.time);
